@@ -1,0 +1,1 @@
+"""Starting Ray, and hosting workers on it."""

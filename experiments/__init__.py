@@ -1,0 +1,1 @@
+"""A run from start to end, the command line, examples and benchmarks."""

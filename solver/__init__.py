@@ -1,0 +1,1 @@
+"""Games, their files, and all numerics."""

@@ -1,0 +1,124 @@
+"""Flat arrays with offsets, and the decorator that compiles kernels over them."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that runs without the GIL.
+
+    The disk cache does not notice a change in another file, so kernels that call each other
+    belong in one file.
+    """
+    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile a part of kernels into each of them."""
+    return cast(_Function, numba.njit(forceinline=True, error_model="numpy", _nrt=False)(function))
+
+
+def offsets(sizes: Ints | Sequence[int]) -> Ints:
+    """Where each run starts when runs of these sizes are laid end to end, then the total."""
+    start = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=start[1:])
+    return start
+
+
+def spans(first: Ints, sizes: Ints) -> Ints:
+    """The ranges first[i] .. first[i] + sizes[i], laid end to end."""
+    start = offsets(sizes)
+    return np.arange(start[-1]) + np.repeat(first - start[:-1], sizes)
+
+
+def owners(sizes: Ints) -> Ints:
+    """For runs of these sizes laid end to end, the run that each position is in."""
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def distinct(keys: Ints) -> Ints:
+    """The distinct keys, sorted. Several times faster than `numpy.unique` on integers."""
+    ordered = np.sort(keys)
+    fresh = np.ones(len(ordered), bool)
+    fresh[1:] = ordered[1:] != ordered[:-1]
+    return ordered[fresh]
+
+
+class Ragged(NamedTuple):
+    """Rows of different lengths: row i is items[start[i]:start[i + 1]]."""
+
+    start: Ints
+    items: Ints
+
+    @classmethod
+    def single(cls, items: Ints) -> "Ragged":
+        """One row."""
+        return cls(offsets([len(items)]), items)
+
+    @classmethod
+    def of_pairs(cls, row: Ints, item: Ints, rows: int) -> "Ragged":
+        """The sorted set of items paired with each row."""
+        width = int(item.max(initial=0)) + 1
+        row, item = np.divmod(distinct(row * width + item), width)
+        return cls(offsets(np.bincount(row, minlength=rows)), item)
+
+    @property
+    def rows(self) -> int:
+        return len(self.start) - 1
+
+    @property
+    def sizes(self) -> Ints:
+        return self.start[1:] - self.start[:-1]
+
+    def row(self, index: int) -> Ints:
+        return self.items[self.start[index] : self.start[index + 1]]
+
+    def positions(self, rows: Ints) -> tuple[Ints, Ints]:
+        """Where the items of these rows are, and for each, which of `rows` it belongs to."""
+        sizes = self.start[rows + 1] - self.start[rows]
+        return spans(self.start[rows], sizes), owners(sizes)
+
+    def take(self, rows: Ints) -> "Ragged":
+        sizes = self.start[rows + 1] - self.start[rows]
+        return Ragged(offsets(sizes), self.items[spans(self.start[rows], sizes)])
+
+    def find(self, row: Ints, item: Ints) -> Ints:
+        """The position in `items` of each item, within its row. Rows must be sorted."""
+        return _find(self.start, *(np.asarray(a, np.int64) for a in (self.items, row, item)))
+
+    def intern(self) -> tuple["Ragged", Ints]:
+        """The distinct rows in order of first appearance, and each row's index among them."""
+        data, ids = self.items.tobytes(), dict[bytes, int]()
+        edges = (self.start * self.items.itemsize).tolist()
+        index = np.array(
+            [ids.setdefault(data[a:b], len(ids)) for a, b in pairwise(edges)], np.int64
+        )
+        example = np.empty(len(ids), np.int64)
+        example[index] = np.arange(len(index))
+        return self.take(example), index
+
+
+@kernel
+def _find(start: Ints, items: Ints, row: Ints, item: Ints) -> Ints:
+    found = np.empty(len(row), np.int64)
+    for i in range(len(row)):
+        low, high = start[row[i]], start[row[i] + 1]
+        while low < high:
+            middle = (low + high) >> 1
+            if items[middle] < item[i]:
+                low = middle + 1
+            else:
+                high = middle
+        found[i] = low
+    return found

@@ -1,0 +1,79 @@
+"""What can follow from a *support*: a set of states that a memory leaves possible.
+
+Millions of memories share a few thousand supports, so all structure is worked out per support.
+A *cell* is a support, or a memory, together with one observation that it can show.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from feint.solver.arrays import Ints, Ragged, distinct, offsets
+from feint.solver.observer.guesses import undominated
+from feint.solver.observer.model import Stage
+
+
+class Doubts:
+    """The sets of states that observer nodes leave possible, and the guesses worth making there."""
+
+    def __init__(self, stage: Stage, states: Ragged) -> None:
+        self.states = states
+        self.guesses = undominated(stage.payoff, states)
+        self.open = self.guesses.sizes > 1  # elsewhere the guess is forced and needs no storage
+        self.slots = self.states.sizes * self.open
+        self.choices = self.guesses.sizes * self.open
+
+
+class Branching:
+    """The cells of some supports at one stage."""
+
+    def __init__(self, stage: Stage, supports: Ragged) -> None:
+        self.stage, self.supports = stage, supports
+        move, support = self.moves(np.arange(supports.rows))
+        self.decisions = np.bincount(support, minlength=supports.rows)
+        keys = distinct(support * stage.observations + stage.shows[move])
+        owner, observation = np.divmod(keys, stage.observations)
+        self.cells = Ragged(offsets(np.bincount(owner, minlength=supports.rows)), observation)
+        cell = self.cells.find(support, stage.shows[move])
+        self._seen = Ragged.of_pairs(cell, stage.state[move], len(keys))
+        link, decision = stage.successors.positions(move)
+        following = Ragged.of_pairs(cell[decision], stage.successors.items[link], len(keys))
+        self.next_supports, self.next_support = following.intern()  # [cell] is an index
+
+    def moves(self, supports: Ints) -> tuple[Ints, Ints]:
+        """All moves of these supports, and which of them each belongs to."""
+        node, support = self.supports.positions(supports)
+        move, node = self.stage.moves.positions(self.supports.items[node])
+        return move, support[node]
+
+    @cached_property
+    def seen(self) -> tuple[Ragged, Ints]:
+        """The distinct sets of states that cells leave possible, and each cell's."""
+        return self._seen.intern()
+
+    @cached_property
+    def doubts(self) -> Doubts:
+        """Indexed as `seen` is. Right only where each cell is an observer node of its own."""
+        return Doubts(self.stage, self.seen[0])
+
+    def per_support(self, per_cell: Ints) -> Ints:
+        """Sums over each support's cells."""
+        return np.add.reduceat(per_cell, self.cells.start[:-1])
+
+
+class Brancher:
+    """Branches each set of supports once, which lets identical stages share their tables."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[Stage, bytes, bytes], Branching] = {}
+
+    def __call__(self, stage: Stage, supports: Ragged) -> Branching:
+        key = stage, supports.start.tobytes(), supports.items.tobytes()
+        if key not in self._known:
+            self._known[key] = Branching(stage, supports)
+        return self._known[key]
+
+
+def every_state(stage: Stage) -> Ragged:
+    """The one support of a memory that holds nothing."""
+    return Ragged.single(np.arange(stage.states))

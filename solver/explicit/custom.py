@@ -1,0 +1,124 @@
+"""A user's memory, tabulated over everything that can be observed, and read back from its table."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from feint.solver.arrays import Ints, Ragged
+from feint.solver.errors import InputError, TooLargeError
+from feint.solver.explicit.branching import Brancher, Doubts, every_state
+from feint.solver.explicit.size import Size
+from feint.solver.explicit.skeleton import Layer, Skeleton
+from feint.solver.observer.labels import label
+from feint.solver.observer.memory import Memory
+from feint.solver.observer.model import Model, Names
+from feint.solver.units import format_bytes
+
+MOST_CALLS = 10_000_000  # of a user's update function
+
+
+def custom_skeleton(
+    model: Model,
+    memory: Memory,
+    ram: float,
+    view: Callable[[Names, int], Any] = lambda names, index: names.sight(index),
+) -> tuple[Skeleton, Size]:
+    """Call `update` on every reachable memory and observation. `view` is what it gets to see."""
+    brancher, size, calls = Brancher(), Size(), 0
+    values: list[Hashable] = [memory.initial]
+    supports, support = every_state(model.stages[0]), np.zeros(1, np.int64)
+    layers, memory_names = [], [_names(values)]
+    for t, (stage, names) in enumerate(zip(model.stages, model.names, strict=True)):
+        decisions = int(np.add.reduceat(stage.moves.sizes[supports.items], supports.start[:-1])[support].sum())  # fmt: skip
+        size += Size(decisions=decisions, distinct=decisions, busiest=decisions)
+        _admit(memory, t, size, calls, ram)
+        branching = brancher(stage, supports)
+        _admit(memory, t, size, calls := calls + int(branching.cells.sizes[support].sum()), ram)
+        routes = branching.cells.take(support)
+        cell, owner = branching.cells.positions(support)
+        sights = [view(names, index) for index in range(stage.observations)]
+        values, child = _update(memory, t, values, sights, owner, routes.items)
+        seen, shared = _unions(branching.seen[0], branching.seen[1][cell], child, len(values))
+        doubts, count = Doubts(stage, seen), len(support)
+        runs = np.zeros(count, np.int64), np.full(count, len(values))
+        layer = Layer(branching, doubts, support, np.arange(count), routes, child, *runs, shared)
+        layers.append(layer)
+        memory_names.append(_names(values))
+        size += Size(
+            memories=count,
+            nodes=int(layer.width.sum()),
+            watchers=int(doubts.open[shared].sum()),
+            slots=int(doubts.slots[shared].sum()),
+            choices=int(doubts.choices[shared].sum()),
+        )
+        supports, support = _unions(
+            branching.next_supports, branching.next_support[cell], child, len(values)
+        )
+    _admit(memory, len(layers) - 1, size, calls, ram)
+    return Skeleton(layers, memory_names=memory_names), size
+
+
+def _admit(memory: Memory, stage: int, size: Size, calls: int, ram: float) -> None:
+    if size.bytes > ram or calls > MOST_CALLS:
+        raise TooLargeError(
+            f"memory {memory.name!r}: by stage {stage} the game has {size.decisions:,} decisions, "
+            f"needs {format_bytes(size.bytes)} and calls update {calls:,} times, which passes the "
+            f"RAM allowed or the limit of {MOST_CALLS:,} calls; make the memory take fewer values, "
+            "or use a window"
+        )
+
+
+def _update(
+    memory: Memory, t: int, values: list[Hashable], sights: list[Any], owner: Ints, shown: Ints
+) -> tuple[list[Hashable], Ints]:
+    index: dict[Hashable, int] = {}
+    child = []
+    for z, o in zip(owner.tolist(), shown.tolist(), strict=True):
+        sight = sights[o].copy() if isinstance(sights[o], dict) else sights[o]
+        try:
+            child.append(index.setdefault(memory.update(t, values[z], sight), len(index)))
+        except Exception as error:
+            raise InputError(
+                f"memory {memory.name!r}: update({t}, {values[z]!r}, {sights[o]!r}) failed with "
+                f"{type(error).__name__}: {error}; it must return a hashable value, such as a tuple"
+            ) from error
+    return list(index), np.array(child)
+
+
+def _unions(sets: Ragged, member: Ints, group: Ints, groups: int) -> tuple[Ragged, Ints]:
+    """The distinct unions of each group's member sets, and each group's."""
+    position, index = sets.positions(member)
+    return Ragged.of_pairs(group[index], sets.items[position], groups).intern()
+
+
+def _names(values: list[Hashable]) -> list[str]:
+    """Values as text, numbered where two different ones read the same."""
+    names: dict[str, None] = {}
+    for number, value in enumerate(values):
+        name = str(value)
+        while name in names:
+            name += f" #{number}"
+        names[name] = None
+    return list(names)
+
+
+def memory_table(model: Model, skeleton: Skeleton, t: int) -> dict[str, pa.Array]:
+    """One stage of the tabulated update function."""
+    layer = skeleton.layers[t]
+    item, memory = layer.routes.positions(layer.route)
+    return {
+        "memory": skeleton.labels(model.names, t, memory),
+        "observation": label(layer.routes.items[item], model.names[t].observation),
+        "next_memory": skeleton.labels(model.names, t + 1, layer.route_child[item]),
+    }
+
+
+def tabulated_skeleton(model: Model, name: str, table: pa.Table) -> Skeleton:
+    """The skeleton of the memory that a stored table describes."""
+    columns = (table[key].to_pylist() for key in ("stage", "memory", "observation", "next_memory"))
+    updates = {(t, z, o): after for t, z, o, after in zip(*columns, strict=True)}
+    initial = next((z for t, z, _ in updates if t == 0), None)
+    memory = Memory(name, initial, lambda t, z, o: updates[t, z, o])
+    return custom_skeleton(model, memory, np.inf, lambda names, o: names.observation(o))[0]

@@ -1,0 +1,284 @@
+"""The passes over a shard's slice. They are all the arithmetic of the explicit methods.
+
+Two vectors share one index: `mass` flows forward and `value` flows backward. An entry is a swarm
+node (stage, memory, state) or a *slot* (observer node, state). A decision d moves its share of its
+node's mass to one slot and to its successors' nodes, and is worth
+
+    q[d] = reward[d] + value[slot[d]] + Σ chance · value[successor].
+
+Policies are weights that need not sum to 1: a node plays in proportion, or uniformly if all are 0.
+Indices are unsigned, which spares numba a test for negative ones, and shifts rely on wrap-around.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from feint.solver.arrays import Floats, Ints, inlined, kernel
+
+ONE = np.uint64(1)
+
+
+class SwarmSide(NamedTuple):
+    """Like memories share a *pattern*; a memory's shifts turn the pattern's indices into its own."""
+
+    pattern: Ints  # [memory]
+    node_shift: Ints  # [memory] pattern node -> vector
+    decision_shift: Ints  # [memory] pattern decision -> policy
+    slot_shift: Ints  # [memory] slot -> vector
+    target_shift: Ints  # [memory] target -> vector
+    first_node: Ints  # [pattern + 1]
+    first_decision: Ints  # [pattern node + 1]
+    reward: Floats  # [pattern decision], with the payoff of a forced guess
+    slot: Ints  # [pattern decision] 0, whose value stays 0, where the guess is forced
+    target: Ints  # [pattern decision] its first successor
+    chance: Floats  # [pattern decision] of that successor
+    first_other: Ints  # [pattern decision + 1] its other successors
+    other_target: Ints
+    other_chance: Floats
+
+
+class ObserverSide(NamedTuple):
+    """The observer nodes with a choice, called watchers. A *doubt* is a set of possible states."""
+
+    doubt: Ints  # [watcher]
+    first_slot: Ints  # [watcher] in the vectors
+    first_choice: Ints  # [watcher] in the policy
+    first_state: Ints  # [doubt + 1]
+    row: Ints  # [state of a doubt] where its payoffs start
+    first_guess: Ints  # [doubt + 1]
+    guess: Ints  # [guess of a doubt] its column among the payoffs
+    payoff: Floats
+
+
+class Rule(NamedTuple):
+    """One iteration's coefficients of discounted, predictive regret matching."""
+
+    keep_positive: float
+    keep_negative: float
+    optimism: float  # how much of the latest regret is expected to recur
+    weight: float  # in the average
+    fresh: float
+
+
+@kernel
+def push(
+    side: SwarmSide,
+    memories: tuple[int, int],
+    policy: Floats,
+    mass: Floats,
+    grain: float,
+    average: Floats,
+    weight: float,
+) -> float:
+    """Move mass forward, add `weight` times the occupancy to `average`, and return the rewards.
+
+    With `grain` 1, flows are rounded to multiples of 2^-52. Their sums are then exact, so the
+    iterates are the same bit for bit however the game is sharded. With 0 they are not rounded.
+    """
+    earned = 0.0
+    for z in range(np.uint64(memories[0]), np.uint64(memories[1])):
+        pattern, shift = side.pattern[z], side.decision_shift[z]
+        slots, targets, earned_here = side.slot_shift[z], side.target_shift[z], 0.0
+        for node in range(side.first_node[pattern], side.first_node[pattern + ONE]):
+            here = mass[side.node_shift[z] + node]
+            if here == 0:
+                continue
+            first, end = side.first_decision[node], side.first_decision[node + ONE]
+            total = 0.0
+            for d in range(first, end):
+                total += policy[shift + d]
+            even = 0.0 if total > 0 else here / (end - first)
+            scale = here / total if total > 0 else 0.0
+            for d in range(first, end):
+                flow = (policy[shift + d] * scale + even + grain) - grain
+                if flow == 0:
+                    continue
+                if weight:
+                    average[shift + d] += weight * flow
+                earned_here += flow * side.reward[d]
+                mass[slots + side.slot[d]] += flow
+                mass[targets + side.target[d]] += (flow * side.chance[d] + grain) - grain
+                for k in range(side.first_other[d], side.first_other[d + ONE]):
+                    share = (flow * side.other_chance[k] + grain) - grain
+                    mass[targets + side.other_target[k]] += share
+        earned += earned_here
+    return earned
+
+
+@inlined
+def _worth(side: SwarmSide, z: np.uint64, value: Floats, q: Floats) -> None:
+    """q[d] for the decisions of one memory's pattern, stored from q[0] on."""
+    pattern, slots, targets = side.pattern[z], side.slot_shift[z], side.target_shift[z]
+    first = side.first_decision[side.first_node[pattern]]
+    end = side.first_decision[side.first_node[pattern + ONE]]
+    for d in range(first, end):
+        ahead = side.chance[d] * value[targets + side.target[d]]
+        q[d - first] = side.reward[d] + value[slots + side.slot[d]] + ahead
+    if side.first_other[first] != side.first_other[end]:
+        for d in range(first, end):
+            for k in range(side.first_other[d], side.first_other[d + ONE]):
+                q[d - first] += side.other_chance[k] * value[targets + side.other_target[k]]
+
+
+@inlined
+def _match(
+    q: Floats, at: np.uint64, count: np.uint64, regret: Floats, policy: Floats, to: np.uint64, rule: Rule
+) -> float:  # fmt: skip
+    """Update one maximiser whose options are worth q[at:], and return its policy's worth."""
+    total = worth = 0.0
+    for i in range(count):
+        total += policy[to + i]
+        worth += policy[to + i] * q[at + i]
+    worth /= total
+    total = after = 0.0
+    for i in range(count):
+        gain, old = q[at + i] - worth, regret[to + i]
+        new = (old * rule.keep_positive if old > 0 else old * rule.keep_negative) + gain
+        regret[to + i] = new
+        share = max(max(new, new * rule.keep_negative) + rule.optimism * gain, 0.0)
+        policy[to + i] = share
+        total += share
+        after += share * q[at + i]
+    if total < 1e-200:
+        for i in range(count):
+            policy[to + i] = 1.0 if q[at + i] >= worth - 1e-13 * abs(worth) else 1e-100
+        return worth
+    return worth + rule.fresh * (after / total - worth)
+
+
+@kernel
+def learn_moves(
+    side: SwarmSide,
+    memories: tuple[int, int],
+    value: Floats,
+    q: Floats,
+    regret: Floats,
+    policy: Floats,
+    rule: Rule,
+) -> None:
+    """Go backward, updating the regret minimiser at each swarm node on its Q-values."""
+    for back in range(memories[1] - memories[0]):
+        z = np.uint64(memories[1] - 1 - back)
+        _worth(side, z, value, q)
+        pattern = side.pattern[z]
+        base = side.first_decision[side.first_node[pattern]]
+        for node in range(side.first_node[pattern], side.first_node[pattern + ONE]):
+            first = side.first_decision[node]
+            count, to = side.first_decision[node + ONE] - first, side.decision_shift[z] + first
+            worth = q[first - base]
+            if count > ONE:
+                worth = _match(q, first - base, count, regret, policy, to, rule)
+            value[side.node_shift[z] + node] = worth
+
+
+@kernel
+def best_moves(
+    side: SwarmSide, memories: tuple[int, int], value: Floats, q: Floats, choice: Floats
+) -> None:
+    """The swarm's best response by backward induction. It is stored if `choice` has room."""
+    for back in range(memories[1] - memories[0]):
+        z = np.uint64(memories[1] - 1 - back)
+        _worth(side, z, value, q)
+        pattern = side.pattern[z]
+        base = side.first_decision[side.first_node[pattern]]
+        for node in range(side.first_node[pattern], side.first_node[pattern + ONE]):
+            first, end = side.first_decision[node], side.first_decision[node + ONE]
+            best = q[first - base]
+            for d in range(first, end):
+                best = max(best, q[d - base])
+            value[side.node_shift[z] + node] = best
+            if len(choice):
+                to = side.decision_shift[z] + first
+                _choose(q, first - base, end - first, best, choice, to)
+
+
+@inlined
+def _choose(
+    q: Floats, at: np.uint64, count: np.uint64, best: float, choice: Floats, to: np.uint64
+) -> None:
+    """Store the first option that is worth `best`, as a policy."""
+    left = 1.0
+    for i in range(count):
+        choice[to + i] = left if q[at + i] == best else 0.0
+        left -= choice[to + i]
+
+
+@inlined
+def _savings(side: ObserverSide, w: np.uint64, mass: Floats, q: Floats) -> np.uint64:
+    """q[i] = minus what guess i pays on the watcher's mass. Returns the number of guesses."""
+    doubt = side.doubt[w]
+    first, states = side.first_guess[doubt], side.first_state[doubt]
+    count = side.first_guess[doubt + ONE] - first
+    for i in range(count):
+        q[i] = 0.0
+    for s in range(states, side.first_state[doubt + ONE]):
+        here, row = mass[side.first_slot[w] + s - states], side.row[s]
+        if here != 0:
+            for i in range(count):
+                q[i] -= here * side.payoff[row + side.guess[first + i]]
+    return count
+
+
+@inlined
+def _expose(side: ObserverSide, w: np.uint64, policy: Floats, value: Floats) -> float:
+    """Set the watcher's slots to what its policy pays in each state. Returns the weights' sum."""
+    doubt, to = side.doubt[w], side.first_choice[w]
+    first, states = side.first_guess[doubt], side.first_state[doubt]
+    count, end = side.first_guess[doubt + ONE] - first, side.first_state[doubt + ONE]
+    slots, total = side.first_slot[w] - states, 0.0
+    for i in range(count):
+        total += policy[to + i]
+    for s in range(states, end):
+        value[slots + s] = 0.0
+    for i in range(count):
+        if policy[to + i] > 0 or total == 0:
+            share = policy[to + i] / total if total > 0 else 1 / count
+            for s in range(states, end):
+                value[slots + s] += share * side.payoff[side.row[s] + side.guess[first + i]]
+    return total
+
+
+@kernel
+def expose(side: ObserverSide, policy: Floats, value: Floats) -> None:
+    """Set every slot to what the observer's policy pays there."""
+    for w in range(np.uint64(len(side.doubt))):
+        _expose(side, w, policy, value)
+
+
+@kernel
+def learn_guesses(
+    side: ObserverSide,
+    mass: Floats,
+    value: Floats,
+    q: Floats,
+    regret: Floats,
+    policy: Floats,
+    average: Floats,
+    rule: Rule,
+) -> None:
+    """Update the regret minimiser at each observer node, then expose and average its policy."""
+    for w in range(np.uint64(len(side.doubt))):
+        count, to = _savings(side, w, mass, q), side.first_choice[w]
+        _match(q, np.uint64(0), count, regret, policy, to, rule)
+        scale = rule.weight / _expose(side, w, policy, value)
+        for i in range(count):
+            average[to + i] += scale * policy[to + i]
+
+
+@kernel
+def best_guesses(side: ObserverSide, mass: Floats, q: Floats, choice: Floats) -> float:
+    """What the observer's best response pays. It is stored if `choice` has room."""
+    paid = lost = 0.0
+    for w in range(np.uint64(len(side.doubt))):
+        count = _savings(side, w, mass, q)
+        best = q[0]
+        for i in range(count):
+            best = max(best, q[i])
+        if len(choice):
+            _choose(q, np.uint64(0), count, best, choice, side.first_choice[w])
+        term = -best - lost  # Kahan's sum: there are millions of terms
+        total = paid + term
+        lost = (total - paid) - term
+        paid = total
+    return paid

@@ -1,0 +1,100 @@
+"""How large a game is under a window, counted per support without listing a single memory."""
+
+import math
+from dataclasses import astuple, dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from feint.solver.arrays import Floats, Ragged
+from feint.solver.explicit.branching import Brancher, Branching, every_state
+from feint.solver.observer.model import Model, Stage
+
+_EFFORT = 12_000_000  # moves looked at in all, beyond which supports are sampled
+
+
+@dataclass(frozen=True)
+class Size:
+    """Counts over all stages."""
+
+    decisions: int = 0  # (stage, memory, state, move)
+    memories: int = 0
+    nodes: int = 0  # (stage, memory, state)
+    watchers: int = 0  # observer nodes with a choice to make
+    slots: int = 0  # (such a node, state)
+    choices: int = 0  # (such a node, guess)
+    distinct: int = 0  # decisions in the tables that like memories share
+    busiest: int = 0  # the most of those at one stage
+    sampled: bool = False  # then the counts are estimates
+
+    def __add__(self, other: "Size") -> "Size":
+        *mine, busiest, sampled = astuple(self)
+        total = Size(*(a + b for a, b in zip(mine, astuple(other), strict=False)))
+        return replace(total, busiest=max(busiest, other.busiest), sampled=sampled or other.sampled)
+
+    @property
+    def bytes(self) -> int:
+        """The peak memory of an iterative method, the writing of its results included."""
+        policies = 32 * (self.decisions + self.choices)
+        vectors = 16 * (self.nodes + self.slots) + 20 * self.watchers + 130 * self.memories
+        return policies + vectors + 110 * self.distinct + 100 * self.busiest
+
+    @property
+    def lp_bytes(self) -> int:
+        """The same with a linear program over all decisions in HiGHS."""
+        return self.bytes + 1500 * self.decisions + 700 * self.choices
+
+
+def window_size(model: Model, window: int, brancher: Brancher, enough: float = math.inf) -> Size:
+    """Count the game, or stop at the stage where it has more than `enough` decisions."""
+    horizon = len(model.stages) - 1
+    span = min(window - 1, horizon)
+    effort = max(_EFFORT // ((horizon + 1) * min(span + 1, horizon - span + 1)), 2000)
+    rng, size, counted = np.random.default_rng(0), Size(), set[Branching]()
+    for begin in range(horizon - span + 1):
+        supports, weight, scale = every_state(model.stages[begin]), np.ones(1), 1
+        for t in range(begin, begin + span + 1):
+            if sample := _sample(model.stages[t], supports, weight, effort, rng):
+                supports, weight = sample
+                size = replace(size, sampled=True)
+            branching = brancher(model.stages[t], supports)
+            if begin == 0 or t == begin + span:
+                size += _count(branching, weight, scale, shared=branching in counted)
+                counted.add(branching)
+            if size.decisions > enough:
+                return size
+            supports = branching.next_supports
+            weight = np.bincount(branching.next_support, np.repeat(weight, branching.cells.sizes))
+            if weight.max() > 2.0**500:  # trees outgrow float64
+                weight, scale = weight / 2.0**400, scale << 400
+    return size
+
+
+def _sample(
+    stage: Stage, supports: Ragged, weight: Floats, effort: int, rng: np.random.Generator
+) -> tuple[Ragged, Floats] | None:
+    """Fewer supports with the same expected weights, if looking at all would take too long."""
+    moves = np.add.reduceat(stage.moves.sizes[supports.items], supports.start[:-1])
+    if supports.rows < 2 or moves.sum() <= effort:
+        return None
+    share = weight * moves / (weight @ moves)
+    chance = np.minimum(1, share * max(effort / (share @ moves), 8))
+    kept = np.flatnonzero(np.diff(np.floor(np.cumsum(np.append(rng.random(), chance)))))
+    return supports.take(kept), weight[kept] / chance[kept]
+
+
+def _count(branching: Branching, weight: Floats, scale: int, shared: bool) -> Size:
+    doubts, doubt = branching.doubts, branching.seen[1]
+    per_cell = doubts.open.astype(np.int64), doubts.slots, doubts.choices
+    per_support = (
+        branching.decisions,
+        np.ones(len(weight)),
+        branching.supports.sizes,
+        *(branching.per_support(count[doubt]) for count in per_cell),
+    )
+    decisions, *rest = (round(Fraction(weight @ count) * scale) for count in per_support)
+    distinct = min(decisions, 2 * int(branching.decisions.sum()))
+    memories, nodes, watchers, slots, choices = rest
+    return Size(
+        decisions, memories, nodes, watchers, slots, choices, 0 if shared else distinct, distinct
+    )

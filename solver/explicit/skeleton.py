@@ -1,0 +1,158 @@
+"""The memories of every stage and how they follow each other: a few numbers per memory.
+
+A *memory* here is what the swarm conditions on at a stage. Under window k that is the last k-1
+observations, and the observer nodes are its cells. Under a user's memory the observer nodes are the
+next stage's memories, which several cells may share.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from feint.solver.arrays import Ints, Ragged, offsets
+from feint.solver.explicit.branching import Brancher, Branching, Doubts, every_state
+from feint.solver.observer.labels import label, quote
+from feint.solver.observer.model import Model, Names
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """One stage's memories. Memories with the same support and route have the same structure."""
+
+    branching: Branching
+    doubts: Doubts
+    support: Ints  # [memory] row of branching.supports
+    route: Ints  # [memory] row of routes
+    routes: Ragged  # route -> observations
+    route_child: Ints  # [item of routes] the next memory, counted from first_child
+    first_child: Ints  # [memory] its children lie in one run of the next stage's memories
+    children: Ints  # [memory] the length of that run
+    shared: Ints | None = None  # [next memory] row of doubts, where those are the observer nodes
+
+    @property
+    def memories(self) -> int:
+        return len(self.support)
+
+    @property
+    def width(self) -> Ints:
+        """[memory] how many states it leaves possible: its swarm nodes."""
+        return self.branching.supports.sizes[self.support]
+
+    def follow(self, memory: Ints, observation: Ints) -> Ints:
+        """The next memory."""
+        item = self.routes.find(self.route[memory], observation)
+        return self.first_child[memory] + self.route_child[item]
+
+    def observer_nodes(self, own: Ints) -> tuple[Ints, Ints, Ints]:
+        """The memory, observation and row of doubts of each observer node of some memories.
+
+        For shared nodes, `own` and the result's memories are the next stage's, with observation -1.
+        """
+        if self.shared is not None:
+            return own, np.full(len(own), -1), self.shared[own]
+        cell, index = self.branching.cells.positions(self.support[own])
+        return own[index], self.branching.cells.items[cell], self.branching.seen[1][cell]
+
+
+class Origin(NamedTuple):
+    """For each memory of a stage: its newest observation, and a memory that ends as it begins."""
+
+    observation: Ints
+    parent: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Skeleton:
+    """All layers. A memory is `span` observations, unless a user's memory gave it a name."""
+
+    layers: Sequence[Layer]
+    span: int = 0
+    origins: Sequence[Origin] = field(default_factory=list)  # for stages 1..H
+    memory_names: Sequence[Sequence[str]] = field(default_factory=list)  # for stages 0..H+1
+
+    def memories(self, stage: int) -> int:
+        """How many there are at a stage, which may be the one after the last."""
+        if stage < len(self.layers):
+            return self.layers[stage].memories
+        return len(self.memory_names[stage]) if self.memory_names else 0
+
+    def recall(self, stage: int, memory: Ints) -> Iterator[Ints]:
+        """The observations in these memories, newest first."""
+        for t in range(stage, max(stage - self.span, 0), -1):
+            observation, parent = self.origins[t - 1]
+            yield observation[memory]
+            memory = parent[memory]
+
+    def labels(self, names: Sequence[Names], stage: int, memory: Ints) -> pa.DictionaryArray:
+        """Readable labels: the observations from oldest to newest, between bars."""
+        if self.memory_names:
+            return label(memory, self.memory_names[stage].__getitem__)
+        used, code = np.unique(memory, return_inverse=True)
+        parts = []
+        for age, seen in enumerate(self.recall(stage, used), start=1):
+            words = label(seen, names[stage - age].observation)
+            plain = [quote(w) if "|" in w or w[0] == '"' else w for w in words.dictionary.tolist()]
+            parts.append(pa.array(plain, pa.string()).take(words.indices))
+        joined = pc.binary_join_element_wise(*parts[::-1], " | ") if parts else ["none"] * len(used)
+        return pa.DictionaryArray.from_arrays(code.astype(np.int32), pa.array(joined, pa.string()))
+
+
+class _Level(NamedTuple):
+    """All sequences of observations since some stage, each with its support."""
+
+    branching: Branching
+    support: Ints
+    suffix: Ints  # the same sequence less its oldest observation, in the level that began later
+
+
+def window_skeleton(model: Model, window: int, brancher: Brancher) -> Skeleton:
+    """The memories under a window. One longer than the horizon is the full history."""
+    horizon = len(model.stages) - 1
+    span, one = min(window - 1, horizon), np.zeros(1, np.int64)
+    levels: list[_Level] = []  # by the stage where they began, oldest first
+    layers, origins = [], []
+    for t, stage in enumerate(model.stages):
+        if t <= horizon - span:
+            levels.append(_Level(brancher(stage, every_state(stage)), one, one))
+        branching, support, suffix = levels[0]
+        if t == horizon or span == 0:  # nothing is carried forward
+            routes = Ragged.single(np.arange(stage.observations))
+            zero = np.zeros_like(support)
+            links = zero, routes, np.zeros_like(routes.items), zero, zero + (t < horizon)
+            layers.append(Layer(branching, branching.doubts, support, *links))
+            levels = []
+            continue
+        if t >= span:
+            del levels[0]
+        group = suffix if t >= span else np.arange(len(support))
+        routes, route = levels[0].branching.cells, levels[0].support
+        first = offsets(routes.sizes[route])
+        position = np.arange(len(routes.items)) - np.repeat(routes.start[:-1], routes.sizes)
+        links = route[group], routes, position, first[group], routes.sizes[route[group]]
+        layers.append(Layer(branching, branching.doubts, support, *links))
+        member = np.empty(len(route), np.int64)
+        member[group] = np.arange(len(group))
+        cell, parent = routes.positions(route)
+        origins.append(Origin(routes.items[cell], member[parent]))
+        levels = [
+            _extend(level, later, brancher(model.stages[t + 1], level.branching.next_supports))
+            for level, later in zip(levels, [*levels[1:], None], strict=True)
+        ]
+    return Skeleton(layers, span, origins)
+
+
+def _extend(level: _Level, later: _Level | None, branching: Branching) -> _Level:
+    """A level after one more observation."""
+    cells = level.branching.cells
+    cell, parent = cells.positions(level.support)
+    suffix = np.zeros(len(cell), np.int64)
+    if later is not None:
+        others, stem = later.branching.cells, level.suffix[parent]
+        row = later.support[stem]
+        suffix = offsets(others.sizes[later.support])[stem]
+        suffix += others.find(row, cells.items[cell]) - others.start[row]
+    return _Level(branching, level.branching.next_support[cell], suffix)

@@ -1,0 +1,1 @@
+"""Reading users' documents, tables and graphs, with errors that name the place."""

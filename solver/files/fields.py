@@ -1,0 +1,125 @@
+"""What names, numbers and probabilities look like, and validation of a mapping's keys."""
+
+import math
+import numbers
+import re
+import reprlib
+import unicodedata
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+import pydantic
+from pydantic import BeforeValidator
+
+from feint.solver.errors import suggest
+from feint.solver.files.places import Place
+
+SUM_TOLERANCE = 1e-5  # probabilities that sum to 1 within this are rescaled
+LARGEST_NUMBER = 1e100
+
+
+def to_name(value: Any) -> str:
+    """A name as text, without padding, and with accents in one Unicode form."""
+    if value is None or isinstance(value, list | dict):
+        raise ValueError("give a name, in quotes if it holds punctuation")
+    if not (name := unicodedata.normalize("NFC", str(value).strip())):
+        raise ValueError("give a name that is not blank")
+    return name
+
+
+def to_number(value: Any) -> float:
+    """A finite number, from a number or from text such as `1e-7`, `1/3`, `0,25` or `5%`."""
+    if isinstance(value, str):
+        text = value.strip().replace("−", "-")
+        if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
+            raise ValueError("the comma could mark decimals or thousands; use a point, or no mark")
+        top, slash, bottom = re.sub(r"\s*%$", "/100", text.replace(",", ".")).partition("/")
+        try:
+            number = float(top) / float(bottom) if slash else float(top)
+        except (ValueError, ZeroDivisionError):
+            raise ValueError("give a number, such as 0.25, 1e-7 or 1/3") from None
+    elif isinstance(value, numbers.Number) and not isinstance(value, bool | complex):
+        number = float(value)  # type: ignore[arg-type]
+    else:
+        raise ValueError("give a number, such as 0.25, 1e-7 or 1/3")
+    if not abs(number) <= LARGEST_NUMBER:
+        raise ValueError(f"give a finite number, at most {LARGEST_NUMBER:g} in size")
+    return number
+
+
+def to_count(value: Any) -> int:
+    """A whole number, 0 or more."""
+    try:
+        number = to_number(value)
+    except ValueError:
+        number = math.nan
+    if not (0 <= number <= 2**53 and number.is_integer()):
+        raise ValueError("give a whole number, 0 or more")
+    return int(number)
+
+
+def to_probability(value: Any) -> float:
+    """A number from 0 to 1."""
+    if not 0 <= (number := to_number(value)) <= 1 + SUM_TOLERANCE:
+        raise ValueError("give a probability, from 0 to 1")
+    return min(number, 1.0)
+
+
+def sums_to_one(total: Any) -> Any:
+    """Whether a total, or each of an array of totals, is near enough to 1 to be rescaled."""
+    return abs(total - 1) <= SUM_TOLERANCE * (1 + 1e-9)
+
+
+def _to_list(value: Any) -> Any:
+    return list(value) if isinstance(value, list | set | frozenset) else [value]
+
+
+def _distinct_keys(value: Any) -> Any:
+    if isinstance(value, Mapping) and len({to_name(key) for key in value}) < len(value):
+        raise ValueError("two of its keys are the same name, spelt differently; keep one")
+    return value
+
+
+Name = Annotated[str, BeforeValidator(to_name)]
+Names = Annotated[list[Name], BeforeValidator(_to_list)]
+Number = Annotated[float, BeforeValidator(to_number)]
+Count = Annotated[int, BeforeValidator(to_count)]
+Probability = Annotated[float, BeforeValidator(to_probability)]
+ByName = BeforeValidator(_distinct_keys)  # for Annotated[dict[Name, ...], ByName]
+
+
+class Schema(pydantic.BaseModel):
+    """A mapping with fixed keys. A key with no value counts as absent."""
+
+    model_config = pydantic.ConfigDict(
+        extra="forbid", frozen=True, arbitrary_types_allowed=True, defer_build=True
+    )
+
+    @classmethod
+    def read(cls, data: Any, place: Place) -> Self:
+        """Validate a mapping, or raise an InputError about its first fault."""
+        if not isinstance(data, Mapping):
+            keys = ", ".join(cls.model_fields)
+            raise place.error(f"{show(data)} is not a mapping; give one with the keys {keys}")
+        for key in data:
+            if key not in cls.model_fields:
+                raise (place / key).error(
+                    f"unknown key {key!r}; {suggest(str(key), cls.model_fields)}"
+                )
+        try:
+            return cls.model_validate({k: v for k, v in data.items() if v is not None})
+        except pydantic.ValidationError as error:
+            fault = error.errors()[0]
+        if fault["type"] == "missing":
+            raise place.error(f"the key {fault['loc'][-1]!r} is missing; add it")
+        for key in fault["loc"]:
+            place /= key
+        remedy = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        raise place.error(f"{show(fault['input'])} is not valid; {remedy}")
+
+
+def show(value: Any) -> str:
+    """A value for a message, cut short when it is long."""
+    short = reprlib.Repr()
+    short.maxstring = 80
+    return "nothing" if value is None else short.repr(value)

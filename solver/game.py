@@ -1,0 +1,76 @@
+"""What every family of games provides, so that one pipeline can solve, store and verify them."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import pyarrow as pa
+
+from feint.solver.hosts import Host
+from feint.solver.loop import Bounds, Method
+
+
+class JsonFile(NamedTuple):
+    """A value of a game's document that is stored as a file of its own, as tables are."""
+
+    content: Any
+
+
+class Game(ABC):
+    """An immutable, validated game."""
+
+    kind: ClassVar[str]
+    name: str
+
+    @abstractmethod
+    def document(self) -> dict[str, Any]:
+        """The keys of a game file, with an Arrow table or a JsonFile where it names a file."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash that changes when the game does, and not with its file's name or layout."""
+        digest = hashlib.sha256()
+        for key, value in sorted(self.document().items()):
+            plain = value.to_pydict() if isinstance(value, pa.Table) else value
+            digest.update(json.dumps([key, plain], sort_keys=True).encode())
+        return digest.hexdigest()
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} game {self.name!r}>"
+
+
+class Answer(Protocol):
+    """The policies that a method found, with what the family has to say about them."""
+
+    def tables(self) -> Mapping[str, Callable[[], pa.Table]]:
+        """How to make each table of the run folder."""
+
+    def facts(self) -> dict[str, Any]:
+        """The family's own fields of the result, as JSON values."""
+
+    def meaning(self, bounds: Bounds) -> list[str]:
+        """Sentences that tell the user what the bounds prove."""
+
+
+class Solver(Method, Protocol):
+    """A method that can hand over its policies."""
+
+    def answer(self) -> Answer:
+        """The policies behind the last certified bounds. They outlive the host."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a game will be solved, once it is known to fit."""
+
+    method: str
+    opening: list[str]  # what the user is told first: the game, and its size
+    size: dict[str, int]
+    unit: float  # a typical payoff: absolute tolerances scale with it
+    useful_threads: int  # how many would pay, were there cores for them
+    most_workers: int | None  # set when the method cannot be divided further
+    start: Callable[[Host], Solver]

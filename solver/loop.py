@@ -1,0 +1,103 @@
+"""The one loop that drives every method, so that stopping and progress attach once."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple, Protocol
+
+
+class Status(StrEnum):
+    """Why a run stopped."""
+
+    CONVERGED = "converged"
+    TIME_LIMIT = "time_limit"
+    ITERATION_LIMIT = "iteration_limit"
+    INTERRUPTED = "interrupted"
+    INFEASIBLE = "infeasible"
+
+
+class Bounds(NamedTuple):
+    """An interval that holds the value of the game."""
+
+    lower: float
+    upper: float
+
+
+class Point(NamedTuple):
+    """The best bounds after some iterations, and the seconds of solving that they took."""
+
+    iteration: int
+    seconds: float
+    lower: float
+    upper: float
+
+    @property
+    def gap(self) -> float:
+        return 0.0 if self.lower == self.upper else self.upper - self.lower
+
+    @property
+    def relative_gap(self) -> float:
+        if self.gap in (0.0, math.inf):
+            return self.gap
+        return self.gap / max(abs(self.lower), abs(self.upper))
+
+
+class Method(Protocol):
+    """An algorithm in progress. It keeps the policies that achieve its best bounds."""
+
+    iterations: int
+    exhausted: bool  # further steps would change nothing
+
+    def step(self) -> bool:
+        """Do a short piece of work, and say whether it is worth certifying now."""
+
+    def certify(self) -> Bounds:
+        """The best bounds proven so far. Called at any time, also before the first step."""
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """When to stop. `floor` is the absolute gap that counts as closed whatever the value."""
+
+    gap: float
+    floor: float = 0.0
+    deadline: float = math.inf  # on the clock of time.perf_counter
+    max_iterations: float = math.inf
+    interrupted: Callable[[], bool] = lambda: False
+
+    def closed(self, point: Point) -> Status | None:
+        """The status that these bounds earn by themselves."""
+        if point.lower == math.inf:
+            return Status.INFEASIBLE
+        if point.gap <= self.floor or point.relative_gap <= self.gap:
+            return Status.CONVERGED
+        return None
+
+    def cut_short(self, method: Method) -> Status | None:
+        """The reason to stop with the gap still open."""
+        if self.interrupted():
+            return Status.INTERRUPTED
+        if method.exhausted or method.iterations >= self.max_iterations:
+            return Status.ITERATION_LIMIT
+        if time.perf_counter() >= self.deadline:
+            return Status.TIME_LIMIT
+        return None
+
+
+def iterate(
+    method: Method, stopping: Stopping, report: Callable[[Point], None] = lambda point: None
+) -> tuple[Status, tuple[Point, ...]]:
+    """Step a method until it must stop. The last point of the history is its final bounds."""
+    began = time.perf_counter()
+    history: list[Point] = []
+    reason = None
+    while True:
+        bounds = method.certify()
+        history.append(Point(method.iterations, time.perf_counter() - began, *bounds))
+        report(history[-1])
+        if status := stopping.closed(history[-1]) or reason or stopping.cut_short(method):
+            return status, tuple(history)
+        while not (method.step() or (reason := stopping.cut_short(method))):
+            pass

@@ -1,0 +1,1 @@
+"""The general observer game: its model, and what its solutions have in common."""

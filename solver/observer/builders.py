@@ -1,0 +1,155 @@
+"""Observer games from Python: from rows, from functions, or from arrays."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike, NDArray
+
+from feint.solver.files.fields import to_count
+from feint.solver.files.places import Place
+from feint.solver.observer.tabular import TabularGame
+
+MOST_ROWS = 20_000_000  # that exploring a user's functions may produce
+
+
+def observer_game(*, name: str = "observer", **keys: Any) -> TabularGame:
+    """A game from the keys of a `kind: observer` file. Rows may also be data frames."""
+    return TabularGame({"kind": "observer", **keys}, Place(name), name)
+
+
+def observer_game_from_functions(
+    *,
+    horizon: int,
+    prior: Mapping[Any, float],
+    moves: Callable[[int, Any], Iterable[Hashable]],
+    shows: Callable[[int, Any, Any], Hashable],
+    transition: Callable[[int, Any, Any], Mapping[Any, float] | Hashable],
+    guesses: Callable[[int], Iterable[Hashable]] | Iterable[Hashable],
+    payoff: Callable[[int, Any, Any], float],
+    reward: Callable[[int, Any, Any], float] = lambda stage, state, move: 0.0,
+    name: str = "observer",
+) -> TabularGame:
+    """A game explored from its prior. Each value is named by its `str`.
+
+    The functions are `moves(t, state)`, `shows(t, state, move)`, `reward(t, state, move)`,
+    `payoff(t, state, guess)`, and `transition(t, state, move)`, which returns the next state or
+    `{next state: probability}`. `guesses` is a collection, or a function of the stage.
+    """
+    place = Place(name)
+    try:
+        horizon = to_count(horizon)
+    except ValueError as error:
+        raise (place / "horizon").error(f"{horizon!r} is not valid; {error}") from None
+    named: dict[tuple[str, str], Hashable] = {}
+
+    def word(kind: str, value: Hashable) -> str:
+        if (other := named.setdefault((kind, str(value).strip()), value)) != value:
+            raise place.error(f"the {kind}s {other!r} and {value!r} have one name; rename one")
+        return str(value)
+
+    fixed = [] if callable(guesses) else list(guesses)
+    move_rows: list[dict[str, Any]] = []
+    payoff_rows: list[dict[str, Any]] = []
+    states = [state for state, p in prior.items() if p]
+    start = {word("state", state): prior[state] for state in states}
+    for t in range(horizon + 1):
+        ahead: dict[Hashable, None] = {}
+        options = list(guesses(t)) if callable(guesses) else fixed
+        for state in states:
+            here = word("state", state)
+            payoff_rows += (
+                {"stage": t, "state": here, "guess": word("guess", g), "value": payoff(t, state, g)}
+                for g in options
+            )
+            for move in moves(t, state):
+                row = {"stage": t, "from": here, "move": word("move", move)}
+                row["shows"] = word("observation", shows(t, state, move))
+                row["reward"] = reward(t, state, move)
+                if t == horizon:
+                    move_rows.append(row)
+                    continue
+                result = transition(t, state, move)
+                odds = result if isinstance(result, Mapping) else {result: 1.0}
+                if not odds:
+                    raise place.error(f"transition({t}, {state!r}, {move!r}) gives no next state")
+                move_rows += (row | {"to": word("state", to), "p": p} for to, p in odds.items())
+                ahead.update((to, None) for to, p in odds.items() if p)
+            if len(move_rows) + len(payoff_rows) > MOST_ROWS:
+                raise place.error(
+                    f"by stage {t} the functions give more than {MOST_ROWS:,} rows; use fewer "
+                    "states, or build the game from arrays"
+                )
+        states = list(ahead)
+    return observer_game(
+        name=name, horizon=horizon, prior=start, moves=move_rows, payoffs=payoff_rows
+    )
+
+
+def observer_game_from_arrays(
+    *,
+    horizon: int,
+    prior: ArrayLike,
+    transition: ArrayLike,
+    shows: ArrayLike,
+    payoff: ArrayLike,
+    reward: ArrayLike | None = None,
+    labels: Mapping[str, Sequence[Any]] | None = None,
+    name: str = "observer",
+) -> TabularGame:
+    """A game whose stages are all alike, from arrays.
+
+    The shapes are prior[state], transition[state, move, next state], shows[state, move] (whole
+    numbers), reward[state, move] and payoff[state, guess]. A move whose row of `transition` is all
+    zero is not available. `labels` may name the `states`, `moves`, `observations` and `guesses`.
+    """
+    place, labels = Place(name), labels or {}
+
+    def array(key: str, value: ArrayLike, *shape: int | None) -> NDArray[Any]:
+        try:
+            found = np.asarray(value, np.float64)
+        except (TypeError, ValueError):
+            raise (place / key).error("is not an array of numbers") from None
+        sizes = zip(found.shape, shape, strict=False)
+        if found.ndim != len(shape) or any(want not in (None, size) for size, want in sizes):
+            wanted = ", ".join("any" if size is None else str(size) for size in shape)
+            raise (place / key).error(f"has the shape {found.shape}; it needs ({wanted})")
+        return found
+
+    def words(key: str, count: int) -> NDArray[Any]:
+        given = [str(word).strip() for word in labels.get(key, range(count))]
+        if len(given) < count or len(set(given)) < len(given):
+            raise (place / "labels" / key).error(f"give {count} distinct names")
+        return np.array(given, object)
+
+    if unknown := set(labels) - {"states", "moves", "observations", "guesses"}:
+        raise (place / "labels").error(
+            f"unknown key {min(unknown)!r}; use states, moves, observations or guesses"
+        )
+    start = array("prior", prior, None)
+    odds = array("transition", transition, len(start), None, len(start))
+    seen = array("shows", shows, *odds.shape[:2])
+    earned = np.zeros(seen.shape) if reward is None else array("reward", reward, *seen.shape)
+    values = array("payoff", payoff, len(start), None)
+    if not ((seen >= 0) & (seen < MOST_ROWS) & (seen == np.round(seen))).all():
+        raise (place / "shows").error("give each observation's index, a whole number from 0")
+    states = words("states", len(start))
+    state, move, to = np.nonzero(odds)
+    row, guess = np.indices(values.shape).reshape(2, -1)
+    moves = {
+        "from": states[state],
+        "move": words("moves", odds.shape[1])[move],
+        "shows": words("observations", int(seen.max(initial=0)) + 1)[seen[state, move].astype(int)],
+        "to": states[to],
+        "p": odds[state, move, to],
+        "reward": earned[state, move],
+    }
+    payoffs = {"state": states[row], "guess": words("guesses", values.shape[1])[guess]}
+    return observer_game(
+        name=name,
+        horizon=horizon,
+        prior={states[s]: start[s] for s in np.flatnonzero(start)},
+        moves=pa.table(moves),
+        payoffs=pa.table(payoffs | {"value": values.ravel()}),
+    )

@@ -1,0 +1,277 @@
+"""Observer games given as rows of moves and payoffs: `kind: observer`."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field
+
+from feint.solver.arrays import Floats, Ints, Ragged, distinct, offsets
+from feint.solver.errors import listing, suggest
+from feint.solver.files.fields import (
+    ByName,
+    Count,
+    Name,
+    Probability,
+    Schema,
+    sums_to_one,
+    to_count,
+    to_probability,
+)
+from feint.solver.files.places import Place
+from feint.solver.files.rows import Rows, read_rows
+from feint.solver.observer.model import MOST_STAGES, Model, ObserverGame, Outline, Stage, assemble
+
+NO_GUESS = "no guess"  # the only guess at a stage that has no payoffs
+
+
+class ObserverFile(Schema):
+    kind: Literal["observer"]
+    horizon: Annotated[Count, Field(le=MOST_STAGES)]
+    prior: Annotated[dict[Name, Probability], ByName]
+    moves: Any
+    payoffs: Any
+
+
+@dataclass(frozen=True)
+class ListedNames:
+    """The names of one stage, as lists."""
+
+    states: Sequence[str]
+    moves: Sequence[str]
+    observations: Sequence[str]
+    guesses: Sequence[str]
+
+    def state(self, index: int) -> str:
+        return self.states[index]
+
+    def move(self, index: int) -> str:
+        return self.moves[index]
+
+    def observation(self, index: int) -> str:
+        return self.observations[index]
+
+    def guess(self, index: int) -> str:
+        return self.guesses[index]
+
+    def sight(self, index: int) -> str:
+        return self.observations[index]
+
+
+class _StagedRows:
+    """Rows that hold at one stage, or at all."""
+
+    def __init__(self, rows: Rows, horizon: int) -> None:
+        self.rows = rows
+        self.stage = rows.numbers("stage", -1, to_count).astype(np.int64)
+        if (late := self.stage > horizon).any():
+            row = int(np.argmax(late))
+            raise rows.place(row).error(
+                f"'stage' is {self.stage[row]}; stages run from 0 to the horizon, {horizon}"
+            )
+        self._by_stage = Ragged.of_pairs(self.stage + 1, np.arange(rows.count), horizon + 2)
+
+    def special(self, stage: int) -> bool:
+        return len(self._by_stage.row(stage + 1)) > 0
+
+    def at(self, stage: int) -> Ints:
+        return np.sort(np.concatenate([self._by_stage.row(0), self._by_stage.row(stage + 1)]))
+
+
+class TabularGame(ObserverGame):
+    """A general observer game. It is built, and so checked in full, when it is read."""
+
+    kind = "observer"
+
+    def __init__(self, data: dict[str, Any], place: Place, name: str) -> None:
+        spec = ObserverFile.read(data, place)
+        self.name, self._place, self._horizon, self._prior = name, place, spec.horizon, spec.prior
+        moves = read_rows(
+            spec.moves, place / "moves", ("from", "move"), ("shows", "to", "p", "reward", "stage")
+        )
+        payoffs = read_rows(spec.payoffs, place / "payoffs", ("state", "guess", "value"), ["stage"])
+        self._moves, self._payoffs = (_StagedRows(rows, spec.horizon) for rows in (moves, payoffs))
+        indices: tuple[dict[str, int], ...] = ({}, {}, {}, {})
+        states, move_names, observations, guesses = indices
+        self._from, self._to = moves.names("from", states), moves.names("to", states, False)
+        self._move = moves.names("move", move_names)
+        self._shows = moves.names("shows", observations, False)
+        self._p = moves.numbers("p", 1.0, to_probability)
+        self._reward = moves.numbers("reward", np.nan)
+        known = dict(states)
+        self._state, self._guess = payoffs.names("state", states), payoffs.names("guess", guesses)
+        self._value = payoffs.numbers("value")
+        self._words = [np.array(list(index), object) for index in indices]
+        for state in spec.prior:
+            if state not in known:
+                raise (place / "prior" / state).error(
+                    f"no move names the state {state!r}; {suggest(state, known)}"
+                )
+        if not sums_to_one(total := sum(spec.prior.values())):
+            raise (place / "prior").error(f"its probabilities sum to {total:.7g}; make that 1")
+        self._start = np.zeros(len(states))
+        self._start[[known[state] for state in spec.prior]] = list(spec.prior.values())
+        self.outline()
+
+    def build(self) -> Model:
+        states: Ints = np.flatnonzero(self._start)
+        prior = self._start[states] / self._start.sum()
+        built: dict[tuple[int, bytes], tuple[Stage, ListedNames, Ints]] = {}
+        stages, names = [], []
+        for t in range(self._horizon + 1):
+            special = t == self._horizon or self._moves.special(t) or self._payoffs.special(t)
+            if (key := (t if special else -1, states.tobytes())) not in built:
+                built[key] = self._stage(t, states)
+            stage, words, states = built[key]
+            stages.append(stage)
+            names.append(words)
+        return Model(stages, names, prior)
+
+    def _stage(self, t: int, states: Ints) -> tuple[Stage, ListedNames, Ints]:
+        state_words, move_words, observation_words, _ = self._words
+        rows = self._moves.at(t)
+        rows = rows[np.isin(self._from[rows], states)]
+        if len(stuck := np.setdiff1d(states, self._from[rows])):
+            raise (self._place / "moves").error(
+                f"the state {state_words[stuck[0]]!r} can be reached at stage {t} but has no move "
+                "there; add one, or check its spelling"
+            )
+        keys = self._from[rows] * len(move_words) + self._move[rows]
+        _, first, move = np.unique(keys, return_index=True, return_inverse=True)
+        shows = self._shared("shows", np.where(self._shows < 0, np.nan, self._shows), rows, move)
+        if np.isnan(shows).any():
+            row = rows[first[np.argmax(np.isnan(shows))]]
+            raise self._moves.rows.place(row).error("'shows' is missing; add it")
+        observations, observation = np.unique(shows.astype(np.int64), return_inverse=True)
+        outcomes, chance, ahead = self._outcomes(t, rows, move, first)
+        payoff, guesses = self._payoff(t, states)
+        stage, kept = assemble(
+            np.searchsorted(states, self._from[rows[first]]),
+            observation,
+            np.nan_to_num(self._shared("reward", self._reward, rows, move)),
+            np.arange(len(first)),
+            outcomes,
+            chance,
+            payoff,
+        )
+        words = ListedNames(
+            state_words[states].tolist(),
+            move_words[self._move[rows[first[kept]]]].tolist(),
+            observation_words[observations].tolist(),
+            guesses,
+        )
+        return stage, words, ahead
+
+    def _shared(self, key: str, column: Floats, rows: Ints, move: Ints) -> Floats:
+        """Each move's value in a column, which any of its rows may give. NaN where none does."""
+        given = ~np.isnan(column[rows])
+        shared = np.full(move.max() + 1, np.nan)
+        shared[move[given]] = column[rows[given]]
+        if (clash := given & (column[rows] != shared[move])).any():
+            row = rows[np.argmax(clash)]
+            raise self._moves.rows.place(row).error(
+                f"the rows of {self._move_name(row)} differ in {key!r}; give them one value, or "
+                "make them separate moves (a row without 'stage' holds at every stage)"
+            )
+        return shared
+
+    def _outcomes(self, t: int, rows: Ints, move: Ints, first: Ints) -> tuple[Ragged, Floats, Ints]:
+        """Each move's distribution over the next stage's states, and those states."""
+        if t == self._horizon:
+            nothing = np.zeros(0, np.int64)
+            return Ragged(np.zeros(len(first) + 1, np.int64), nothing), np.zeros(0), nothing
+        if (endless := self._to[rows] < 0).any():
+            raise self._moves.rows.place(rows[np.argmax(endless)]).error("'to' is missing; add it")
+        totals = np.bincount(move, self._p[rows])
+        if (off := ~sums_to_one(totals)).any():
+            row = rows[first[np.argmax(off)]]
+            raise self._moves.rows.place(row).error(
+                f"the probabilities of {self._move_name(row)} sum to {totals[np.argmax(off)]:.7g} "
+                f"at stage {t}; make that 1 (a missing 'p' is 1, and a row without 'stage' holds "
+                "at every stage)"
+            )
+        rows, move = rows[self._p[rows] > 0], move[self._p[rows] > 0]
+        ahead, to = np.unique(self._to[rows], return_inverse=True)
+        pairs, pair = np.unique(move * len(ahead) + to, return_inverse=True)
+        outcomes = Ragged(offsets(np.bincount(pairs // len(ahead))), pairs % len(ahead))
+        return outcomes, np.bincount(pair, self._p[rows] / totals[move]), ahead
+
+    def _payoff(self, t: int, states: Ints) -> tuple[Floats, list[str]]:
+        state_words, _, _, guess_words = self._words
+        rows = self._payoffs.at(t)
+        if not len(rows):
+            return np.zeros((len(states), 1)), [NO_GUESS]
+        guesses = distinct(self._guess[rows])
+        rows = rows[np.isin(self._state[rows], states)]
+        cell = np.searchsorted(states, self._state[rows]) * len(guesses)
+        cell += np.searchsorted(guesses, self._guess[rows])
+        if len(given := distinct(cell)) < len(states) * len(guesses):
+            absent = np.argmax(np.append(given != np.arange(len(given)), True))
+            state, guess = states[absent // len(guesses)], guesses[absent % len(guesses)]
+            raise (self._place / "payoffs").error(
+                f"the guess {guess_words[guess]!r} has no value in the state "
+                f"{state_words[state]!r} at stage {t}; add that row, with the value 0 if you mean "
+                f"it (the guesses are {listing(guess_words[guesses])})"
+            )
+        payoff = np.empty(len(given))
+        payoff[cell] = self._value[rows]
+        if (clash := payoff[cell] != self._value[rows]).any():
+            row = rows[np.argmax(clash)]
+            raise self._payoffs.rows.place(row).error(
+                f"the guess {guess_words[self._guess[row]]!r} has two values in the state "
+                f"{state_words[self._state[row]]!r} at stage {t}; keep one (a row without 'stage' "
+                "holds at every stage)"
+            )
+        return payoff.reshape(len(states), -1), guess_words[guesses].tolist()
+
+    def _move_name(self, row: int) -> str:
+        return f"the move {self._words[1][self._move[row]]!r} in {self._words[0][self._from[row]]!r}"
+
+    def outline(self) -> Outline:
+        stages = dict.fromkeys(self.model.stages)
+        return Outline(
+            stages=self._horizon + 1,
+            states=max(stage.states for stage in stages),
+            moves=max(len(stage.reward) for stage in stages),
+            guesses=max(stage.payoff.shape[1] for stage in stages),
+            bytes=sum(s.payoff.nbytes + 4 * s.reward.nbytes + 2 * s.chance.nbytes for s in stages),
+        )
+
+    def describe(self) -> list[str]:
+        likeliest = sorted(self._prior.items(), key=operator.itemgetter(1), reverse=True)
+        prior = listing((f"{state} {p:.4g}" for state, p in likeliest if p > 0), 6)
+        return [f"observer game, horizon {self._horizon}", f"prior: {prior}"]
+
+    def document(self) -> dict[str, Any]:
+        states, moves, observations, guesses = (pa.array(w, pa.string()) for w in self._words)
+
+        def present(indices: Ints) -> pa.Array:
+            return pa.array(indices, mask=indices < 0)
+
+        return {
+            "kind": self.kind,
+            "horizon": self._horizon,
+            "prior": self._prior,
+            "moves": pa.table(
+                {
+                    "stage": present(self._moves.stage),
+                    "from": states.take(self._from),
+                    "move": moves.take(self._move),
+                    "shows": observations.take(present(self._shows)),
+                    "to": states.take(present(self._to)),
+                    "p": self._p,
+                    "reward": pa.array(self._reward, mask=np.isnan(self._reward)),
+                }
+            ),
+            "payoffs": pa.table(
+                {
+                    "stage": present(self._payoffs.stage),
+                    "state": states.take(self._state),
+                    "guess": guesses.take(self._guess),
+                    "value": self._value,
+                }
+            ),
+        }

@@ -1,0 +1,66 @@
+"""How to solve a game: everything that the command line and `feint.solve` can be told."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import psutil
+from pydantic import BeforeValidator, ByteSize, Field
+
+from feint.solver.files.fields import Count, Number, Schema, to_count
+from feint.solver.observer.memory import Memory
+from feint.solver.units import parse_seconds
+
+
+def _to_window(value: Any) -> Any:
+    if value == "full":
+        return value
+    try:
+        if (size := to_count(value)) > 0:
+            return size
+    except ValueError:
+        pass
+    raise ValueError("give a number of observations, 1 or more, or full")
+
+
+def _to_seconds(value: Any) -> Any:
+    return parse_seconds(value) if isinstance(value, str) else value
+
+
+class Settings(Schema):
+    """The solver's settings. The command reference describes each."""
+
+    window: Annotated[int | Literal["full"] | None, BeforeValidator(_to_window)] = None
+    memory: Memory | None = None
+    method: Literal["auto", "regret", "fictitious-play", "lp"] = "auto"
+    best_response: Literal["dp", "lp"] = "dp"
+    gap: Annotated[Number, Field(ge=0)] = 1e-4
+    time_limit: Annotated[float, BeforeValidator(_to_seconds), Field(ge=0)] = 300.0
+    max_iterations: Count | None = None
+    workers: Annotated[Count, Field(le=4096)] | None = None
+    threads: Annotated[Count, Field(ge=1, le=1024)] | None = None
+    max_ram: Annotated[ByteSize, Field(gt=0)] | None = None
+    seed: Count = 0
+
+    @property
+    def ram(self) -> int:
+        """The bytes that a game may take: `max_ram`, or most of what is free."""
+        return int(self.max_ram or 0.9 * _free_memory())
+
+    def describe(self) -> dict[str, Any]:
+        """The settings as JSON values."""
+        plain = self.model_dump(exclude={"memory"})
+        return plain | {"memory": self.memory.name if self.memory else None}
+
+
+def _free_memory() -> int:
+    """What the machine has free, within the limit of this process's container or batch job."""
+    limits = [psutil.virtual_memory().available]
+    groups = Path("/proc/self/cgroup")
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        group = Path(line.rpartition(":")[2].lstrip("/"))
+        for folder in (group, *group.parents):
+            for file in (f"{folder}/memory.max", f"memory/{folder}/memory.limit_in_bytes"):
+                path = Path("/sys/fs/cgroup", file)
+                if path.is_file() and (limit := path.read_text().strip()).isdigit():
+                    limits.append(int(limit))
+    return min(limits)

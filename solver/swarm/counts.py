@@ -1,0 +1,40 @@
+"""Ways to place at most n identical agents on some places, and a number for each way.
+
+A vector with running sums P_0..P_(k-1) has the rank Σ_i C(P_i + i, i + 1). Ranks fill 0..C(k+n, k)-1
+without gaps, and can be added up one place at a time, so vectors need not be held to be compared.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from feint.solver.arrays import Ints, offsets, owners
+
+
+def ways(places: int, agents: int) -> int:
+    """How many vectors there are."""
+    return math.comb(places + agents, agents)
+
+
+@lru_cache(64)
+def rank_table(places: int, agents: int) -> Ints:
+    """[place, running sum] what the place adds to the rank."""
+    rows = [[math.comb(total + i, i + 1) for total in range(agents + 1)] for i in range(places)]
+    return np.array(rows, np.int64).reshape(places, agents + 1)
+
+
+def unrank(ranks: Ints, places: int, agents: int) -> Ints:
+    """[rank, place] the vectors that have these ranks."""
+    table, rest = rank_table(places, agents), ranks.astype(np.int64)
+    running = np.zeros((places + 1, len(ranks)), np.int16)
+    for i in reversed(range(places)):
+        running[i + 1] = table[i].searchsorted(rest, "right") - 1
+        rest -= table[i][running[i + 1]]
+    return np.ascontiguousarray((running[1:] - running[:-1]).T)
+
+
+def branch(options: Ints) -> tuple[Ints, Ints]:
+    """Give row i options[i] children: each child's parent, and its number among the siblings."""
+    parent = owners(options)
+    return parent, np.arange(len(parent)) - offsets(options)[parent]
