@@ -1,0 +1,69 @@
+"""feint solves games of deception and concealment, and proves how good each answer is.
+
+    solution = feint.solve(feint.load("ridge.yaml"), window=2)
+
+Each name is imported when it is first used, so importing feint loads no numerical library.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from feint.experiments.examples import example as example
+    from feint.experiments.run import size as size
+    from feint.experiments.run import solve as solve
+    from feint.experiments.solution import ObserverSolution as ObserverSolution
+    from feint.experiments.solution import Solution as Solution
+    from feint.experiments.solution import open_run as open_run
+    from feint.solver.errors import FeintError as FeintError
+    from feint.solver.errors import InputError as InputError
+    from feint.solver.errors import SolverError as SolverError
+    from feint.solver.errors import TooLargeError as TooLargeError
+    from feint.solver.errors import VerificationError as VerificationError
+    from feint.solver.families import load as load
+    from feint.solver.game import Game as Game
+    from feint.solver.loop import Status as Status
+    from feint.solver.observer.builders import observer_game as observer_game
+    from feint.solver.observer.builders import (
+        observer_game_from_arrays as observer_game_from_arrays,
+    )
+    from feint.solver.observer.builders import (
+        observer_game_from_functions as observer_game_from_functions,
+    )
+    from feint.solver.observer.memory import Memory as Memory
+    from feint.solver.swarm.game import swarm_game as swarm_game
+
+_MODULES = {
+    "experiments.examples": ["example"],
+    "experiments.run": ["size", "solve"],
+    "experiments.solution": ["ObserverSolution", "Solution", "open_run"],
+    "solver.errors": [
+        "FeintError",
+        "InputError",
+        "SolverError",
+        "TooLargeError",
+        "VerificationError",
+    ],
+    "solver.families": ["load"],
+    "solver.game": ["Game"],
+    "solver.loop": ["Status"],
+    "solver.observer.builders": [
+        "observer_game",
+        "observer_game_from_arrays",
+        "observer_game_from_functions",
+    ],
+    "solver.observer.memory": ["Memory"],
+    "solver.swarm.game": ["swarm_game"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'feint' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"feint.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

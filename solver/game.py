@@ -3,7 +3,7 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -46,8 +46,8 @@ class Game(ABC):
 class Answer(Protocol):
     """The policies that a method found, with what the family has to say about them."""
 
-    def tables(self) -> Mapping[str, Callable[[], pa.Table]]:
-        """How to make each table of the run folder."""
+    def tables(self) -> Mapping[str, Callable[[], Iterator[pa.Table]]]:
+        """How to make each table of the run folder, in one or more pieces."""
 
     def facts(self) -> dict[str, Any]:
         """The family's own fields of the result, as JSON values."""
@@ -63,14 +63,21 @@ class Solver(Method, Protocol):
         """The policies behind the last certified bounds. They outlive the host."""
 
 
+class Measure(NamedTuple):
+    """A game and its size, as numbers and in a few lines."""
+
+    figures: dict[str, Any]
+    lines: list[str]
+
+
 @dataclass(frozen=True)
 class Plan:
     """How a game will be solved, once it is known to fit."""
 
     method: str
-    opening: list[str]  # what the user is told first: the game, and its size
-    size: dict[str, int]
+    params: dict[str, str]  # what else says which game the bounds will be about
+    size: Measure
     unit: float  # a typical payoff: absolute tolerances scale with it
     useful_threads: int  # how many would pay, were there cores for them
-    most_workers: int | None  # set when the method cannot be divided further
+    divisible: bool  # whether more than one worker can take part
     start: Callable[[Host], Solver]

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
@@ -23,6 +24,12 @@ class Bounds(NamedTuple):
 
     lower: float
     upper: float
+
+    def text(self, digits: int = 7) -> tuple[str, str]:
+        """Both ends, rounded outwards so that what is printed is still proven."""
+        lower = Context(digits, ROUND_FLOOR).create_decimal(self.lower)
+        upper = Context(digits, ROUND_CEILING).create_decimal(self.upper)
+        return f"{float(lower):.{digits}g}", f"{float(upper):.{digits}g}"
 
 
 class Point(NamedTuple):

@@ -1,0 +1,49 @@
+"""The `feint` command. Each command imports what it needs when it runs, so `--help` is quick."""
+
+import signal
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from feint.experiments.cli import games, runs
+from feint.experiments.display import say
+from feint.solver.errors import FeintError, InputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (games.solve, games.size, runs.verify, games.examples, runs.ui):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"feint {version('feint')}")
+        raise typer.Exit
+
+
+@app.callback()
+def feint(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Solve games of deception and concealment, with proven bounds."""
+
+
+def main() -> None:
+    """Run a command. An expected error is one message and an exit status, with no traceback."""
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        app(prog_name="feint")
+    except FeintError as error:
+        say([f"error: {error}"], sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except MemoryError:
+        say(["error: out of memory; `feint size` estimates what a game needs"], sys.stderr)
+        sys.exit(1)

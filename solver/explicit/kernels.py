@@ -14,9 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feint.solver.arrays import Floats, Ints, inlined, kernel
+from feint.solver.arrays import Flags, Floats, Ints, inlined, kernel
 
-ONE = np.uint64(1)
+Index = np.uint64
+ZERO, ONE = Index(0), Index(1)
 
 
 class SwarmSide(NamedTuple):
@@ -54,11 +55,22 @@ class ObserverSide(NamedTuple):
 class Rule(NamedTuple):
     """One iteration's coefficients of discounted, predictive regret matching."""
 
-    keep_positive: float
+    keep_positive: float  # of the regret so far
     keep_negative: float
     optimism: float  # how much of the latest regret is expected to recur
     weight: float  # in the average
-    fresh: float
+    weight_before: float  # the sum of the earlier weights
+    everywhere: bool  # whether to update the memories that no mass reaches, too
+
+
+class Learner(NamedTuple):
+    """The observer's regret minimisers. A watcher that no mass reaches has nothing to learn."""
+
+    regret: Floats  # [choice]
+    policy: Floats  # [choice]
+    average: Floats  # [choice]
+    counted: Floats  # [watcher] the weight up to which its average includes its policy
+    stirred: Flags  # [watcher] whether mass reached it last time, so that it still expects some
 
 
 @kernel
@@ -77,7 +89,7 @@ def push(
     iterates are the same bit for bit however the game is sharded. With 0 they are not rounded.
     """
     earned = 0.0
-    for z in range(np.uint64(memories[0]), np.uint64(memories[1])):
+    for z in range(Index(memories[0]), Index(memories[1])):
         pattern, shift = side.pattern[z], side.decision_shift[z]
         slots, targets, earned_here = side.slot_shift[z], side.target_shift[z], 0.0
         for node in range(side.first_node[pattern], side.first_node[pattern + ONE]):
@@ -107,7 +119,7 @@ def push(
 
 
 @inlined
-def _worth(side: SwarmSide, z: np.uint64, value: Floats, q: Floats) -> None:
+def _worth(side: SwarmSide, z: Index, value: Floats, q: Floats) -> None:
     """q[d] for the decisions of one memory's pattern, stored from q[0] on."""
     pattern, slots, targets = side.pattern[z], side.slot_shift[z], side.target_shift[z]
     first = side.first_decision[side.first_node[pattern]]
@@ -123,34 +135,51 @@ def _worth(side: SwarmSide, z: np.uint64, value: Floats, q: Floats) -> None:
 
 @inlined
 def _match(
-    q: Floats, at: np.uint64, count: np.uint64, regret: Floats, policy: Floats, to: np.uint64, rule: Rule
-) -> float:  # fmt: skip
-    """Update one maximiser whose options are worth q[at:], and return its policy's worth."""
+    q: Floats, at: Index, count: Index, regret: Floats, policy: Floats, to: Index, rule: Rule
+) -> float:
+    """Update one maximiser whose options are worth q[at:], and return its new policy's worth."""
     total = worth = 0.0
     for i in range(count):
         total += policy[to + i]
         worth += policy[to + i] * q[at + i]
-    worth /= total
-    total = after = 0.0
+    before = worth / total
+    total = worth = 0.0
     for i in range(count):
-        gain, old = q[at + i] - worth, regret[to + i]
-        new = (old * rule.keep_positive if old > 0 else old * rule.keep_negative) + gain
+        gain, old = q[at + i] - before, regret[to + i]
+        new = old * (rule.keep_positive if old > 0 else rule.keep_negative) + gain
         regret[to + i] = new
-        share = max(max(new, new * rule.keep_negative) + rule.optimism * gain, 0.0)
-        policy[to + i] = share
+        policy[to + i] = share = max(max(new, new * rule.keep_negative) + rule.optimism * gain, 0.0)
         total += share
-        after += share * q[at + i]
-    if total < 1e-200:
-        for i in range(count):
-            policy[to + i] = 1.0 if q[at + i] >= worth - 1e-13 * abs(worth) else 1e-100
-        return worth
-    return worth + rule.fresh * (after / total - worth)
+        worth += share * q[at + i]
+    if total > 0:
+        return worth / total
+    best = _greatest(q, at, count)  # with no regret, any policy will do: share out the best options
+    for i in range(count):
+        policy[to + i] = 1.0 if q[at + i] == best else 0.0
+    return best
+
+
+@inlined
+def _greatest(q: Floats, at: Index, count: Index) -> float:
+    best: float = q[at]
+    for i in range(count):
+        best = max(best, q[at + i])
+    return best
+
+
+@inlined
+def _reached(mass: Floats, first: Index, count: Index) -> bool:
+    total = 0.0
+    for i in range(count):
+        total += mass[first + i]
+    return total > 0
 
 
 @kernel
 def learn_moves(
     side: SwarmSide,
     memories: tuple[int, int],
+    mass: Floats,
     value: Floats,
     q: Floats,
     regret: Floats,
@@ -159,11 +188,16 @@ def learn_moves(
 ) -> None:
     """Go backward, updating the regret minimiser at each swarm node on its Q-values."""
     for back in range(memories[1] - memories[0]):
-        z = np.uint64(memories[1] - 1 - back)
-        _worth(side, z, value, q)
+        z = Index(memories[1] - 1 - back)
         pattern = side.pattern[z]
-        base = side.first_decision[side.first_node[pattern]]
-        for node in range(side.first_node[pattern], side.first_node[pattern + ONE]):
+        nodes = side.first_node[pattern], side.first_node[pattern + ONE]
+        if not (
+            rule.everywhere or _reached(mass, side.node_shift[z] + nodes[0], nodes[1] - nodes[0])
+        ):
+            continue
+        _worth(side, z, value, q)
+        base = side.first_decision[nodes[0]]
+        for node in range(nodes[0], nodes[1]):
             first = side.first_decision[node]
             count, to = side.first_decision[node + ONE] - first, side.decision_shift[z] + first
             worth = q[first - base]
@@ -178,25 +212,20 @@ def best_moves(
 ) -> None:
     """The swarm's best response by backward induction. It is stored if `choice` has room."""
     for back in range(memories[1] - memories[0]):
-        z = np.uint64(memories[1] - 1 - back)
+        z = Index(memories[1] - 1 - back)
         _worth(side, z, value, q)
         pattern = side.pattern[z]
         base = side.first_decision[side.first_node[pattern]]
         for node in range(side.first_node[pattern], side.first_node[pattern + ONE]):
-            first, end = side.first_decision[node], side.first_decision[node + ONE]
-            best = q[first - base]
-            for d in range(first, end):
-                best = max(best, q[d - base])
-            value[side.node_shift[z] + node] = best
+            first = side.first_decision[node]
+            count, to = side.first_decision[node + ONE] - first, side.decision_shift[z] + first
+            value[side.node_shift[z] + node] = best = _greatest(q, first - base, count)
             if len(choice):
-                to = side.decision_shift[z] + first
-                _choose(q, first - base, end - first, best, choice, to)
+                _choose(q, first - base, count, best, choice, to)
 
 
 @inlined
-def _choose(
-    q: Floats, at: np.uint64, count: np.uint64, best: float, choice: Floats, to: np.uint64
-) -> None:
+def _choose(q: Floats, at: Index, count: Index, best: float, choice: Floats, to: Index) -> None:
     """Store the first option that is worth `best`, as a policy."""
     left = 1.0
     for i in range(count):
@@ -205,7 +234,7 @@ def _choose(
 
 
 @inlined
-def _savings(side: ObserverSide, w: np.uint64, mass: Floats, q: Floats) -> np.uint64:
+def _savings(side: ObserverSide, w: Index, mass: Floats, q: Floats) -> Index:
     """q[i] = minus what guess i pays on the watcher's mass. Returns the number of guesses."""
     doubt = side.doubt[w]
     first, states = side.first_guess[doubt], side.first_state[doubt]
@@ -221,8 +250,8 @@ def _savings(side: ObserverSide, w: np.uint64, mass: Floats, q: Floats) -> np.ui
 
 
 @inlined
-def _expose(side: ObserverSide, w: np.uint64, policy: Floats, value: Floats) -> float:
-    """Set the watcher's slots to what its policy pays in each state. Returns the weights' sum."""
+def _expose(side: ObserverSide, w: Index, policy: Floats, value: Floats) -> None:
+    """Set the watcher's slots to what its policy pays in each state."""
     doubt, to = side.doubt[w], side.first_choice[w]
     first, states = side.first_guess[doubt], side.first_state[doubt]
     count, end = side.first_guess[doubt + ONE] - first, side.first_state[doubt + ONE]
@@ -236,47 +265,82 @@ def _expose(side: ObserverSide, w: np.uint64, policy: Floats, value: Floats) -> 
             share = policy[to + i] / total if total > 0 else 1 / count
             for s in range(states, end):
                 value[slots + s] += share * side.payoff[side.row[s] + side.guess[first + i]]
-    return total
 
 
 @kernel
 def expose(side: ObserverSide, policy: Floats, value: Floats) -> None:
     """Set every slot to what the observer's policy pays there."""
-    for w in range(np.uint64(len(side.doubt))):
+    for w in range(Index(len(side.doubt))):
         _expose(side, w, policy, value)
 
 
 @kernel
 def learn_guesses(
-    side: ObserverSide,
-    mass: Floats,
-    value: Floats,
-    q: Floats,
-    regret: Floats,
-    policy: Floats,
-    average: Floats,
-    rule: Rule,
+    side: ObserverSide, mass: Floats, value: Floats, q: Floats, learner: Learner, rule: Rule
 ) -> None:
-    """Update the regret minimiser at each observer node, then expose and average its policy."""
-    for w in range(np.uint64(len(side.doubt))):
-        count, to = _savings(side, w, mass, q), side.first_choice[w]
-        _match(q, np.uint64(0), count, regret, policy, to, rule)
-        scale = rule.weight / _expose(side, w, policy, value)
-        for i in range(count):
-            average[to + i] += scale * policy[to + i]
+    """Update the regret minimiser at each watcher, and expose the policies that change."""
+    for w in range(Index(len(side.doubt))):
+        doubt = side.doubt[w]
+        states = side.first_state[doubt + ONE] - side.first_state[doubt]
+        reached = _reached(mass, side.first_slot[w], states)
+        if reached or learner.stirred[w]:
+            learner.stirred[w] = reached
+            _catch_up(side, w, learner, rule.weight_before)
+            count = _savings(side, w, mass, q)
+            _match(q, ZERO, count, learner.regret, learner.policy, side.first_choice[w], rule)
+            _expose(side, w, learner.policy, value)
+
+
+@inlined
+def _catch_up(side: ObserverSide, w: Index, learner: Learner, weight: float) -> Index:
+    """Add a watcher's policy to its average, for all the weight since it last changed."""
+    doubt, to, total = side.doubt[w], side.first_choice[w], 0.0
+    count: Index = side.first_guess[doubt + ONE] - side.first_guess[doubt]
+    for i in range(count):
+        total += learner.policy[to + i]
+    scale = (weight - learner.counted[w]) / total
+    learner.counted[w] = weight
+    for i in range(count):
+        learner.average[to + i] += scale * learner.policy[to + i]
+    return count
+
+
+@inlined
+def _trim(weights: Floats, first: Index, count: Index, least: float) -> None:
+    bar = least * _greatest(weights, first, count)
+    for i in range(count):
+        weights[first + i] = 0.0 if weights[first + i] < bar else weights[first + i]
+
+
+@kernel
+def settle(
+    swarm: SwarmSide,
+    average: Floats,
+    observer: ObserverSide,
+    learner: Learner,
+    weight: float,
+    least: float,
+) -> None:
+    """Bring the averages up to date, and drop options with under `least` of a node's top weight."""
+    for z in range(Index(len(swarm.pattern))):
+        pattern = swarm.pattern[z]
+        for node in range(swarm.first_node[pattern], swarm.first_node[pattern + ONE]):
+            first, end = swarm.first_decision[node], swarm.first_decision[node + ONE]
+            _trim(average, swarm.decision_shift[z] + first, end - first, least)
+    for w in range(Index(len(observer.doubt))):
+        count = _catch_up(observer, w, learner, weight)
+        _trim(learner.average, observer.first_choice[w], count, least)
 
 
 @kernel
 def best_guesses(side: ObserverSide, mass: Floats, q: Floats, choice: Floats) -> float:
     """What the observer's best response pays. It is stored if `choice` has room."""
     paid = lost = 0.0
-    for w in range(np.uint64(len(side.doubt))):
+    for w in range(Index(len(side.doubt))):
         count = _savings(side, w, mass, q)
-        best = q[0]
-        for i in range(count):
-            best = max(best, q[i])
+        best = _greatest(q, ZERO, count)
         if len(choice):
-            _choose(q, np.uint64(0), count, best, choice, side.first_choice[w])
+            _choose(q, ZERO, count, best, choice, side.first_choice[w])
         term = -best - lost  # Kahan's sum: there are millions of terms
         total = paid + term
         lost = (total - paid) - term

@@ -76,7 +76,9 @@ class Shard:
             evaluate(block)
         return float(self.prior @ self.value[: len(self.prior)])
 
-    def lower(self, policy: Floats, response: Floats = NOWHERE, grain: float = 0) -> Exchange[float]:
+    def lower(
+        self, policy: Floats, response: Floats = NOWHERE, grain: float = 0
+    ) -> Exchange[float]:
         """My share of what a swarm policy earns against the observer's best response."""
         earned = yield from self.push(policy, float(grain))
         return earned + kernels.best_guesses(self.slice.observer, self.mass, self.scratch, response)
@@ -94,6 +96,10 @@ class Shard:
         """My shares of the bounds that the average policies prove."""
         lower = yield from self.lower(self.average.swarm)
         return lower, (yield from self.upper(self.average.observer))
+
+    def retire(self) -> None:
+        """Free what only further iterations would need."""
+        self.average = Pair(NOWHERE, NOWHERE)
 
     def keep(self, swarm: bool, observer: bool) -> None:
         """Make these players' averages their best policies."""

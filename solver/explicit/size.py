@@ -11,6 +11,7 @@ from feint.solver.explicit.branching import Brancher, Branching, every_state
 from feint.solver.observer.model import Model, Stage
 
 _EFFORT = 12_000_000  # moves looked at in all, beyond which supports are sampled
+_HOPELESS = 10**14  # decisions, beyond which the remaining stages are extrapolated
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def window_size(model: Model, window: int, brancher: Brancher, enough: float = m
                 size = replace(size, sampled=True)
             branching = brancher(model.stages[t], supports)
             if begin == 0 or t == begin + span:
-                size += _count(branching, weight, scale, shared=branching in counted)
+                size += (last := _count(branching, weight, scale, shared=branching in counted))
                 counted.add(branching)
             if size.decisions > enough:
                 return size
@@ -67,6 +68,8 @@ def window_size(model: Model, window: int, brancher: Brancher, enough: float = m
             weight = np.bincount(branching.next_support, np.repeat(weight, branching.cells.sizes))
             if weight.max() > 2.0**500:  # trees outgrow float64
                 weight, scale = weight / 2.0**400, scale << 400
+        if size.decisions > _HOPELESS and (left := horizon - span - begin):
+            return size + Size(*(count * left for count in astuple(last)[:6]), sampled=True)
     return size
 
 

@@ -1,6 +1,6 @@
 """A place in a user's input, for error messages."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -27,6 +27,13 @@ class Place:
         path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.keys)
         return ", ".join(part for part in (self.source, *line, path.lstrip(".")) if part)
 
+    def overridden(self, keys: Collection[str]) -> "Place":
+        """The same source, once these top-level keys no longer come from its lines."""
+        if not keys:
+            return self
+        lines = {path: line for path, line in self.lines.items() if path[0] not in keys}
+        return replace(self, source=f"{self.source} (with {', '.join(keys)} set)", lines=lines)
+
     def error(self, message: str) -> InputError:
         return InputError(f"{self}: {message}")
 
@@ -42,3 +49,10 @@ class Place:
                 f"{most_bytes:,}; put long lists in a CSV or Parquet table, and name that"
             )
         return path
+
+
+class FlagPlace(Place):
+    """The command line, where a key is a flag."""
+
+    def __str__(self) -> str:
+        return f"--{str(self.keys[0]).replace('_', '-')}" if self.keys else "the command line"

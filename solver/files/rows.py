@@ -155,7 +155,9 @@ def _encode_arrow(cells: pa.ChunkedArray, place: Place, header: str) -> Column:
     try:
         encoded = cells.cast(pa.large_string()).combine_chunks().dictionary_encode()
     except pa.ArrowException:
-        raise place.error(f"the column {header!r} holds {cells.type}; use text or numbers") from None
+        raise place.error(
+            f"the column {header!r} holds {cells.type}; use text or numbers"
+        ) from None
     values = encoded.dictionary.to_pylist()
     filled = np.array([*(bool(value.strip()) for value in values), False])
     codes = np.where(filled, np.cumsum(filled) - 1, -1)[encoded.indices.fill_null(-1).to_numpy()]

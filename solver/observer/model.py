@@ -17,6 +17,7 @@ import numpy as np
 
 from feint.solver.arrays import Floats, Ints, Ragged, offsets, owners
 from feint.solver.game import Game
+from feint.solver.loop import Bounds
 
 MOST_STAGES = 100_000
 
@@ -79,9 +80,19 @@ class Model:
         sizes = np.sort(sizes[sizes > 0])
         return float(sizes[(len(sizes) - 1) // 2]) if len(sizes) else 1.0
 
-    def rounding(self, value: float) -> float:
-        """How far a bound is moved outwards, to cover the rounding of float64 sums."""
-        return 2.0**-44 * (abs(value) + self.unit * len(self.stages))
+    @cached_property
+    def largest(self) -> float:
+        """The largest payoff or reward, in size."""
+        tables = (v for stage in dict.fromkeys(self.stages) for v in (stage.payoff, stage.reward))
+        return max(self.unit, *(float(max(values.max(), -values.min())) for values in tables))
+
+    def widen(self, lower: float, upper: float) -> Bounds:
+        """Bounds moved outwards by an allowance for the rounding of float64 sums."""
+        typical = self.unit * len(self.stages)
+        return Bounds(
+            float(lower - 2.0**-44 * (abs(lower) + typical)),
+            float(upper + 2.0**-44 * (abs(upper) + typical)),
+        )
 
 
 class Outline(NamedTuple):

@@ -228,7 +228,9 @@ class TabularGame(ObserverGame):
         return payoff.reshape(len(states), -1), guess_words[guesses].tolist()
 
     def _move_name(self, row: int) -> str:
-        return f"the move {self._words[1][self._move[row]]!r} in {self._words[0][self._from[row]]!r}"
+        return (
+            f"the move {self._words[1][self._move[row]]!r} in {self._words[0][self._from[row]]!r}"
+        )
 
     def outline(self) -> Outline:
         stages = dict.fromkeys(self.model.stages)

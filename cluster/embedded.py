@@ -1,0 +1,93 @@
+"""A private Ray on this machine, which listens on loopback only and contacts nothing."""
+
+import logging
+import os
+import signal
+import site
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+_OFFLINE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # else `uv run` makes Ray upload the working folder
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps Ray on loopback, on Linux too
+}
+
+
+@contextmanager
+def local_ray(cpus: int) -> Iterator[None]:
+    """Start Ray and stop it again. If the caller has started one, that is used and left running."""
+    import ray
+    from ray._raylet import AuthenticationTokenLoader
+
+    if ray.is_initialized():
+        yield
+        return
+    with ExitStack() as stack:
+        # Under /tmp because the paths of Ray's sockets may not pass 107 bytes.
+        folder = tempfile.TemporaryDirectory(prefix="feint", dir="/tmp", ignore_cleanup_errors=True)
+        home = Path(stack.enter_context(folder))
+        # Without this file in HOME, the head node asks cloud metadata addresses where it runs.
+        (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+        # The token is made afresh in the private home, and must not outlive it in Ray's cache.
+        tokens = AuthenticationTokenLoader.instance()
+        tokens.reset_cache()
+        stack.callback(tokens.reset_cache)
+        stack.enter_context(_offline_constants())
+        stack.callback(ray.shutdown)
+        with _environment(_OFFLINE | _private_home(home)), _own_sigterm_handler():
+            ray.init(
+                address="local",
+                num_cpus=cpus,
+                num_gpus=0,
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+                _temp_dir=str(home / "ray"),
+            )
+        yield
+
+
+def _private_home(home: Path) -> dict[str, str]:
+    """Another HOME, with the user's packages and compiled kernels still where they were."""
+    cache = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
+    return {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase(), "XDG_CACHE_HOME": cache}
+
+
+@contextmanager
+def _offline_constants() -> Iterator[None]:
+    """Ray reads two of `_OFFLINE` once, on import, which may have been before feint's."""
+    from ray._private import ray_constants as constants
+
+    before = constants.ENABLE_RAY_CLUSTER, constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
+    constants.ENABLE_RAY_CLUSTER = constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+    try:
+        yield
+    finally:
+        constants.ENABLE_RAY_CLUSTER, constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = before
+
+
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            del os.environ[name]
+        os.environ.update({name: before[name] for name in values if name in before})
+
+
+@contextmanager
+def _own_sigterm_handler() -> Iterator[None]:
+    """`ray.init` installs one that exits, which would lose the run."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)

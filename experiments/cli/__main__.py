@@ -1,0 +1,3 @@
+from feint.experiments.cli import main
+
+main()

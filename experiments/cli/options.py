@@ -1,0 +1,129 @@
+"""The arguments that several commands take, and turning their text into games and settings."""
+
+import json
+import runpy
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from feint.experiments.display import say
+from feint.solver.errors import InputError, suggest
+from feint.solver.files.places import FlagPlace, Place
+from feint.solver.observer.memory import Memory
+
+if TYPE_CHECKING:
+    from feint.solver.game import Game
+    from feint.solver.settings import Settings
+
+
+def text(flag: str, metavar: str, purpose: str) -> Any:
+    """An option that stays text here: `Settings` validates it, as it does for Python callers."""
+    return Option(flag, metavar=metavar, help=purpose, show_default=False)
+
+
+GameName = Annotated[str, Argument(metavar="GAME", help="A YAML or JSON file, or example:NAME.")]
+RunPath = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+Overrides = Annotated[
+    list[str] | None, text("--set", "KEY=VALUE", "Replace a key of the file or example.")
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
+Window = Annotated[
+    str | None, text("--window", "K|full", "Limit the observer to its last K observations.")
+]
+MemoryName = Annotated[
+    str | None, text("--memory", "FILE.py:NAME", "Limit the observer to your own feint.Memory.")
+]
+Method = Annotated[
+    str | None, text("--method", "NAME", "auto (default), regret, fictitious-play or lp.")
+]
+BestResponse = Annotated[
+    str | None, text("--best-response", "dp|lp", "How fictitious play finds the swarm's.")
+]
+Gap = Annotated[str | None, text("--gap", "G", "Stop at this relative gap (default 1e-4).")]
+TimeLimit = Annotated[
+    str | None, text("--time-limit", "S", "Stop after 90, 15m, 72h or none (default 300).")
+]
+MaxIterations = Annotated[str | None, text("--max-iterations", "N", "Stop after N iterations.")]
+Workers = Annotated[str | None, text("--workers", "N", "Ray actors; 0 solves in this process.")]
+Threads = Annotated[str | None, text("--threads", "N", "Threads in each process.")]
+MaxRam = Annotated[
+    str | None, text("--max-ram", "SIZE", "Refuse a game that needs more, such as 8GB.")
+]
+Seed = Annotated[str | None, text("--seed", "N", "The seed of all sampling (default 0).")]
+Out = Annotated[Path | None, text("--out", "DIR", "The run folder (default: new, in feint-runs).")]
+TrackingUri = Annotated[
+    str | None, text("--tracking-uri", "URI", "The MLflow store (default: feint-runs/mlflow.db).")
+]
+Experiment = Annotated[str | None, text("--experiment", "NAME", "The MLflow experiment.")]
+RunName = Annotated[str | None, text("--name", "NAME", "The MLflow run's name.")]
+Tags = Annotated[list[str] | None, text("--tag", "KEY=VALUE", "An MLflow tag.")]
+NoTrack = Annotated[bool, Option("--no-track", help="Do not log to MLflow.")]
+
+
+def pairs(flag: str, items: list[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for item in items or ():
+        key, equals, value = item.partition("=")
+        if not (equals and key.strip()):
+            raise InputError(f"{flag}: {item!r} is not valid; write KEY=VALUE")
+        if found.setdefault(key.strip(), value) != value:
+            raise InputError(f"{flag}: {key!r} is given twice; keep one")
+    return found
+
+
+def read_game(name: str, overrides: list[str] | None) -> "Game":
+    """The game that GAME and `--set` name. Each value is read as YAML."""
+    from feint.experiments.examples import example
+    from feint.solver.families import load
+    from feint.solver.files.documents import parse_yaml
+
+    values = {
+        key: parse_yaml(value, Place(f"--set {key}"))[0]
+        for key, value in pairs("--set", overrides).items()
+    }
+    if name.startswith("example:"):
+        return example(name.removeprefix("example:"), **values)
+    return load(name, **values)
+
+
+def read_settings(arguments: Mapping[str, Any]) -> "Settings":
+    """The settings among a command's arguments."""
+    from feint.solver.settings import Settings
+
+    given = {key: arguments.get(key) for key in Settings.model_fields}
+    if given["memory"] is not None:
+        given["memory"] = read_memory(given["memory"])
+    return Settings.read(given, FlagPlace(""))
+
+
+def read_memory(reference: str) -> Memory:
+    """Run the user's Python file, and take the Memory that it defines under a name."""
+    file, colon, name = reference.rpartition(":")
+    if not colon:
+        raise InputError(f"--memory: {reference!r} is not valid; write FILE.py:NAME")
+    path = Place("--memory").file(file, 2**30)
+    sys.path.insert(0, str(path.parent))  # as `python FILE.py` would, for its own imports
+    try:
+        with redirect_stdout(sys.stderr):
+            defined = runpy.run_path(str(path))
+    except Exception as error:
+        raise InputError(f"--memory: {file} raised {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(str(path.parent))
+    memories = {key: value for key, value in defined.items() if isinstance(value, Memory)}
+    if name not in memories:
+        remedy = suggest(name, memories) if memories else f"add `{name} = feint.Memory(...)`"
+        raise InputError(f"--memory: {file} defines no feint.Memory called {name!r}; {remedy}")
+    return memories[name]
+
+
+def answer(as_json: bool, fields: Mapping[str, Any], lines: Iterable[str]) -> None:
+    """Print a command's result on stdout, for a program or for a person."""
+    if as_json:
+        print(json.dumps(fields, allow_nan=False))
+    else:
+        say(lines, sys.stdout)

@@ -1,0 +1,79 @@
+"""What a person sees of a run: its opening lines, the live bounds, and warnings."""
+
+import re
+import sys
+import time
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from feint.solver.loop import Bounds, Point
+
+
+def say(lines: Iterable[str], file: TextIO) -> None:
+    """Print lines. Control characters in users' names are shown, not obeyed."""
+    for line in lines:
+        shown = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], line)
+        print(shown, file=file, flush=True)
+
+
+class Display:
+    """Shows nothing but warnings."""
+
+    def tell(self, lines: Iterable[str]) -> None:
+        pass
+
+    def update(self, point: Point) -> None:
+        pass
+
+    def warn(self, message: str) -> None:
+        warnings.warn(message, stacklevel=2)
+
+    @contextmanager
+    def solving(self) -> Iterator[None]:
+        yield
+
+
+class Progress(Display):
+    """Writes to stderr: one live line on a terminal, and else a line now and then."""
+
+    def __init__(self) -> None:
+        self._point: Point | None = None
+        self._began = time.perf_counter()
+        self._next = 0.0  # when the next plain line is due
+
+    def tell(self, lines: Iterable[str]) -> None:
+        say(lines, sys.stderr)
+
+    def warn(self, message: str) -> None:
+        self.tell([f"warning: {message}"])
+
+    def update(self, point: Point) -> None:
+        self._point = point
+        if point.seconds >= self._next and not sys.stderr.isatty():
+            self._next = point.seconds + min(max(1.0, point.seconds / 5), 300)
+            self.tell([self._line()])
+
+    @contextmanager
+    def solving(self) -> Iterator[None]:
+        self._began = time.perf_counter()
+        if not sys.stderr.isatty():
+            yield
+            return
+        from rich.console import Console
+        from rich.live import Live
+
+        console = Console(stderr=True, markup=False)
+        with Live(console=console, get_renderable=self._line, transient=True):
+            yield
+
+    def _line(self) -> str:
+        clock, point = f"{time.perf_counter() - self._began:7.1f} s", self._point
+        if point is None:
+            return f"{clock}  building (a first run also compiles the kernels)"
+        lower, upper = Bounds(point.lower, point.upper).text()
+        return (
+            f"{clock}  iteration {point.iteration:<7,}  [{lower}, {upper}]  "
+            f"gap {point.relative_gap:.1e}"
+        )

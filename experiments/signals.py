@@ -1,0 +1,33 @@
+"""Ctrl-C and SIGTERM as a request to stop, which the solver's loop looks at between steps."""
+
+import signal
+import threading
+import time
+from types import FrameType
+from typing import Any, Self
+
+
+class Signals:
+    """Within the block, the first signal is only noted. A second Ctrl-C abandons the run."""
+
+    def __init__(self) -> None:
+        self.received: int | None = None
+        self._when = 0.0
+        self._before: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self._before[number] = signal.signal(number, self._note)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for number, handler in self._before.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def _note(self, number: int, frame: FrameType | None) -> None:
+        now = time.monotonic()
+        if self.received is None:
+            self.received, self._when = number, now
+        elif number == signal.SIGINT and now - self._when > 1:  # launchers repeat one at once
+            raise KeyboardInterrupt

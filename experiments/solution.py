@@ -1,0 +1,132 @@
+"""The solution that users hold: a result that can be saved, opened, verified and drawn."""
+
+import html
+import math
+from dataclasses import dataclass, fields, replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from feint.solver.errors import VerificationError
+from feint.solver.families import family
+from feint.solver.loop import Bounds, Status
+from feint.solver.result import Result
+from feint.tracking.folder import RunFolder
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from matplotlib.figure import Figure
+
+_ENDINGS = {
+    Status.CONVERGED: "Converged",
+    Status.TIME_LIMIT: "Stopped at the time limit",
+    Status.ITERATION_LIMIT: "Stopped at the iteration limit",
+    Status.INTERRUPTED: "Interrupted",
+    Status.INFEASIBLE: "Found infeasible",
+}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Solution(Result):
+    """The value of the game lies in [lower, upper], and the policies prove it."""
+
+    run: Path | None = None  # its folder, if it has one
+    mlflow_run_id: str | None = None
+
+    def summary(self) -> dict[str, Any]:
+        run = str(self.run.resolve()) if self.run else None
+        return super().summary() | {"run": run, "mlflow_run_id": self.mlflow_run_id}
+
+    def explain(self) -> list[str]:
+        """The outcome, and what the bounds mean, in a few sentences."""
+        lower, upper = self.bounds.text()
+        return [
+            f"{_ENDINGS[self.status]} after {self.iterations:,} iterations of {self.method} "
+            f"(build {self.build_seconds:.2f} s, solve {self.solve_seconds:.2f} s).",
+            f"The value is in [{lower}, {upper}], a relative gap of "
+            f"{self.history[-1].relative_gap:.1e}.",
+            *self.answer.meaning(self.bounds),
+        ]
+
+    def save(self, path: str | PathLike[str]) -> "Solution":
+        """Write a new run folder, and return this solution with `run` set to it."""
+        with RunFolder.create(Path(path), self.game, self.settings, self.size) as folder:
+            folder.write(self)
+        return replace(self, run=folder.path)
+
+    def verify(self) -> Bounds:
+        """Recompute both bounds from the game and the policy tables alone.
+
+        Raises VerificationError unless they are the bounds that this solution states.
+        """
+        proven = family(self.game).verify(self.game, self.summary(), self.tables)
+        slack = 1e-11 * max(
+            (abs(bound) for bound in self.history[0][2:] if math.isfinite(bound)), default=0
+        )
+        for name, found, stated in zip(Bounds._fields, proven, self.bounds, strict=True):
+            if not math.isclose(found, stated, rel_tol=1e-9, abs_tol=slack):
+                raise VerificationError(
+                    f"the stored policies give the {name} bound {found:.12g}, but the run states "
+                    f"{stated:.12g}"
+                )
+        return proven
+
+    def plot(self) -> "Figure":
+        """A matplotlib figure of the bounds and their gap over time."""
+        from feint.tracking.figures import convergence
+
+        return convergence(self.history, f"{self.game.name}: {self.method}")
+
+    def __str__(self) -> str:
+        return "\n".join(self.explain())
+
+    def _repr_html_(self) -> str:
+        paragraphs = "".join(f"<p>{html.escape(line)}</p>" for line in self.explain())
+        return f"<div><strong>{html.escape(self.game.name)}</strong>{paragraphs}</div>"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ObserverSolution(Solution):
+    """A solution of a swarm or observer game."""
+
+    @property
+    def observer(self) -> str:
+        """Which game the bounds are about: "perfect recall", "window 2" or "memory NAME"."""
+        return str(self.answer.facts()["observer"])
+
+    @property
+    def against_recall(self) -> dict[str, float] | None:
+        """With a window or a memory: the swarm policy's sampled earnings against perfect recall."""
+        return self.answer.facts().get("against_recall")
+
+    @property
+    def swarm_policy(self) -> "pa.Table":
+        return self.tables["swarm_policy"]
+
+    @property
+    def observer_policy(self) -> "pa.Table":
+        return self.tables["observer_policy"]
+
+    @property
+    def occupancy(self) -> "pa.Table":
+        return self.tables["occupancy"]
+
+
+_KINDS: dict[str, type[Solution]] = {"swarm": ObserverSolution, "observer": ObserverSolution}
+
+
+def as_solution(result: Result, folder: RunFolder | None = None) -> Solution:
+    """A result as the solution of its family."""
+    values = {field.name: getattr(result, field.name) for field in fields(Result)}
+    if folder is not None:
+        values |= {"run": folder.path, "mlflow_run_id": folder.manifest.mlflow_run_id}
+    return _KINDS[result.game.kind](**values)
+
+
+def open_run(path: str | PathLike[str]) -> Solution:
+    """The solution in a run folder. Its tables are read when they are first used."""
+    folder = RunFolder.open(Path(path))
+    result = folder.read()
+    if result.game.fingerprint != folder.manifest.game_hash:
+        raise VerificationError(f"the game in {folder.path} is not the one that was solved")
+    return as_solution(result, folder)

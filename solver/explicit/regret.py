@@ -1,0 +1,100 @@
+"""Regret matching at every node of both players, alternating, averaging occupancy measures.
+
+The swarm's nodes learn from Q-values, backward, and the observer's from the mass that reaches them.
+Nothing here has to be exact: the bounds come from best responses to the averages.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from feint.solver.explicit import kernels
+from feint.solver.explicit.kernels import Learner, Rule
+from feint.solver.explicit.method import ExplicitMethod, Problem
+from feint.solver.explicit.shard import NOWHERE, Blueprint, Shard
+from feint.solver.explicit.slices import Block
+from feint.solver.hosts import Exchange, Host
+
+
+class Schedule(NamedTuple):
+    """Iteration t keeps t^memory / (t^memory + 1) of positive regret, and has weight t^recency."""
+
+    memory: float
+    keep_negative: float
+    optimism: float
+    recency: float
+    revisit: int  # iterations between updates of the memories that play does not reach
+
+
+# From a random search over seeded terrains, meshes and maps.
+_TREES = Schedule(memory=2.8, keep_negative=0.0, optimism=0.6, recency=5, revisit=3)
+_WINDOWS = Schedule(memory=2.0, keep_negative=0.4, optimism=0.25, recency=5, revisit=3)
+
+
+class RegretShard(Shard):
+    def __init__(self, rank: int, shards: int, blueprint: Blueprint) -> None:
+        super().__init__(rank, shards, blueprint)
+        (self.regret, regret), (self.policy, policy) = self.new_pair(), self.new_pair(1.0)
+        watchers = len(self.slice.observer.doubt)
+        tallies = np.zeros(watchers), np.zeros(watchers, bool)
+        self.learner = Learner(regret, policy, self.average.observer, *tallies)
+        self.weight = self.least = 0.0
+        self.exposed = False  # whether `value` is that of the current policies
+
+    def iterate(self, rule: Rule, least: float) -> Exchange[None]:
+        piece, mass, value, scratch = self.slice, self.mass, self.value, self.scratch
+        if not self.exposed:
+            kernels.expose(piece.observer, self.learner.policy, value)
+            rule, self.exposed = rule._replace(everywhere=True), True
+        self.weight, self.least = rule.weight_before + rule.weight, least
+
+        def learn(block: Block) -> None:
+            kernels.learn_moves(
+                piece.swarm, block.memories, mass, value, scratch, self.regret, self.policy, rule
+            )
+
+        yield from self.push(self.policy, grain=1.0, weight=rule.weight)
+        kernels.learn_guesses(piece.observer, mass, value, scratch, self.learner, rule)
+        yield from self.pull(learn)
+
+    def certify(self) -> Exchange[tuple[float, float]]:
+        piece, self.exposed = self.slice, False
+        kernels.settle(
+            piece.swarm, self.average.swarm, piece.observer, self.learner, self.weight, self.least
+        )
+        return super().certify()
+
+    def retire(self) -> None:
+        super().retire()
+        self.regret = self.policy = NOWHERE
+        del self.learner
+
+
+class RegretMatching(ExplicitMethod):
+    shard = RegretShard
+
+    def __init__(self, problem: Problem, host: Host) -> None:
+        super().__init__(problem, host)
+        model = problem.model
+        # A window that forgets only in its last stages is still nearly a tree.
+        self.schedule = _TREES if problem.skeleton.span + 2 >= len(model.stages) else _WINDOWS
+        self.weight = 0.0
+        # Options too rare to move a bound are dropped, which keeps the stored policies short.
+        self.least = 0.01 * min(problem.settings.gap, 1e-3) * model.unit / model.largest
+
+    def step(self) -> bool:
+        schedule, t = self.schedule, self.iterations
+        kept, weight = float(t) ** schedule.memory, (t + 1.0) ** schedule.recency
+        everywhere = t < 5 or t % schedule.revisit == 0
+        rule = Rule(
+            kept / (kept + 1),
+            schedule.keep_negative,
+            schedule.optimism,
+            weight,
+            self.weight,
+            everywhere,
+        )
+        self.host.run(RegretShard.iterate, rule, self.least)
+        self.iterations += 1
+        self.weight += weight
+        return self.due(10)

@@ -1,0 +1,53 @@
+"""The kinds of game, and for each, how to read, size, solve and verify one."""
+
+from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from feint.solver.errors import InputError, suggest
+from feint.solver.files.documents import read_document
+from feint.solver.files.places import Place
+from feint.solver.game import Game, Measure, Plan
+from feint.solver.loop import Bounds
+from feint.solver.observer import planning
+from feint.solver.observer.tabular import TabularGame
+from feint.solver.settings import Settings
+from feint.solver.swarm.game import SwarmGame
+
+
+class Family(NamedTuple):
+    read: Callable[[dict[str, Any], Place, str], Game]  # from a document, its place and a name
+    measure: Callable[[Any, Settings], Measure]
+    plan: Callable[[Any, Settings], Plan]
+    verify: Callable[[Any, Mapping[str, Any], Mapping[str, pa.Table]], Bounds]
+
+
+FAMILIES = {
+    "swarm": Family(SwarmGame, planning.measure, planning.plan, planning.verify),
+    "observer": Family(TabularGame, planning.measure, planning.plan, planning.verify),
+}
+
+
+def family(game: Game) -> Family:
+    if not isinstance(game, Game):
+        raise InputError(f"{game!r} is not a game; make one with feint.load or feint.example")
+    return FAMILIES[game.kind]
+
+
+def load(path: str | PathLike[str], /, **overrides: Any) -> Game:
+    """Read a YAML or JSON game file. Keywords replace its top-level keys."""
+    return read_game(Path(path), overrides, Path(path).stem)
+
+
+def read_game(path: Path, overrides: Mapping[str, Any], name: str) -> Game:
+    data, place = read_document(path)
+    data |= overrides
+    place = place.overridden(overrides)
+    if "kind" not in data:
+        raise place.error(f"the key 'kind' is missing; add it, as one of {', '.join(FAMILIES)}")
+    if (kind := str(data["kind"])) not in FAMILIES:
+        raise (place / "kind").error(f"unknown kind {kind!r}; {suggest(kind, FAMILIES)}")
+    return FAMILIES[kind].read(data, place, name)
