@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import signal
 import site
 import tempfile
@@ -21,7 +22,7 @@ _OFFLINE = {
 def local_ray(cpus: int) -> Iterator[None]:
     """Start Ray and stop it again. If the caller has started one, that is used and left running."""
     import ray
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     if ray.is_initialized():
         yield
@@ -32,7 +33,9 @@ def local_ray(cpus: int) -> Iterator[None]:
         home = Path(stack.enter_context(folder))
         # Without this file in HOME, the head node asks cloud metadata addresses where it runs.
         (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-        # The token is made afresh in the private home, and must not outlive it in Ray's cache.
+        (home / ".ray").mkdir()
+        (home / ".ray" / "auth_token").write_text(secrets.token_hex(32))
+        # Ray caches the token: an earlier one must not replace this one, nor this one outlive it.
         tokens = AuthenticationTokenLoader.instance()
         tokens.reset_cache()
         stack.callback(tokens.reset_cache)

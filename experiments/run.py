@@ -13,8 +13,9 @@ from types import MappingProxyType
 from typing import Any
 
 from feint.experiments.display import Display, Progress
+from feint.experiments.kinds import as_solution
 from feint.experiments.signals import Signals
-from feint.experiments.solution import Solution, as_solution
+from feint.experiments.solution import Solution
 from feint.solver.families import family
 from feint.solver.files.places import Place
 from feint.solver.game import Game, Plan
@@ -97,7 +98,11 @@ def execute(
                 RunFolder.create(output.out, game, used, plan.size.figures)
             )
         if output.mlflow is not None:
-            params = {"game": game.name, "kind": game.kind, "game_hash": game.fingerprint}
+            params: dict[str, Any] = {
+                "game": game.name,
+                "kind": game.kind,
+                "game_hash": game.fingerprint,
+            }
             params |= used | plan.size.figures | plan.params
             title = " ".join([game.name, *plan.params.values(), plan.method])
             tracker = stack.enter_context(Tracker(output.mlflow, title, params, display.warn))

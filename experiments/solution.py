@@ -2,7 +2,7 @@
 
 import html
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,10 +11,9 @@ from feint.solver.errors import VerificationError
 from feint.solver.families import family
 from feint.solver.loop import Bounds, Status
 from feint.solver.result import Result
-from feint.tracking.folder import RunFolder
+from feint.tracking.folder import RunFolder, StoredAnswer
 
 if TYPE_CHECKING:
-    import pyarrow as pa
     from matplotlib.figure import Figure
 
 _ENDINGS = {
@@ -69,6 +68,8 @@ class Solution(Result):
                     f"the stored policies give the {name} bound {found:.12g}, but the run states "
                     f"{stated:.12g}"
                 )
+        if isinstance(self.answer, StoredAnswer):  # an edit need not move a bound
+            RunFolder.open(self.answer.path).check_unchanged(self.tables)
         return proven
 
     def plot(self) -> "Figure":
@@ -83,50 +84,3 @@ class Solution(Result):
     def _repr_html_(self) -> str:
         paragraphs = "".join(f"<p>{html.escape(line)}</p>" for line in self.explain())
         return f"<div><strong>{html.escape(self.game.name)}</strong>{paragraphs}</div>"
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ObserverSolution(Solution):
-    """A solution of a swarm or observer game."""
-
-    @property
-    def observer(self) -> str:
-        """Which game the bounds are about: "perfect recall", "window 2" or "memory NAME"."""
-        return str(self.answer.facts()["observer"])
-
-    @property
-    def against_recall(self) -> dict[str, float] | None:
-        """With a window or a memory: the swarm policy's sampled earnings against perfect recall."""
-        return self.answer.facts().get("against_recall")
-
-    @property
-    def swarm_policy(self) -> "pa.Table":
-        return self.tables["swarm_policy"]
-
-    @property
-    def observer_policy(self) -> "pa.Table":
-        return self.tables["observer_policy"]
-
-    @property
-    def occupancy(self) -> "pa.Table":
-        return self.tables["occupancy"]
-
-
-_KINDS: dict[str, type[Solution]] = {"swarm": ObserverSolution, "observer": ObserverSolution}
-
-
-def as_solution(result: Result, folder: RunFolder | None = None) -> Solution:
-    """A result as the solution of its family."""
-    values = {field.name: getattr(result, field.name) for field in fields(Result)}
-    if folder is not None:
-        values |= {"run": folder.path, "mlflow_run_id": folder.manifest.mlflow_run_id}
-    return _KINDS[result.game.kind](**values)
-
-
-def open_run(path: str | PathLike[str]) -> Solution:
-    """The solution in a run folder. Its tables are read when they are first used."""
-    folder = RunFolder.open(Path(path))
-    result = folder.read()
-    if result.game.fingerprint != folder.manifest.game_hash:
-        raise VerificationError(f"the game in {folder.path} is not the one that was solved")
-    return as_solution(result, folder)

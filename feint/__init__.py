@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from feint.experiments.examples import example as example
+    from feint.experiments.kinds import open_run as open_run
+    from feint.experiments.observer import ObserverSolution as ObserverSolution
     from feint.experiments.run import size as size
     from feint.experiments.run import solve as solve
-    from feint.experiments.solution import ObserverSolution as ObserverSolution
     from feint.experiments.solution import Solution as Solution
-    from feint.experiments.solution import open_run as open_run
     from feint.solver.errors import FeintError as FeintError
     from feint.solver.errors import InputError as InputError
     from feint.solver.errors import SolverError as SolverError
@@ -36,7 +36,9 @@ if TYPE_CHECKING:
 _MODULES = {
     "experiments.examples": ["example"],
     "experiments.run": ["size", "solve"],
-    "experiments.solution": ["ObserverSolution", "Solution", "open_run"],
+    "experiments.kinds": ["open_run"],
+    "experiments.observer": ["ObserverSolution"],
+    "experiments.solution": ["Solution"],
     "solver.errors": [
         "FeintError",
         "InputError",

@@ -8,8 +8,9 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.integer[Any]]
+# The names tell the reader the element type, which NumPy's stubs often get wrong.
+Floats = NDArray[Any]
+Ints = NDArray[Any]
 Flags = NDArray[np.bool_]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -39,7 +40,8 @@ def offsets(sizes: Ints | Sequence[int]) -> Ints:
 def spans(first: Ints, sizes: Ints) -> Ints:
     """The ranges first[i] .. first[i] + sizes[i], laid end to end."""
     start = offsets(sizes)
-    return np.arange(start[-1]) + np.repeat(first - start[:-1], sizes)
+    positions: Ints = np.arange(start[-1]) + np.repeat(first - start[:-1], sizes)
+    return positions
 
 
 def owners(sizes: Ints) -> Ints:

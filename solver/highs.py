@@ -17,7 +17,7 @@ class Program(NamedTuple):
     low: Floats
     high: Floats
     start: Ints
-    index: Ints
+    row: Ints
     value: Floats
 
 
@@ -45,7 +45,7 @@ def load(solver: highspy.Highs, program: Program) -> None:
         program.low,
         program.high,
         np.asarray(program.start, np.int32),
-        np.asarray(program.index, np.int32),
+        np.asarray(program.row, np.int32),
         program.value,
         np.zeros(columns, np.int32),
     )

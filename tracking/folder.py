@@ -21,12 +21,12 @@ from typing import Annotated, Any, BinaryIO, Self
 import pyarrow as pa
 import pydantic
 
-from feint.solver.errors import InputError, SolverError
+from feint.solver.errors import InputError, SolverError, VerificationError
 from feint.solver.families import read_game
 from feint.solver.game import Game, JsonFile
 from feint.solver.loop import Bounds, Point, Status
 from feint.solver.result import Result
-from feint.tracking.parquet import read_table, write_table
+from feint.tracking.parquet import checksum, read_table, write_table
 
 FORMAT = 1
 RUNS = Path("feint-runs")
@@ -56,7 +56,7 @@ class Manifest(pydantic.BaseModel, defer_build=True):
     size: dict[str, Any]
     result: _Outcome | None = None
     meaning: list[str] = []
-    tables: list[Annotated[str, pydantic.Field(pattern=r"^\w+$")]] = []
+    tables: dict[Annotated[str, pydantic.Field(pattern=r"^\w+$")], str] = {}  # with checksums
     mlflow_run_id: str | None = None
 
 
@@ -101,7 +101,11 @@ class RunFolder:
             raise InputError(
                 f"the run folder {str(path)!r} cannot be made ({error.strerror}); choose another"
             ) from None
-        described = {"settings": _finite(settings), "size": dict(size), "version": version("feint")}
+        described: dict[str, Any] = {
+            "settings": _finite(settings),
+            "size": dict(size),
+            "version": version("feint"),
+        }
         folder = cls(path, Manifest(game=game.name, game_hash=game.fingerprint, **described))
         try:
             folder._write_game(game)
@@ -135,11 +139,9 @@ class RunFolder:
 
     def write(self, result: Result) -> None:
         """Store a result."""
-        makers = result.answer.tables()
-        self.manifest.tables = list(makers)
-        for name, pieces in makers.items():
+        for name, pieces in result.answer.tables().items():
             with self._replace(f"{name}.parquet") as file:
-                write_table(file, pieces())
+                self.manifest.tables[name] = f"{write_table(file, pieces()):016x}"
         history = pa.table(dict(zip(Point._fields, zip(*result.history, strict=True), strict=True)))
         with self._replace(HISTORY) as file:
             write_table(file, [history])
@@ -168,10 +170,19 @@ class RunFolder:
             size=manifest.size,
             history=tuple(Point(**row) for row in rows),
             answer=StoredAnswer(
-                self.path.resolve(), manifest.tables, outcome.model_extra or {}, manifest.meaning
+                self.path.resolve(),
+                list(manifest.tables),
+                outcome.model_extra or {},
+                manifest.meaning,
             ),
             **fields,
         )
+
+    def check_unchanged(self, tables: Mapping[str, pa.Table]) -> None:
+        """Fail unless these tables hold the rows that the run wrote."""
+        for name, written in self.manifest.tables.items():
+            if f"{checksum(tables[name]):016x}" != written:
+                raise VerificationError(f"{name} has been edited since the run wrote it")
 
     def _write_game(self, game: Game) -> None:
         document = game.document()

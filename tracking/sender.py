@@ -50,7 +50,7 @@ def serve(inbox: "queue.SimpleQueue[dict[str, Any] | None]", replies: TextIO) ->
     run = client.create_run(experiment, tags=opening["tags"], run_name=opening["name"]).info.run_id
     ending = "FAILED"
     try:
-        client.log_batch(run, params=[Param(*pair) for pair in opening["params"].items()])  # type: ignore[no-untyped-call]
+        client.log_batch(run, params=[Param(*pair) for pair in opening["params"].items()])
         print(json.dumps({"run_id": run}), file=replies, flush=True)
         waiting: list[Metric] = []
         while (message := inbox.get()) and "metrics" in message:

@@ -15,7 +15,7 @@ from feint.solver.errors import InputError, VerificationError
 
 def verify(run: options.RunPath, as_json: options.Json = False) -> None:
     """Recompute both bounds from a run's stored game and policies alone."""
-    from feint.experiments.solution import open_run
+    from feint.experiments.kinds import open_run
 
     try:
         solution = open_run(run)

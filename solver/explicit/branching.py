@@ -30,7 +30,7 @@ class Branching:
     def __init__(self, stage: Stage, supports: Ragged) -> None:
         self.stage, self.supports = stage, supports
         move, support = self.moves(np.arange(supports.rows))
-        self.decisions = np.bincount(support, minlength=supports.rows)
+        self.decisions = count_moves(stage, supports)
         keys = distinct(support * stage.observations + stage.shows[move])
         owner, observation = np.divmod(keys, stage.observations)
         self.cells = Ragged(offsets(np.bincount(owner, minlength=supports.rows)), observation)
@@ -72,6 +72,11 @@ class Brancher:
         if key not in self._known:
             self._known[key] = Branching(stage, supports)
         return self._known[key]
+
+
+def count_moves(stage: Stage, supports: Ragged) -> Ints:
+    """[support] the moves of all its states."""
+    return np.add.reduceat(stage.moves.sizes[supports.items], supports.start[:-1])
 
 
 def every_state(stage: Stage) -> Ragged:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from feint.solver.arrays import Ints, Ragged
 from feint.solver.errors import InputError, TooLargeError
-from feint.solver.explicit.branching import Brancher, Doubts, every_state
+from feint.solver.explicit.branching import Brancher, Doubts, count_moves, every_state
 from feint.solver.explicit.size import Size
 from feint.solver.explicit.skeleton import Layer, Skeleton
 from feint.solver.observer.labels import label
@@ -32,7 +32,7 @@ def custom_skeleton(
     supports, support = every_state(model.stages[0]), np.zeros(1, np.int64)
     layers, memory_names = [], [_names(values)]
     for t, (stage, names) in enumerate(zip(model.stages, model.names, strict=True)):
-        decisions = int(np.add.reduceat(stage.moves.sizes[supports.items], supports.start[:-1])[support].sum())  # fmt: skip
+        decisions = int(count_moves(stage, supports)[support].sum())
         size += Size(decisions=decisions, distinct=decisions, busiest=decisions)
         _admit(memory, t, size, calls, ram)
         branching = brancher(stage, supports)

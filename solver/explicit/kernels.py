@@ -10,18 +10,21 @@ Policies are weights that need not sum to 1: a node plays in proportion, or unif
 Indices are unsigned, which spares numba a test for negative ones, and shifts rely on wrap-around.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from feint.solver.arrays import Flags, Floats, Ints, inlined, kernel
 
-Index = np.uint64
+if TYPE_CHECKING:
+    Index = int
+else:
+    Index = np.uint64
 ZERO, ONE = Index(0), Index(1)
 
 
 class SwarmSide(NamedTuple):
-    """Like memories share a *pattern*; a memory's shifts turn the pattern's indices into its own."""
+    """Like memories share a *pattern*; each one's shifts turn its indices into their own."""
 
     pattern: Ints  # [memory]
     node_shift: Ints  # [memory] pattern node -> vector
@@ -238,7 +241,7 @@ def _savings(side: ObserverSide, w: Index, mass: Floats, q: Floats) -> Index:
     """q[i] = minus what guess i pays on the watcher's mass. Returns the number of guesses."""
     doubt = side.doubt[w]
     first, states = side.first_guess[doubt], side.first_state[doubt]
-    count = side.first_guess[doubt + ONE] - first
+    count: Index = side.first_guess[doubt + ONE] - first
     for i in range(count):
         q[i] = 0.0
     for s in range(states, side.first_state[doubt + ONE]):

@@ -35,7 +35,7 @@ class LinearShard(Shard):
         return str(self.solver.getModelStatus().name)
 
     def cancel(self) -> None:
-        self.solver.cancelSolve()
+        self.solver.cancelSolve()  # type: ignore[no-untyped-call]
         self.thread.join()
 
 

@@ -46,7 +46,7 @@ def _merge(parts: Sequence[_Rows]) -> _Rows:
         return parts[0]
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
     order = np.argsort(columns[0], kind="stable")
-    return parts[0]._make(column[order] for column in columns)
+    return type(parts[0])(*(column[order] for column in columns))
 
 
 def _finish(shard: Shard) -> Exchange[float]:
@@ -104,4 +104,4 @@ def _shares(weight: Floats, counts: Ints) -> Floats:
     """Weights as probabilities within each run, as the kernels read them."""
     run = owners(counts)
     total = np.bincount(run, weight, len(counts))
-    return (weight + (total == 0)[run]) / np.where(total > 0, total, counts)[run]
+    return np.asarray((weight + (total == 0)[run]) / np.where(total > 0, total, counts)[run])

@@ -8,6 +8,7 @@ from scipy import sparse
 from feint.solver import highs
 from feint.solver.arrays import Floats, Ints, Ragged, owners
 from feint.solver.errors import SolverError
+from feint.solver.explicit.kernels import ObserverSide, SwarmSide
 from feint.solver.explicit.slices import Block, Slice
 
 
@@ -23,15 +24,15 @@ class Flows(NamedTuple):
 
 def flows(piece: Slice, block: Block) -> Flows:
     """Spell out the patterns of a block's memories."""
-    side = piece.swarm._make(a.view(np.int64) if a.dtype == np.uint64 else a for a in piece.swarm)
+    side = SwarmSide._make(a.view(np.int64) if a.dtype == np.uint64 else a for a in piece.swarm)
     memories = np.arange(*block.memories)
     node, index = Ragged(side.first_node, side.first_node).positions(side.pattern[memories])
     nodes = side.node_shift[memories[index]] + node
     d, at = Ragged(side.first_decision, side.slot).positions(node)
     z, column = memories[index[at]], np.arange(len(d))
     other, by = Ragged(side.first_other, side.other_target).positions(d)
-    rows = side.slot_shift[z] + side.slot[d], side.target_shift[z] + side.target[d]
-    rows = np.concatenate([*rows, side.target_shift[z[by]] + side.other_target[other]])
+    firsts = side.slot_shift[z] + side.slot[d], side.target_shift[z] + side.target[d]
+    rows = np.concatenate([*firsts, side.target_shift[z[by]] + side.other_target[other]])
     shares = np.concatenate([side.slot[d] > 0, side.chance[d], side.other_chance[other]])
     shape, first = (piece.entries, len(d)), int(side.decision_shift[z[0]] + d[0])
     enters = sparse.csr_array((shares, (rows, np.concatenate([column, column, by]))), shape)
@@ -40,7 +41,9 @@ def flows(piece: Slice, block: Block) -> Flows:
     return Flows(slice(first, first + len(d)), side.reward[d], nodes, leaves, enters)
 
 
-def _program(gain: Floats, floor: Floats, low: Floats, high: Floats, matrix: sparse.sparray) -> highs.Program:  # fmt: skip
+def _program(
+    gain: Floats, floor: Floats, low: Floats, high: Floats, matrix: sparse.sparray
+) -> highs.Program:
     columns = matrix.tocsc()
     return highs.Program(gain, floor, low, high, columns.indptr, columns.indices, columns.data)
 
@@ -53,7 +56,9 @@ def game_program(piece: Slice, prior: Floats, unit: float) -> highs.Program:
     policy, and their duals are that policy.
     """
     swarm = flows(piece, piece.blocks[0])
-    side = piece.observer._make(a.astype(np.int64) if a.dtype.kind == "u" else a for a in piece.observer)  # fmt: skip
+    side = ObserverSide._make(
+        a.astype(np.int64) if a.dtype.kind == "u" else a for a in piece.observer
+    )
     guess, watcher = Ragged(side.first_guess, side.guess).positions(side.doubt)
     state, choice = Ragged(side.first_state, side.row).positions(side.doubt[watcher])
     slot = (side.first_slot - side.first_state[side.doubt])[watcher[choice]] + state

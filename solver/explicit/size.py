@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from feint.solver.arrays import Floats, Ragged
-from feint.solver.explicit.branching import Brancher, Branching, every_state
+from feint.solver.explicit.branching import Brancher, Branching, count_moves, every_state
 from feint.solver.observer.model import Model, Stage
 
 _EFFORT = 12_000_000  # moves looked at in all, beyond which supports are sampled
@@ -53,7 +53,8 @@ def window_size(model: Model, window: int, brancher: Brancher, enough: float = m
     effort = max(_EFFORT // ((horizon + 1) * min(span + 1, horizon - span + 1)), 2000)
     rng, size, counted = np.random.default_rng(0), Size(), set[Branching]()
     for begin in range(horizon - span + 1):
-        supports, weight, scale = every_state(model.stages[begin]), np.ones(1), 1
+        supports, scale = every_state(model.stages[begin]), 1
+        weight: Floats = np.ones(1)  # [support] its memories, divided by `scale`
         for t in range(begin, begin + span + 1):
             if sample := _sample(model.stages[t], supports, weight, effort, rng):
                 supports, weight = sample
@@ -69,7 +70,7 @@ def window_size(model: Model, window: int, brancher: Brancher, enough: float = m
             if weight.max() > 2.0**500:  # trees outgrow float64
                 weight, scale = weight / 2.0**400, scale << 400
         if size.decisions > _HOPELESS and (left := horizon - span - begin):
-            return size + Size(*(count * left for count in astuple(last)[:6]), sampled=True)
+            return replace(size + Size(*(n * left for n in astuple(last)[:6])), sampled=True)
     return size
 
 
@@ -77,11 +78,11 @@ def _sample(
     stage: Stage, supports: Ragged, weight: Floats, effort: int, rng: np.random.Generator
 ) -> tuple[Ragged, Floats] | None:
     """Fewer supports with the same expected weights, if looking at all would take too long."""
-    moves = np.add.reduceat(stage.moves.sizes[supports.items], supports.start[:-1])
+    moves = count_moves(stage, supports)
     if supports.rows < 2 or moves.sum() <= effort:
         return None
     share = weight * moves / (weight @ moves)
-    chance = np.minimum(1, share * max(effort / (share @ moves), 8))
+    chance = np.minimum(1, share * max(effort / float(share @ moves), 8))
     kept = np.flatnonzero(np.diff(np.floor(np.cumsum(np.append(rng.random(), chance)))))
     return supports.take(kept), weight[kept] / chance[kept]
 
@@ -95,7 +96,7 @@ def _count(branching: Branching, weight: Floats, scale: int, shared: bool) -> Si
         branching.supports.sizes,
         *(branching.per_support(count[doubt]) for count in per_cell),
     )
-    decisions, *rest = (round(Fraction(weight @ count) * scale) for count in per_support)
+    decisions, *rest = (round(Fraction(float(weight @ count)) * scale) for count in per_support)
     distinct = min(decisions, 2 * int(branching.decisions.sum()))
     memories, nodes, watchers, slots, choices = rest
     return Size(

@@ -78,7 +78,7 @@ class _Builder:
             self.memories += len(own)
             block = Block((begun, self.memories), entries)
             if self.partition.cut[t]:
-                nothing = [np.zeros(0, np.int64)] * self.shards
+                nothing: list[Ints] = [np.zeros(0, np.int64)] * self.shards
                 block.ghosts, block.owned = nothing.copy(), nothing.copy()
             slots = self.add_observer_nodes(t, block)
             targets, next_nodes = slots, nodes  # at the last stage, chance 0 of the idle slot
@@ -171,7 +171,7 @@ class _Builder:
         if key not in self.patterns:
             self.patterns[key] = build_patterns(layer, following, example), self.pattern_count
             self.pattern_count += len(kinds)
-        return self.patterns[key][1] + pattern
+        return np.asarray(self.patterns[key][1] + pattern)
 
     def swarm_side(self) -> SwarmSide:
         pattern, nodes, decisions, slots, targets = _join(self.per_memory)
@@ -180,13 +180,9 @@ class _Builder:
         first_node, first_decision = offsets(tables.nodes), offsets(tables.decisions)
         shifts = nodes - first_node[pattern], decisions - first_decision[first_node[pattern]]
         indices = pattern, *shifts, slots, targets, first_node, first_decision
-        return SwarmSide(
-            *(index.view(np.uint64) for index in indices),
-            *tables[2:6],
-            offsets(tables.others).view(np.uint64),
-            tables.other_target,
-            tables.other_chance,
-        )
+        unsigned = [index.view(np.uint64) for index in indices]
+        first_other = offsets(tables.others).view(np.uint64)
+        return SwarmSide._make([*unsigned, *tables[2:6], first_other, *tables[7:]])
 
     def observer_side(self) -> ObserverSide:
         doubt, first_slot, first_choice = _join(self.per_watcher)
@@ -205,7 +201,7 @@ class _Builder:
         )
         indices = first_slot, first_choice, offsets(states), row, offsets(guesses)
         payoff = np.concatenate([stage.payoff.ravel() for stage in stages])
-        return ObserverSide(doubt, *(index.view(np.uint64) for index in indices), guess, payoff)
+        return ObserverSide._make([doubt, *(i.view(np.uint64) for i in indices), guess, payoff])
 
 
 def _join(parts: list[list[NDArray[Any]]]) -> list[NDArray[Any]]:

@@ -24,7 +24,7 @@ class Place:
     def __str__(self) -> str:
         known = (self.keys[:n] for n in range(len(self.keys), 0, -1) if self.keys[:n] in self.lines)
         line = [f"line {self.lines[keys]}" for keys in known][:1]
-        path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.keys)
+        path = "".join(f"[{key}]" if not isinstance(key, str) else f".{key}" for key in self.keys)
         return ", ".join(part for part in (self.source, *line, path.lstrip(".")) if part)
 
     def overridden(self, keys: Collection[str]) -> "Place":

@@ -1,7 +1,7 @@
 """Sizing an observer game, refusing one that will not fit, and choosing its method."""
 
 import importlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -63,9 +63,9 @@ def plan(game: ObserverGame, settings: Settings) -> Plan:
 
     def start(host: Host) -> Solver:
         module, name = _METHODS[method]
-        solver: Callable[[Problem, Host], Solver]
-        solver = getattr(importlib.import_module(f"feint.solver.explicit.{module}"), name)
-        return solver(problem, host)
+        kind = getattr(importlib.import_module(f"feint.solver.explicit.{module}"), name)
+        solver: Solver = kind(problem, host)
+        return solver
 
     exchanges = 2 + len(model.stages) // max(skeleton.span, 1)
     threads = 1 if recall.window == 1 else max(1, size.decisions // (_PER_THREAD * exchanges))

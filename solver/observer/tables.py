@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from feint.solver.arrays import Flags, Floats, Ints, distinct
 from feint.solver.errors import VerificationError
-from feint.solver.observer.labels import label
+from feint.solver.observer.labels import LABEL, label
 from feint.solver.observer.model import Names, Stage
 
 SWARM, OBSERVER, OCCUPANCY = "swarm_policy", "observer_policy", "occupancy"
@@ -36,7 +36,8 @@ class StageRows:
     """One stage's rows of a stored table. Whatever the game cannot explain fails verification."""
 
     def __init__(self, name: str, stage: int, table: pa.Table, rows: Ints) -> None:
-        self.name, self.stage, self.table = name, stage, table.take(rows)
+        self.name, self.stage = name, stage
+        self.table = table if len(rows) == len(table) else table.take(rows)
 
     @classmethod
     def split(cls, tables: Mapping[str, pa.Table], name: str, stages: int) -> Iterator["StageRows"]:
@@ -70,10 +71,10 @@ class StageRows:
 
     def indices(self, key: str, known: pa.Array | Iterable[str]) -> Ints:
         """A column of labels, as positions in `known`."""
-        words = _column(self.table, self.name, key, pa.large_string())
+        words = _column(self.table, self.name, key, LABEL)
         known = known if isinstance(known, pa.Array) else pa.array(list(known), pa.string())
-        found = pc.index_in(words, known.cast(pa.large_string()))
-        index: Ints = found.fill_null(-1).to_numpy().astype(np.int64)
+        found = np.append(pc.index_in(words.dictionary, known).fill_null(-1).to_numpy(), -1)
+        index: Ints = found[words.indices.fill_null(-1).to_numpy()].astype(np.int64)
         self.check(index < 0, f"the game has no such {key}")
         return index
 

@@ -1,7 +1,7 @@
 """Ways to place at most n identical agents on some places, and a number for each way.
 
-A vector with running sums P_0..P_(k-1) has the rank Σ_i C(P_i + i, i + 1). Ranks fill 0..C(k+n, k)-1
-without gaps, and can be added up one place at a time, so vectors need not be held to be compared.
+A vector with running sums P_0..P_(k-1) has the rank Σ_i C(P_i + i, i + 1). Ranks start at 0,
+have no gaps, and add up one place at a time, so vectors need not be held to be compared.
 """
 
 import math

@@ -1,0 +1,1 @@
+"""The true game at any horizon, by bounds on the value of each belief."""

@@ -1,0 +1,48 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from feint.tracking.tracker import OFFLINE
+
+os.environ.update(OFFLINE)  # before any test imports MLflow
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+GAMES = Path(__file__).parent / "games"
+COMMAND = [sys.executable, "-P", "-m", "feint.experiments.cli"]
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def feint_command(*arguments, status=0):
+    """Run the real command line in a process of its own, and check its exit status."""
+    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def feint_json(*arguments):
+    return json.loads(feint_command(*arguments, "--json").stdout, parse_constant=pytest.fail)
+
+
+def assert_holds(solution, value, tolerance=1e-7):
+    """The bounds hold a value that another solver found to within its own tolerance."""
+    slack = tolerance * max(1, abs(value))
+    assert solution.lower - slack <= value <= solution.upper + slack

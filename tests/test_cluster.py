@@ -1,0 +1,75 @@
+"""Shards on real Ray actors."""
+
+import ipaddress
+
+import oracle
+import psutil
+import pytest
+from conftest import assert_holds
+
+import feint
+from feint.cluster.actors import ray_host
+from feint.cluster.embedded import local_ray
+from feint.solver.families import family
+from feint.solver.loop import Stopping, iterate
+from feint.solver.settings import Settings
+
+
+@pytest.fixture(scope="module", autouse=True)
+def embedded():
+    with local_ray(4):
+        yield
+
+
+@pytest.mark.parametrize(("actors", "threads"), [(1, 1), (2, 1), (3, 1), (2, 2)])
+def test_actors_give_the_bounds_of_one_process(actors, threads):
+    with ray_host(actors, threads) as host:
+        for seed in range(8):
+            plain, update = oracle.random_game(seed, horizon=4), oracle.random_memory(seed)
+            game = plain.game()
+            settings = {
+                "gap": 0,
+                "max_iterations": 8,
+                "method": ["regret", "fictitious-play"][seed // 4],
+            }
+            settings |= [
+                {"window": "full"},
+                {"window": 2},
+                {"window": 3},
+                {"memory": feint.Memory("random", 0, update)},
+            ][seed % 4]
+            method = family(game).plan(game, Settings(**settings)).start(host)
+            _, history = iterate(method, Stopping(gap=0, max_iterations=8))
+            here = feint.solve(game, **settings)
+            assert history[-1][2:] == pytest.approx(here.bounds, abs=1e-11)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"method": "lp"}, {"method": "fictitious-play", "best_response": "lp", "max_iterations": 20}],
+)
+def test_linear_programs_on_actors(settings):
+    plain = oracle.random_game(3, horizon=3)
+    solution = feint.solve(plain.game(), window=2, workers=2, **settings)
+    assert_holds(solution, oracle.value(plain, oracle.window(2)))
+    assert solution.gap < solution.history[0].gap / 2
+    solution.verify()
+
+
+def test_more_actors_than_cpus_is_refused_and_leaves_no_folder(tmp_path):
+    with pytest.raises(feint.InputError, match="need 5 CPUs"):
+        feint.solve(feint.example("line"), workers=5, out="run")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_embedded_ray_keeps_to_loopback():
+    addresses = [
+        ipaddress.ip_address(end.ip.removeprefix("::ffff:"))
+        for process in psutil.Process().children(recursive=True)
+        if process.status() != psutil.STATUS_ZOMBIE
+        for connection in process.net_connections("inet")
+        for end in (connection.laddr, connection.raddr)
+        if end
+    ]
+    assert addresses
+    assert all(address.is_loopback for address in addresses)

@@ -1,0 +1,142 @@
+"""Files as people write them, and messages for those that are wrong."""
+
+import json
+from pathlib import Path
+
+import networkx as nx
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from conftest import GAMES
+
+import feint
+
+CLEAN = "kind: swarm\nagents: 2\nedges:\n- {from: 'no', to: '010', cost: 0.5}\n- ['010', '1.10']\n"
+PATROL = (GAMES / "patrol.yaml").read_text()
+
+
+def load(text, name="game.yaml", **files):
+    for key, content in {name: text, **{k.replace("_", "."): v for k, v in files.items()}}.items():
+        Path(key).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return feint.load(name)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace("'", ""),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("0.5", "1/2"),
+        CLEAN.replace("0.5", "5e-1"),
+        "---\n" + CLEAN + "weights:\n...\n",
+        CLEAN.replace("cost: 0.5", "<<: {cost: 0.5}"),
+    ],
+)
+def test_spellings_of_one_yaml_game(text):
+    game = load(text)
+    assert game.fingerprint == load(CLEAN).fingerprint
+    assert game.network.names == ["no", "010", "1.10"]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "from,to,cost\nno,010,0.5\n010,1.10,\n",
+        "\ufeffFrom ; TO ;Cost\r\nno;010;0,5\r\n;;\r\n010;1.10;\r\n",
+        "My edges\n\nfrom\tto\tcost\nno\t010\t1/2\n010\t1.10\t0\n",
+    ],
+)
+def test_spellings_of_one_table(table):
+    game = load("kind: swarm\nagents: 2\nedges: e.csv", e_csv=table)
+    assert game.fingerprint == load(CLEAN).fingerprint
+
+
+def test_json_parquet_and_graph_files():
+    clean, graph = load(CLEAN), nx.DiGraph([("no", "010", {"cost": 0.5}), ("010", "1.10")])
+    pq.write_table(
+        pa.table({"from": ["no", "010"], "to": ["010", "1.10"], "cost": [0.5, None]}), "e.parquet"
+    )
+    nx.write_graphml(graph, "g.graphml")
+    nx.write_gml(graph, "g.gml")
+    Path("g.json").write_text(json.dumps(nx.node_link_data(graph, edges="links")))
+    for key, file in [
+        ("edges", "e.parquet"),
+        *(("graph", f"g.{x}") for x in ("graphml", "gml", "json")),
+    ]:
+        text = json.dumps({"kind": "swarm", "agents": 2, key: file}, indent="\t")
+        assert load(text, "game.json").fingerprint == clean.fingerprint
+
+
+def test_labels_name_nodes_unless_they_are_ambiguous():
+    graph = nx.MultiGraph([(1, 2), (1, 2), (2, 3)])
+    nx.set_node_attributes(graph, {1: "Paris", 2: "Twin", 3: "Twin"}, "label")
+    keys = {"agents": 1, "graph": graph, "horizon": 1, "start": "Paris"}
+    assert feint.swarm_game(**keys, goal=2).layers[0].legs == ("Paris->2#1", "Paris->2#2")
+    with pytest.raises(feint.InputError, match="'Twin' labels the nodes with ids 2, 3"):
+        feint.swarm_game(**keys, goal="Twin")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "holds no keys"),
+        ("kind: swram", "line 1, kind: unknown kind 'swram'; did you mean 'swarm'"),
+        (CLEAN + "agnets: 3", "line 6, agnets: unknown key 'agnets'; did you mean 'agents'"),
+        (CLEAN + "agents: 3", "line 6: the key 'agents' appears twice"),
+        (CLEAN + "- [a, b", "not valid YAML"),
+        (CLEAN.replace("2", "2.5"), "line 2, agents: '2.5' is not valid; give a whole number"),
+        (
+            CLEAN.replace("cost: 0.5", "loss: 1.5"),
+            r"line 4, edges\[0\]: 'loss' is '1.5'; give a prob",
+        ),
+        (CLEAN.replace("0.5", "nan"), "give a finite number"),
+        (CLEAN.replace("0.5", "'1,500'"), "decimals or thousands"),
+        (CLEAN + "- ['1.10', 'no']", "the cycle .* -> no -> .*add 'horizon'"),
+        (CLEAN + "weights: {n0: 2}", "weights.n0: there is no node 'n0'"),
+        (CLEAN + "sensors: [['010', 'no']]", "no edge runs from '010' to 'no'; swap the two"),
+        (CLEAN + "prior: {'010': 1}", "agents cannot begin at '010'"),
+        (CLEAN + "prior: {'no': 3}", "places 3 agents, but 'agents' is 2"),
+        (CLEAN + "prior: [{at: {}, p: 0.5}]", "sum to 0.5"),
+        (CLEAN + "start: ['no']", "applies only to a graph with a 'horizon'"),
+        (CLEAN + "horizon: 1\nstart: no\ngoal: 1.10", "is 2 steps from no"),
+        (CLEAN + "horizon: 4\nstart: 1.10\ngoal: no", "no path leads"),
+        ("kind: swarm\nagents: 1\nedges: gone.csv", "'gone.csv' does not exist"),
+        (b"kind: swarm # caf\xe9\n", "save it as UTF-8"),
+        ("a: " + "[" * 100, "nesting passes the limit"),
+        (
+            "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(60)),
+            "aliases expand past the limit",
+        ),
+        (
+            PATROL.replace("p: 0.9", "p: 0.8"),
+            r"line 6, moves\[0\]: .*'drift' in 'fishing' sum to 0.9",
+        ),
+        (PATROL.replace("slow, to: smuggling, p", "fast, to: smuggling, p"), "differ in 'shows'"),
+        (PATROL.replace("to: fishing, p: 1/4", "to: fishng, p: 1/4"), "'fishng' can be reached"),
+        (PATROL.rpartition("- {state")[0], "'board' has no value in the state 'smuggling'"),
+        (PATROL + "- {state: fishing, guess: board, value: 2, stage: 1}", "has two values"),
+        (PATROL + "- {state: fishing, guess: board, value: 1, stage: 9}", "'stage' is 9"),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_messages_name_the_place_and_the_remedy(text, message):
+    with pytest.raises(feint.InputError, match=message) as error:
+        load(text)
+    assert "game.yaml" in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"window": 0}, "window: 0 is not valid"),
+        ({"windw": 2}, "did you mean 'window'"),
+        ({"method": "cfr"}, "'regret'"),
+        ({"time_limit": "soon"}, "72h"),
+        ({"best_response": "lp"}, "only to --method fictitious-play"),
+        ({"memory": feint.Memory("bad", 0, lambda t, z, o: [z])}, r"update\(0, 0, .*unhashable"),
+    ],
+)
+def test_bad_settings(settings, message):
+    with pytest.raises(feint.InputError, match=message):
+        feint.solve(feint.example("line"), **settings)
