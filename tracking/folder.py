@@ -91,8 +91,7 @@ class RunFolder:
         cls, path: Path | None, game: Game, settings: Mapping[str, Any], size: Mapping[str, Any]
     ) -> Iterator[Self]:
         """Claim a new or empty folder. If the block ends with no result in it, undo that."""
-        stem = re.sub(r"[^\w-]+", "-", game.name)[:40].strip("-")
-        path = path or RUNS / f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+        path = path or new_path(game.name)
         require_unused(path)
         made = not path.exists()
         try:
@@ -219,6 +218,12 @@ class RunFolder:
             raise SolverError(f"cannot write {target}: {error.strerror or error}") from error
         finally:
             partial_file.unlink(missing_ok=True)
+
+
+def new_path(name: str) -> Path:
+    """A name for a new folder in feint-runs."""
+    stem = re.sub(r"[^\w-]+", "-", name)[:40].strip("-")
+    return RUNS / f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
 
 
 def require_unused(path: Path) -> None:
