@@ -9,6 +9,7 @@ import numpy as np
 import pydantic
 from pydantic import Field
 
+from feint.experiments.concealment.examples import cyber, pursuit
 from feint.solver.errors import InputError, suggest
 from feint.solver.files.fields import Count, Probability, Schema
 from feint.solver.files.places import Place
@@ -97,7 +98,7 @@ def terrain(
 
 
 EXAMPLES: dict[str, Callable[..., Game]] = {
-    build.__name__: build for build in (ridge, line, mesh, terrain)
+    build.__name__: build for build in (ridge, line, mesh, terrain, cyber, pursuit)
 }
 
 

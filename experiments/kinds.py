@@ -4,13 +4,18 @@ from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 
+from feint.experiments.concealment.solution import ConcealmentSolution
 from feint.experiments.observer import ObserverSolution
 from feint.experiments.solution import Solution
 from feint.solver.errors import VerificationError
 from feint.solver.result import Result
 from feint.tracking.folder import RunFolder
 
-_KINDS: dict[str, type[Solution]] = {"swarm": ObserverSolution, "observer": ObserverSolution}
+_KINDS: dict[str, type[Solution]] = {
+    "swarm": ObserverSolution,
+    "observer": ObserverSolution,
+    "concealment": ConcealmentSolution,
+}
 
 
 def as_solution(result: Result, folder: RunFolder | None = None) -> Solution:

@@ -9,12 +9,25 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from feint.experiments.concealment.detect import Detection as Detection
+    from feint.experiments.concealment.detect import detect as detect
+    from feint.experiments.concealment.evaluate import evaluate as evaluate
+    from feint.experiments.concealment.learn import learn as learn
+    from feint.experiments.concealment.report import Report as Report
+    from feint.experiments.concealment.solution import ConcealmentSolution as ConcealmentSolution
     from feint.experiments.examples import example as example
     from feint.experiments.kinds import open_run as open_run
     from feint.experiments.observer import ObserverSolution as ObserverSolution
     from feint.experiments.run import size as size
     from feint.experiments.run import solve as solve
     from feint.experiments.solution import Solution as Solution
+    from feint.solver.concealment.builders import concealment_game as concealment_game
+    from feint.solver.concealment.builders import (
+        concealment_game_from_arrays as concealment_game_from_arrays,
+    )
+    from feint.solver.concealment.builders import (
+        concealment_game_from_functions as concealment_game_from_functions,
+    )
     from feint.solver.errors import FeintError as FeintError
     from feint.solver.errors import InputError as InputError
     from feint.solver.errors import SolverError as SolverError
@@ -34,6 +47,16 @@ if TYPE_CHECKING:
     from feint.solver.swarm.game import swarm_game as swarm_game
 
 _MODULES = {
+    "experiments.concealment.detect": ["Detection", "detect"],
+    "experiments.concealment.evaluate": ["evaluate"],
+    "experiments.concealment.learn": ["learn"],
+    "experiments.concealment.report": ["Report"],
+    "experiments.concealment.solution": ["ConcealmentSolution"],
+    "solver.concealment.builders": [
+        "concealment_game",
+        "concealment_game_from_arrays",
+        "concealment_game_from_functions",
+    ],
     "experiments.examples": ["example"],
     "experiments.run": ["size", "solve"],
     "experiments.kinds": ["open_run"],

@@ -1,5 +1,6 @@
 """The kinds of game, and for each, how to read, size, solve and verify one."""
 
+import importlib
 from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -25,9 +26,16 @@ class Family(NamedTuple):
     verify: Callable[[Any, Mapping[str, Any], Mapping[str, pa.Table]], Bounds]
 
 
+def _concealment(name: str) -> Callable[..., Any]:
+    """Imported when it is called: observer games have no need of SciPy's sparse solvers."""
+    module = "feint.solver.concealment.planning"
+    return lambda *arguments: getattr(importlib.import_module(module), name)(*arguments)
+
+
 FAMILIES = {
     "swarm": Family(SwarmGame, planning.measure, planning.plan, planning.verify),
     "observer": Family(TabularGame, planning.measure, planning.plan, planning.verify),
+    "concealment": Family(*map(_concealment, ("read_game", "measure", "plan", "verify"))),
 }
 
 

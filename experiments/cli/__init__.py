@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from feint.experiments.cli import games, runs
+from feint.experiments.cli import concealment, games, runs
 from feint.experiments.display import say
 from feint.solver.errors import FeintError, InputError
 
@@ -17,7 +17,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (games.solve, games.size, runs.verify, games.examples, runs.ui):
+for command in (
+    games.solve,
+    games.size,
+    runs.verify,
+    concealment.evaluate,
+    concealment.learn,
+    concealment.detect,
+    games.examples,
+    runs.ui,
+):
     app.command()(command)
 
 

@@ -1,0 +1,134 @@
+"""The commands that study policies of concealment games."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument
+
+from feint.experiments.cli import options
+from feint.experiments.cli.options import text
+from feint.solver.errors import InputError
+from feint.solver.files.places import FlagPlace
+
+if TYPE_CHECKING:
+    from feint.experiments.concealment.policies import Policies
+    from feint.experiments.concealment.report import Report
+
+_FORMS = "a table, a run folder, uniform, equilibrium or prefer:ACTION[=P]"
+Source = Annotated[
+    str, Argument(metavar="GAME|RUN", help="A game file, example:NAME or a run folder.")
+]
+Log = Annotated[str | None, text("--log", "FILE", "A table of run, step, state, player, opponent.")]
+Out = Annotated[Path | None, text("--out", "DIR", "Store the figures and tables in a new folder.")]
+
+
+def evaluate(
+    game: Source,
+    player: Annotated[
+        list[str] | None, text("--player", "POLICY", f"average, {_FORMS}. May be repeated.")
+    ] = None,
+    opponent: Annotated[
+        list[str] | None, text("--opponent", "POLICY", f"As for the player: {_FORMS}.")
+    ] = None,
+    overrides: options.Overrides = None,
+    out: Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """Play policies of a concealment game against each other and their best responses."""
+    from feint.experiments.concealment.evaluate import evaluate_at
+
+    read = _open("evaluate", game, overrides, out)
+    _show(evaluate_at(FlagPlace(""), read, player, opponent), out, as_json)
+
+
+def learn(
+    context: typer.Context,
+    game: Source,
+    log: Log = None,
+    opponent: Annotated[
+        str | None, text("--opponent", "POLICY", f"The true opponent: {_FORMS}.")
+    ] = None,
+    runs: Annotated[str | None, text("--runs", "N", "Runs to sample (default 10000).")] = None,
+    samples: Annotated[
+        str | None, text("--samples", "M", "Samples that make a state known (default 100).")
+    ] = None,
+    epsilon: Annotated[str | None, text("--epsilon", "E", "ε, in nats (default 0.1).")] = None,
+    lose: Annotated[
+        str | None, text("--lose", "P", "λ, the chance of losing allowed (default 0.1).")
+    ] = None,
+    delta: Annotated[
+        str | None, text("--delta", "P", "δ, the chance that learning fails (default 0.05).")
+    ] = None,
+    steps: Annotated[str | None, text("--steps", "L", "The contraction's steps.")] = None,
+    beta: Annotated[str | None, text("--beta", "B", "β (default: the least that passes).")] = None,
+    seed: options.Seed = None,
+    overrides: options.Overrides = None,
+    out: Annotated[
+        Path | None, text("--out", "DIR", "The folder (default: in feint-runs).")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Learn a hostile policy from average players' runs, recorded or sampled."""
+    from feint.experiments.concealment.learn import Lesson, learn_at
+    from feint.tracking.folder import new_path
+
+    read = _open("learn", game, overrides, out)
+    report = learn_at(FlagPlace(""), read, _given(context, Lesson))
+    _show(report, out or new_path(f"{read.game.name}-learned"), as_json)
+
+
+def detect(
+    context: typer.Context,
+    run: Source,
+    player: Annotated[
+        str | None, text("--player", "POLICY", f"The attacker (default equilibrium): {_FORMS}.")
+    ] = None,
+    opponent: Annotated[
+        str | None, text("--opponent", "POLICY", "The defender (default equilibrium).")
+    ] = None,
+    runs: Annotated[str | None, text("--runs", "N,...", "Runs seen together (default 1).")] = None,
+    false_positive_rate: Annotated[
+        str | None, text("--false-positive-rate", "P", "For the threshold (default 0.05).")
+    ] = None,
+    detection_rate: Annotated[
+        str | None, text("--detection-rate", "P", "For the runs needed (default 0.95).")
+    ] = None,
+    log: Log = None,
+    samples: Annotated[
+        str | None, text("--samples", "N", "Runs to sample (default: up to 2 million).")
+    ] = None,
+    seed: options.Seed = None,
+    overrides: options.Overrides = None,
+    out: Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """Work out the test that tells an attacker from average players, and score a log."""
+    from feint.experiments.concealment.detect import Trial, detect_at
+
+    read = _open("detect", run, overrides, out)
+    _show(detect_at(FlagPlace(""), read, _given(context, Trial)), out, as_json)
+
+
+def _given(context: typer.Context, schema: Any) -> dict[str, Any]:
+    return {key: context.params[key] for key in schema.model_fields}
+
+
+def _open(study: str, source: str, overrides: list[str] | None, out: Path | None) -> "Policies":
+    from feint.experiments.concealment.policies import Policies
+    from feint.experiments.kinds import open_run
+    from feint.tracking.folder import require_unused
+
+    if out is not None:
+        require_unused(out)
+    if not Path(source).is_dir():
+        return Policies(options.read_game(source, overrides), study)
+    if overrides:
+        raise InputError("--set: a run's game cannot be changed; give the game's file instead")
+    return Policies(open_run(source), study)
+
+
+def _show(report: "Report", out: Path | None, as_json: bool) -> None:
+    report = report if out is None else report.save(out)
+    stored = [] if out is None else [f"Folder: {out}"]
+    options.answer(as_json, report.summary(), report.lines + stored)

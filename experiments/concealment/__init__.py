@@ -1,0 +1,1 @@
+"""Concealment games as users meet them: examples, solutions and studies of policies."""

@@ -1,0 +1,165 @@
+"""The defender's side: how well a likelihood-ratio test tells an attacker from average players."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BeforeValidator, Field
+
+from feint.experiments.concealment.policies import Policies, title
+from feint.experiments.concealment.report import Report
+from feint.experiments.solution import Solution
+from feint.solver.arrays import Floats
+from feint.solver.concealment.answer import finite
+from feint.solver.concealment.detection import MOST_RUNS, Scores, score_log
+from feint.solver.concealment.logs import read_log
+from feint.solver.concealment.play import Play
+from feint.solver.concealment.sampling import sample_runs
+from feint.solver.files.fields import Count, Number, Schema
+from feint.solver.files.places import Place
+from feint.solver.game import Game
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+CAVEAT = (
+    "These rates hold for the attacker modelled, not for every attacker: one who plays otherwise "
+    "may be caught less often."
+)
+_BATCHES = 10  # whose spread gives the AUC's interval
+_T_QUANTILE = 2.262  # Student's, at 97.5% for that many
+
+
+def _to_counts(value: Any) -> Any:
+    return value.split(",") if isinstance(value, str) else np.atleast_1d(value).tolist()
+
+
+class Trial(Schema):
+    """The settings of `feint detect`."""
+
+    player: Any = "equilibrium"
+    opponent: Any = "equilibrium"
+    runs: Annotated[
+        list[Annotated[Count, Field(ge=1, le=MOST_RUNS)]],
+        BeforeValidator(_to_counts),
+        Field(min_length=1, max_length=100),
+    ] = Field(default_factory=lambda: [1])
+    false_positive_rate: Annotated[Number, Field(ge=1e-9, lt=1)] = 0.05
+    detection_rate: Annotated[Number, Field(gt=0, le=1 - 1e-9)] = 0.95
+    log: Any = None
+    samples: Annotated[Count, Field(ge=1000, le=10**8)] | None = None
+    seed: Count = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Detection(Report):
+    """The test's figures, its `roc` table, and with a log, each run's `scores`."""
+
+    def plot(self) -> "Figure":
+        """A matplotlib figure of the ROC curves."""
+        from matplotlib.figure import Figure
+
+        figure, roc = Figure(figsize=(4.5, 4.5), layout="constrained"), self.tables["roc"]
+        axes = figure.subplots()
+        for test in self["tests"]:
+            curve = roc.filter(roc["runs"].to_numpy() == test["runs"])
+            label = f"runs: {test['runs']}, AUC {test['auc']:.4f}"
+            axes.plot(curve["false_positive_rate"], curve["detection_rate"], label=label)
+        axes.plot([0, 1], [0, 1], "k:")
+        axes.set(xlabel="false-positive rate", ylabel="detection rate")
+        axes.legend()
+        return figure
+
+
+def detect(game: Game | Solution, **settings: Any) -> Detection:
+    """The likelihood-ratio test for the attacker `player` against `opponent`.
+
+    Both are the equilibrium's by default, and take any form that `evaluate` does. `runs` is a
+    number of runs seen together, or several. The threshold is for `false_positive_rate` (0.05), and
+    the runs needed are for `detection_rate` (0.95). Each run in `log` gets a score. The score's
+    distribution comes from `samples` runs of each kind of player, drawn with `seed`.
+    """
+    return detect_at(Place("detect"), Policies(game, "detect"), settings)
+
+
+def detect_at(place: Place, read: Policies, settings: dict[str, Any]) -> Detection:
+    game, trial = read.game, Trial.read(settings, place)
+    player = read.player(trial.player, place / "player")
+    opponent = read.opponent(trial.opponent, place / "opponent")
+    log = None if trial.log is None else read_log(trial.log, place / "log", game.model)
+    plays = [Play(game, p, opponent, player.switch) for p in (player.policy, game.average)]
+    samples = trial.samples or int(np.clip(5e7 / (1 + sum(p.steps for p in plays)), 1e3, 2e6))
+    rng, evidence = np.random.default_rng(trial.seed), game.evidence(player.policy)
+    drawn = [sample_runs(play, samples, rng, evidence).score for play in plays]
+    one_run, rate = Scores.of_samples(*drawn), trial.false_positive_rate
+    tests, curves = [], []
+    for runs in dict.fromkeys(trial.runs):
+        scores = one_run.times(runs)
+        threshold, tie, detected = scores.operating(rate)
+        tests.append(
+            {
+                "runs": runs,
+                "auc": scores.auc,
+                "auc_ci95": _auc_interval(drawn, runs),
+                "threshold": finite(threshold),
+                "tie_probability": tie,
+                "detection_rate": detected,
+            }
+        )
+        names = "threshold", "false_positive_rate", "detection_rate"
+        curve = pa.table(list(scores.roc), names=names)
+        curves.append(curve.add_column(0, "runs", pa.array(np.full(len(curve), runs))))
+    needed = one_run.runs_needed(rate, trial.detection_rate)
+    figures = {
+        "player": title(trial.player, "given"),
+        "opponent": title(trial.opponent, "given"),
+        "kl": finite(plays[0].kl),
+        "samples": samples,
+        "false_positive_rate": rate,
+        "tests": tests,
+        "wanted_detection_rate": trial.detection_rate,
+        "runs_needed": needed,
+        "caveat": CAVEAT,
+    }
+    lines = [
+        f"Player {figures['player']} against opponent {figures['opponent']}: KL "
+        f"{plays[0].kl:.7g} nats a run. At a false-positive rate of {rate:g}:",
+        *map(_test_line, tests),
+        f"Runs needed to detect {100 * trial.detection_rate:g}% of attackers: "
+        f"{needed or f'over {MOST_RUNS:,}'}.",
+        CAVEAT,
+    ]
+    tables = {"roc": pa.concat_tables(curves)}
+    if log is not None:
+        tables["scores"] = table = score_log(game, player, log, one_run, rate)
+        rows = table.to_pylist()
+        figures["scores"] = [row | {"score": finite(row["score"])} for row in rows]
+        lines += _score_lines(rows)
+    return Detection(game, figures, lines, tables)
+
+
+def _auc_interval(drawn: list[Floats], runs: int) -> float:
+    batches = zip(*(np.array_split(scores, _BATCHES) for scores in drawn), strict=True)
+    aucs = [Scores.of_samples(*batch).times(runs).auc for batch in batches]
+    return float(_T_QUANTILE * np.std(aucs, ddof=1) / math.sqrt(_BATCHES))
+
+
+def _test_line(test: dict[str, Any]) -> str:
+    threshold = -math.inf if test["threshold"] is None else test["threshold"]
+    return (
+        f"  {test['runs']} run{'s' * (test['runs'] > 1)}: AUC {test['auc']:.4f} ± "
+        f"{test['auc_ci95']:.4f}; flagging total scores above {threshold:.4f}, and "
+        f"{test['tie_probability']:.1%} of those equal to it, detects {test['detection_rate']:.2%}"
+    )
+
+
+def _score_lines(rows: list[dict[str, Any]], most: int = 20) -> list[str]:
+    flagged = sum(row["flagged"] for row in rows)
+    rest = f"; the top {most} follow, and --json or --out gives all" if len(rows) > most else ""
+    lines = [f"The log has {len(rows):,} runs, of which {flagged:,} are flagged{rest}:"]
+    for row in sorted(rows, key=lambda row: -row["score"])[:most]:
+        notes = ", unfinished" * (not row["finished"]) + ", flagged" * row["flagged"]
+        lines.append(f"  {row['run']}: score {row['score']:.4f}, p ≤ {row['p_value']:.3g}{notes}")
+    return lines

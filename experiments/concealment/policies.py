@@ -1,0 +1,128 @@
+"""The ways in which a user can name a policy."""
+
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from feint.experiments.concealment.report import SUMMARY, Report
+from feint.experiments.kinds import open_run
+from feint.experiments.solution import Solution
+from feint.solver.arrays import Floats
+from feint.solver.concealment.arena import Arena
+from feint.solver.concealment.explain import why_infeasible
+from feint.solver.concealment.game import ConcealmentGame
+from feint.solver.concealment.method import TolledNewton, converge
+from feint.solver.concealment.model import Side
+from feint.solver.concealment.planning import stored_policies
+from feint.solver.concealment.play import Play, Player
+from feint.solver.concealment.tables import read_policy
+from feint.solver.errors import InputError, suggest
+from feint.solver.files.fields import to_probability
+from feint.solver.files.places import Place
+from feint.solver.game import Game
+
+LEARNED = "learned_policy"
+
+
+class Policies:
+    """Reads policies of a game, or of a solution's game, whose equilibrium is then its own."""
+
+    def __init__(self, source: Game | Solution, study: str) -> None:
+        game = source.game if isinstance(source, Solution) else source
+        if not isinstance(game, ConcealmentGame):
+            raise InputError(f"{study} is for concealment games, and {game!r} is not one")
+        self.game, self._solution = game, source if isinstance(source, Solution) else None
+
+    @cached_property
+    def solved(self) -> TolledNewton:
+        self.require_feasible()
+        return converge(Arena.of(self.game), 1e-8)
+
+    def require_feasible(self) -> None:
+        if not self.game.feasible:
+            raise InputError(" ".join([f"{self.game.name}:", *why_infeasible(self.game)]))
+
+    def player(self, given: Any, place: Place) -> Player:
+        """A policy of the player. What `learn` returned or stored keeps its switch."""
+        model = self.game.model
+        if isinstance(given, Report) and LEARNED in given.tables:
+            given = given.tables[LEARNED]
+        elif isinstance(given, str | PathLike) and Path(given, SUMMARY).is_file():
+            given = Path(given, f"{LEARNED}.parquet")
+        else:
+            return Player(self._read(given, place, model.player))
+        policy, _, listed = read_policy(given, place, model, model.player)
+        policy = np.where(listed[model.player.state], policy, self.game.average)
+        return Player(policy, ~listed & ~model.over)
+
+    def opponent(self, given: Any, place: Place) -> Floats:
+        return self._read(given, place, self.game.model.opponent)
+
+    def _read(self, given: Any, place: Place, side: Side) -> Floats:
+        game, model = self.game, self.game.model
+        mine = side is model.player
+        given = Path(given) if isinstance(given, PathLike) else given
+        if isinstance(given, str):
+            if given == "uniform":
+                return side.evenly(game.permissible if mine else None)
+            if given == "average" and mine:
+                return game.average
+            if given.startswith("prefer:"):
+                return self._prefer(given.removeprefix("prefer:"), place, side)
+            if given == "equilibrium":
+                if self._solution is None:
+                    return (self.solved.upper if mine else self.solved.lower).policy
+                given = self._solution
+            elif not Path(given).expanduser().exists():
+                raise place.error(
+                    f"{given!r} is neither a file nor a folder; give a table of state, action, p, "
+                    f"a run folder, {'average, ' * mine}uniform, equilibrium or prefer:ACTION"
+                )
+        if isinstance(given, str | Path) and Path(given).is_dir():
+            given = open_run(given)
+        if isinstance(given, Solution):
+            if given is self._solution:
+                self.require_feasible()
+                return stored_policies(game, given.tables)[not mine]
+            if (name := f"{side.role}_policy") not in given.tables:
+                raise place.error(f"that run has no {name}; give a solved concealment game")
+            given = given.tables[name]
+        policy, missing, _ = read_policy(given, place, model, side)
+        if mine:
+            policy = np.where(missing[side.state], game.average, policy)
+            pair = policy, model.opponent.evenly()
+        else:
+            missing &= model.player.total(model.contested) > 0
+            pair = model.player.evenly(), policy
+        if missing.any() and (missing := missing & Play(game, *pair, stops=missing).reached).any():
+            raise place.error(
+                f"the {side.role}'s policy has no rows for {model.named(missing)}, which play can "
+                "reach; add them"
+            )
+        return policy
+
+    def _prefer(self, text: str, place: Place, side: Side) -> Floats:
+        """`ACTION` or `ACTION=P`: that action where there is one, and the rest uniformly."""
+        name, chance = text, 1.0
+        if text not in side.names and "=" in text:
+            name, _, number = text.rpartition("=")
+            try:
+                chance = to_probability(number)
+            except ValueError as error:
+                raise place.error(f"{number!r} is not valid; {error}") from None
+        used = [side.names[word] for word in np.unique(side.options.items[side.named])]
+        if name not in used:
+            raise place.error(f"the {side.role} has no action {name!r}; {suggest(name, used)}")
+        liked = side.options.items == side.names.index(name)
+        others = ~liked & (self.game.permissible if side is self.game.model.player else True)
+        share = chance * side.total(liked)[side.state]
+        share = np.where(side.total(others)[side.state] > 0, share, 1)
+        return np.asarray(share * liked + (1 - share) * side.evenly(others))
+
+
+def title(given: Any, fallback: str) -> str:
+    """What a policy is called in a report."""
+    return str(given) if isinstance(given, str | PathLike) else fallback

@@ -1,0 +1,1 @@
+"""Identity concealment games: a player wins while passing for an average one."""

@@ -1,0 +1,158 @@
+"""Concealment games from Python: from rows, from functions, or from arrays."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from feint.solver.arrays import Ints
+from feint.solver.concealment.game import ConcealmentGame
+from feint.solver.concealment.schema import read_game
+from feint.solver.files.places import Place
+
+
+def concealment_game(*, name: str = "concealment", **keys: Any) -> ConcealmentGame:
+    """A game from the keys of a `kind: concealment` file. Rows may also be data frames."""
+    return read_game({"kind": "concealment", **keys}, Place(name), name)
+
+
+def concealment_game_from_functions(
+    *,
+    initial: Hashable,
+    winning: Callable[[Any], bool] | Collection[Hashable],
+    average: Callable[[Any], Mapping[Any, float] | None],
+    opponent_actions: Callable[[Any], Iterable[Hashable]],
+    transition: Callable[[Any, Any, Any], Mapping[Any, float] | Hashable],
+    alpha: float | None = None,
+    max_states: int = 1_000_000,
+    name: str = "concealment",
+) -> ConcealmentGame:
+    """A game explored from its initial state. Each value is named by its `str`.
+
+    `average(state)` gives `{action: probability}` over all the player's actions, and nothing where
+    the game is lost. `transition(state, action, reply)` gives the next state or `{next state:
+    probability}`; the reply is None where `opponent_actions(state)` is empty.
+    """
+    place, wins = Place(name), winning if callable(winning) else set(winning).__contains__
+    words: dict[str, dict[Hashable, str]] = {"state": {}, "action": {}, "reply": {}}
+    owners: dict[tuple[str, str], Hashable] = {}
+    queue: list[Hashable] = []
+
+    def word(kind: str, value: Hashable) -> str:
+        if value not in (known := words[kind]):
+            known[value] = str(value).strip()
+            if (other := owners.setdefault((kind, known[value]), value)) is not value:
+                raise place.error(f"{other!r} and {value!r} have one name; rename one {kind}")
+            if kind == "state":
+                queue.append(value)
+        return known[value]
+
+    rows: list[tuple[str, str, str | None, str, Any]] = []
+    policy, won, start = {}, [], word("state", initial)
+    for state in queue:
+        if len(queue) > max_states:
+            raise place.error(
+                f"more than {max_states:,} states can be reached; bound them, or raise max_states"
+            )
+        here = word("state", state)
+        if wins(state):
+            won.append(here)
+            continue
+        if not (odds := average(state)):
+            continue
+        policy[here] = {word("action", action): p for action, p in odds.items()}
+        for reply in list(opponent_actions(state)) or [None]:
+            other = None if reply is None else word("reply", reply)
+            for action in odds:
+                result = transition(state, action, reply)
+                if result is None or (isinstance(result, Mapping) and not any(result.values())):
+                    raise place.error(
+                        f"transition({state!r}, {action!r}, {reply!r}) gives no next state; return "
+                        "one, or {state: probability}"
+                    )
+                outcomes = result.items() if isinstance(result, Mapping) else [(result, 1.0)]
+                own = word("action", action)
+                rows += ((here, own, other, word("state", to), p) for to, p in outcomes if p != 0)
+    if not rows:
+        raise place.error(f"the game is over at the initial state {initial!r}; start at another")
+    *names, chances = zip(*rows, strict=True)
+    columns = [*(pa.array(column, pa.string()) for column in names), [str(p) for p in chances]]
+    table = pa.table(columns, names=["from", "player", "opponent", "to", "p"])
+    return concealment_game(
+        name=name, initial=start, winning=won, average=policy, transitions=table, alpha=alpha
+    )
+
+
+def concealment_game_from_arrays(
+    *,
+    transition: Any,
+    average: ArrayLike,
+    initial: int,
+    winning: ArrayLike,
+    alpha: float | None = None,
+    labels: Mapping[str, Sequence[Any]] | None = None,
+    name: str = "concealment",
+) -> ConcealmentGame:
+    """A game from transition[state, action, reply, next state] and average[state, action].
+
+    `transition` is dense, or a SciPy sparse array of that shape or of the shape (states * actions
+    * replies, states). An action or a reply with only zeros at a state is not available there.
+    `initial` is an index, and `winning` indices or a mask. `labels` may name the `states`, and the
+    actions of the `player` and the `opponent`.
+    """
+    place, labels = Place(name), labels or {}
+    try:
+        odds = np.asarray(average, np.float64)
+        moves = sparse.coo_array(
+            transition if sparse.issparse(transition) else np.asarray(transition)
+        )
+        count, actions = odds.shape
+        if moves.shape[-1] != count or (moves.ndim != 2 and moves.shape[:-2] != odds.shape):
+            raise ValueError(f"their shapes are {moves.shape} and {odds.shape}")
+        moves = moves.astype(np.float64).reshape((count, actions, -1, count))
+    except (TypeError, ValueError) as error:
+        raise place.error(
+            f"the arrays do not fit ({error}); give numbers as transition[state, action, reply, "
+            "next state] and average[state, action]"
+        ) from None
+    moves.eliminate_zeros()
+    sizes, words = {"states": count, "player": actions, "opponent": moves.shape[2]}, {}
+    for key in labels.keys() - sizes.keys():
+        raise (place / "labels").error(f"unknown key {key!r}; use states, player or opponent")
+    for key, size in sizes.items():
+        words[key] = [str(word).strip() for word in labels.get(key, range(size))]
+        if not len(words[key]) == len(set(words[key])) == size:
+            raise (place / "labels" / key).error(f"give {size} distinct names")
+
+    def column(key: str, indices: Ints) -> pa.Array:
+        return pa.array(words[key], pa.string()).take(indices)
+
+    def states(key: str, value: ArrayLike) -> list[str]:
+        given = np.atleast_1d(value)
+        if given.dtype == bool and given.shape == (count,):
+            given = np.flatnonzero(given)
+        if given.dtype.kind not in "iu" or ((given < 0) | (given >= count)).any():
+            raise (place / key).error(f"{value!r} is not valid; give indices below {count}")
+        return [words["states"][index] for index in given.ravel()]
+
+    state, action, reply, to = moves.coords
+    transitions = {
+        "from": column("states", state),
+        "player": column("player", action),
+        "opponent": column("opponent", reply),
+        "to": column("states", to),
+        "p": moves.data,
+    }
+    at, act = np.nonzero((odds != 0) & np.isin(np.arange(count), state)[:, None])
+    policy = {"state": column("states", at), "action": column("player", act), "p": odds[at, act]}
+    return concealment_game(
+        name=name,
+        initial=states("initial", initial)[0],
+        winning=states("winning", winning),
+        average=pa.table(policy),
+        transitions=pa.table(transitions),
+        alpha=alpha,
+    )

@@ -1,0 +1,105 @@
+"""Markov chains: the one that two policies give, and sums along its paths."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import solve_triangular
+from scipy.sparse import csgraph, linalg
+
+from feint.solver.arrays import Floats, Ints
+from feint.solver.concealment import kernels
+from feint.solver.concealment.model import Model, structure
+
+SMALL = 200  # states, up to which elimination is dense and free of cancellation
+_WIDEST = 2000  # the bandwidth up to which sparse LU is affordable
+
+Solve = Callable[[Floats, bool], Floats]  # of a right-hand side, and whether to transpose
+
+
+def draw_chances(model: Model, player: Floats, opponent: Floats, carry: Floats) -> sparse.csr_array:
+    """The matrix [state, draw] under two policies, each row scaled by `carry`."""
+    start, most = np.zeros(len(carry) + 1, np.int32), len(model.cell_draw)
+    draws, weights = np.empty(most, np.int32), np.empty(most)
+    kernels.mix(carry, *model.layout, player, opponent, start, draws, weights)
+    shape = len(carry), model.draws.shape[0]
+    return sparse.csr_array((weights[: start[-1]], draws[: start[-1]], start), shape=shape)
+
+
+class Chain:
+    """Solves x = rhs + P x for a chain that ends, from each state, with the chance in `exits`.
+
+    A self-loop's chance is taken as what the rest of its row leaves, so no digits are lost where it
+    is nearly 1. The chain takes over `moves`, and zeroes them there.
+    """
+
+    def __init__(self, moves: sparse.csr_array, exits: Floats, leak: float = 0.0) -> None:
+        self._moves, self._leave = moves, exits.copy()
+        kernels.split_loops(*structure(moves), moves.data, self._leave)
+        self._exits = exits + leak * self._leave
+        self._leave = np.maximum((1 + leak) * self._leave, 1e-305)
+
+    def roughly(self, rhs: Floats, order: Ints, sweeps: int) -> Floats:
+        """Gauss-Seidel sweeps in this order. If rhs ≥ 0, they rise to x and never pass it."""
+        rank, entries = np.empty_like(order), self._moves.nnz
+        rank[order] = np.arange(len(order))
+        matrix = np.zeros(len(rhs) + 1, np.uint32), np.empty(entries, np.uint32), np.empty(entries)
+        kernels.jumps(*structure(self._moves), self._moves.data, self._leave, order, rank, matrix)
+        rhs, x = (rhs / self._leave)[order], np.zeros(len(rhs))
+        for _ in range(sweeps // 10):
+            before = x.copy()
+            for _ in range(10):
+                kernels.sweep(*matrix, rhs, x)
+            if abs(x - before).max() <= 0.003 * abs(x).max():
+                break
+        return np.asarray(x[rank])
+
+    def exactly(self, rhs: Floats, transposed: bool = False) -> Floats:
+        """The solution, or with `transposed` the expected visits from the distribution `rhs`."""
+        with np.errstate(all="ignore"):
+            return self._solve(rhs, transposed) if len(rhs) else rhs
+
+    @cached_property
+    def _solve(self) -> Solve:
+        if len(self._leave) <= SMALL:
+            return _eliminate(self._moves.toarray(), self._exits.copy())
+        matrix = sparse.diags_array(self._leave * (1 + 2**-52)) - self._moves
+        if len(self._leave) <= _WIDEST or _bandwidth(self._moves) <= _WIDEST:
+            factors = linalg.splu(matrix.tocsc(), diag_pivot_thresh=0)  # an M-matrix needs none
+            return lambda rhs, transposed: factors.solve(rhs, "T" if transposed else "N")
+
+        def iterate(rhs: Floats, transposed: bool) -> Floats:  # well-connected chains mix fast
+            scale = sparse.diags_array(1 / self._leave)
+            system = scale @ (matrix.T if transposed else matrix)
+            return np.asarray(linalg.lgmres(system, scale @ rhs, rtol=1e-13, maxiter=200)[0])
+
+        return iterate
+
+
+def _bandwidth(moves: sparse.csr_array) -> int:
+    rank = np.argsort(csgraph.reverse_cuthill_mckee(moves))
+    rows, columns = moves.tocoo().coords
+    return int(abs(rank[rows] - rank[columns]).max(initial=0))
+
+
+def _eliminate(moves: Floats, exits: Floats) -> Solve:
+    """LU factors by the method of Grassmann, Taksar and Heyman, which never subtracts."""
+    pivots = np.empty(len(exits))
+    for i in range(len(exits)):
+        rest = slice(i + 1, None)
+        pivots[i] = max(exits[i] + moves[i, rest].sum(), 1e-305)
+        moves[rest, i] /= pivots[i]
+        moves[rest, rest] += np.outer(moves[rest, i], moves[i, rest])
+        exits[rest] += moves[rest, i] * exits[i]
+    factors = -moves
+    np.fill_diagonal(factors, pivots)
+
+    def solve(rhs: Floats, transposed: bool) -> Floats:
+        for lower in (not transposed, transposed):
+            rhs = solve_triangular(
+                factors, rhs, int(transposed), lower, unit_diagonal=lower, check_finite=False
+            )
+        return rhs
+
+    return solve

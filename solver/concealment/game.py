@@ -1,0 +1,147 @@
+"""A concealment game: the rules, the average player, and what losing costs."""
+
+import hashlib
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from feint.solver.arrays import Flags, Floats, Ints, Ragged, owners
+from feint.solver.concealment.model import Model
+from feint.solver.concealment.regions import Regions, find_regions
+from feint.solver.game import Game
+
+RARE = 30  # logged steps, below which a state's average policy is a rough estimate
+
+
+class ConcealmentGame(Game):
+    """The player minimises, and the opponent maximises, the KL divergence from average play.
+
+    Without `alpha` the player must win with probability 1. With it, losing costs that many nats.
+    """
+
+    kind = "concealment"
+
+    def __init__(
+        self,
+        name: str,
+        model: Model,
+        average: Floats,
+        alpha: float | None = None,
+        logged: Ints | None = None,  # the steps at each state that `average` was estimated from
+    ) -> None:
+        self.name, self.model, self.average = name, model, average
+        self.alpha, self.logged = alpha, logged
+
+    @cached_property
+    def permissible(self) -> Flags:
+        """The actions that average players take. Any other gives the player away."""
+        permissible: Flags = self.average > 0
+        return permissible
+
+    @cached_property
+    def log_average(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(self.average))
+
+    @cached_property
+    def regions(self) -> Regions:
+        return find_regions(self.model, self.permissible)
+
+    @property
+    def feasible(self) -> bool:
+        """Whether the game has a finite value."""
+        return self.alpha is not None or bool(self.regions.sure[self.model.initial])
+
+    @property
+    def objective(self) -> str:
+        return "KL" if self.alpha is None else f"KL + {self.alpha:g}·P(lose)"
+
+    @property
+    def rarely_seen(self) -> dict[str, int]:
+        """The states with a choice that the log of average runs shows under 30 times."""
+        if self.logged is None:
+            return {}
+        rare = np.flatnonzero((self.logged < RARE) & (self.model.player.sizes > 1))
+        rare = rare[np.argsort(self.logged[rare], kind="stable")]
+        return {self.model.states[state]: int(self.logged[state]) for state in rare}
+
+    def evidence(self, player: Floats) -> Floats:
+        """Each action's log-likelihood ratio of this policy to the average one."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratio = np.where(player == self.average, 0.0, np.log(player) - self.log_average)
+        return ratio
+
+    def step_cost(self, player: Floats) -> tuple[Floats, Floats]:
+        """Each state's KL divergence from the average policy, and the size of its terms."""
+        side, counts = self.model.player, (player > 0) & (player != self.average)
+        ratio = np.where(counts, self.evidence(player), 0)
+        size = np.where(counts, abs(ratio) - 2 * self.log_average + (player < 1), 0)
+        return np.maximum(side.total(player * ratio), 0), side.total(player * size)
+
+    def document(self) -> dict[str, Any]:
+        """A draw of several states that several cells share is stored once, under a number."""
+        model, draws = self.model, self.model.draws
+        outcomes = Ragged(draws.indptr, draws.indices)
+        uses = np.bincount(model.cell_draw, minlength=outcomes.rows)
+        shared = (uses > 1) & (outcomes.sizes > 1)
+        sizes = np.where(shared, 1, outcomes.sizes)[model.cell_draw]
+        cell = owners(sizes)
+        draw = model.cell_draw[cell]
+        entry = draws.indptr[draw] + np.arange(len(cell)) - (np.cumsum(sizes) - sizes)[cell]
+        action, drawn = model.cell_action[cell], shared[draw]
+        transitions = {
+            "from": model.labels(model.player.state[action]),
+            "player": model.player.labels(action),
+            "opponent": model.opponent.labels(model.cell_reply[cell]),
+            "to": model.labels(np.where(drawn, -1, draws.indices[entry])),
+            "p": pa.array(draws.data[entry], mask=drawn),
+        }
+        document = {
+            "kind": self.kind,
+            "initial": model.states[model.initial],
+            "winning": [model.states[state] for state in np.flatnonzero(model.winning)],
+            "alpha": self.alpha,
+            "average": model.policy_table(model.player, self.average),
+        }
+        if shared.any():
+            transitions["draw"] = pa.array(draw, mask=~drawn)
+            entries, owner = outcomes.positions(np.flatnonzero(shared))
+            document["draws"] = pa.table(
+                {
+                    "draw": np.flatnonzero(shared)[owner],
+                    "to": model.labels(draws.indices[entries]),
+                    "p": draws.data[entries],
+                }
+            )
+        return document | {"transitions": pa.table(transitions)}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Sums of hashes, which the order of states, actions and rows does not change."""
+        model, draws = self.model, self.model.draws
+        states = _hashes(model.states)
+        actions, replies = (
+            _mix(states[side.state], _hashes(side.names)[side.options.items])
+            for side in (model.player, model.opponent)
+        )
+        entries = _mix(states[draws.indices], draws.data.view(np.uint64))
+        outcomes = np.add.reduceat(entries, draws.indptr[:-1])[model.cell_draw]
+        cells = _mix(_mix(actions[model.cell_action], replies[model.cell_reply]), outcomes)
+        parts = (cells, _mix(actions, self.average.view(np.uint64)), states[model.winning])
+        facts = [*(int(part.sum()) for part in parts), model.states[model.initial], self.alpha]
+        return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def _hashes(names: list[str]) -> Ints:
+    digests = (hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names)
+    return np.frombuffer(b"".join(digests), "<u8")
+
+
+def _mix(first: Ints, second: Ints) -> Ints:
+    mixed = first
+    for addend in (np.uint64(1), second, np.uint64(1)):
+        mixed = (mixed + addend) * np.uint64(0x9E3779B97F4A7C15)
+        mixed ^= mixed >> np.uint64(29)
+    return mixed

@@ -1,0 +1,130 @@
+"""The method for concealment games: a lower and an upper ascent, with a toll that shrinks."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from feint.solver.concealment.answer import Equilibrium, Proof
+from feint.solver.concealment.arena import Arena
+from feint.solver.concealment.ascent import Ascent
+from feint.solver.concealment.plateaus import plateau_limits
+from feint.solver.concealment.proofs import lower_faults, upper_faults
+from feint.solver.loop import Bounds, Stopping, iterate
+
+
+class TolledNewton:
+    """Keeps the opponent's policy with the best lower bounds, and the player's with the upper."""
+
+    def __init__(self, arena: Arena, gap: float) -> None:
+        game, model = arena.game, arena.game.model
+        self.arena, self.iterations, self.exhausted = arena, 0, False
+        self._gap = gap
+        self._unproven: Ascent | None = None  # an ascent that may have passed the lower bounds
+        opponent = arena.opponent
+        if opponent is None:
+            opponent = model.opponent.evenly(game.regions.trapping)
+        self.lower = Proof(opponent, arena.settled)
+        self.upper = Proof(game.average, np.full(len(arena.open), np.inf))
+        if not arena.open.any():
+            self.upper = Proof(game.average, arena.settled)
+        elif game.alpha is not None:
+            self.upper = Proof(game.average, np.where(arena.open, game.alpha, arena.settled))
+        self._steps = self._run()
+
+    def step(self) -> bool:
+        self.iterations += 1
+        worth = next(self._steps, None)
+        self.exhausted = worth is None
+        return worth is not False
+
+    def certify(self) -> Bounds:
+        if not self.arena.game.feasible:
+            return Bounds(math.inf, math.inf)
+        if self._unproven is not None:
+            self._offer_lower(self._unproven)
+        return Bounds(self._at_start(self.lower), self._at_start(self.upper))
+
+    def answer(self) -> Equilibrium:
+        return Equilibrium(self.arena.game, self.lower, self.upper)
+
+    def _at_start(self, proof: Proof) -> float:
+        initial = self.arena.game.model.initial
+        return float(proof.values[initial])
+
+    def _run(self) -> Iterator[bool]:
+        """Yields after each step, to say whether the bounds are worth a look."""
+        arena, initial = self.arena, self.arena.game.model.initial
+        # The opponent starts by keeping the player far from winning, and the player by heading there.
+        cone = np.minimum(arena.depth * 1.0, arena.game.alpha or math.inf)
+        low = Ascent(arena, np.where(arena.open, cone, arena.settled), self.lower.policy)
+        low.look(0.05)
+        low.settle(0.03)
+        while low.settle_to is not None:
+            low.move()
+            low.look(1e-9)
+            self._unproven = low
+            yield False
+        steps = 64 * (arena.depth[initial] + 1)  # a generous guess at how many tolls a run pays
+        toll = max(self._gap, 1e-6) * max(low.value[initial], 1e-3) / steps
+        toll, gap, futile = min(toll, 1e-5), math.inf, 0
+        while futile < 3:
+            yield from self._raise_lower(low, toll)
+            yield from self._find_upper(low, toll)
+            lower, upper = self._at_start(self.lower), self._at_start(self.upper)
+            futile = futile + 1 if not upper - lower < 0.9 * gap else 0
+            if upper == math.inf:  # this much precision is out of reach: settle for less
+                toll *= 1000
+            elif (gap := upper - lower) > 0:
+                toll *= min(max(self._gap * upper / gap / 3, 1e-4), 0.3)
+            low = Ascent(arena, low.value, low.opponent)
+
+    def _raise_lower(self, low: Ascent, toll: float) -> Iterator[bool]:
+        low.toll = -toll
+        for count in itertools.count(1):
+            low.look(toll / 20)
+            if low.done(-0.7, 1):
+                break
+            low.move()
+            self._unproven = low
+            yield count % 25 == 0
+        self._offer_lower(low)
+        yield True
+
+    def _find_upper(self, low: Ascent, toll: float) -> Iterator[bool]:
+        """A plateau's margin must exceed the tolls around it, so wider ones are tried in turn."""
+        for margin in (1e4 * toll, 1e6 * toll, None):
+            limits = plateau_limits(self.arena, low.value, margin) if margin else None
+            high = Ascent(self.arena, low.value, low.opponent, limits)
+            high.toll = toll
+            while True:
+                high.look(toll / 20)
+                if high.done(-3, 0.8):
+                    break
+                high.move()
+                yield False
+            proof = Proof(high.player, high.value)
+            given = self.arena.opponent is not None  # then only the policy is wanted
+            if given or not upper_faults(self.arena.game, *proof, care=2).any():
+                if self._at_start(proof) <= self._at_start(self.upper):
+                    self.upper = proof
+                break
+            if limits is None:
+                break
+        yield True
+
+    def _offer_lower(self, low: Ascent) -> None:
+        self._unproven, proof = None, Proof(low.opponent.copy(), low.value)
+        if self._at_start(self.upper) == math.inf:  # unproven, but the best guess so far
+            self.upper = self.upper._replace(policy=low.player)
+        faults = lower_faults(self.arena.game, *proof, care=2) & self.arena.open
+        if not faults.any() and self._at_start(proof) >= self._at_start(self.lower):
+            self.lower = proof
+
+
+def converge(arena: Arena, gap: float) -> TolledNewton:
+    """Run the method to the end, for the studies that need an optimal policy on the way."""
+    method = TolledNewton(arena, gap)
+    iterate(method, Stopping(gap, floor=1e-3 * gap))
+    return method

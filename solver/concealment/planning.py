@@ -1,0 +1,116 @@
+"""Sizing, planning and verifying a concealment game."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from feint.solver.arrays import Flags, Floats
+from feint.solver.concealment import explain
+from feint.solver.concealment.answer import OPPONENT, PLAYER, VALUES
+from feint.solver.concealment.arena import Arena
+from feint.solver.concealment.game import ConcealmentGame
+from feint.solver.concealment.method import TolledNewton
+from feint.solver.concealment.model import Side, bytes_needed, require_room
+from feint.solver.concealment.proofs import lower_faults, upper_faults
+from feint.solver.concealment.schema import read_game as read_game
+from feint.solver.concealment.tables import read_policy
+from feint.solver.errors import InputError, VerificationError
+from feint.solver.files.places import FlagPlace, Place
+from feint.solver.game import Measure, Plan
+from feint.solver.loop import Bounds
+from feint.solver.settings import Settings
+from feint.solver.units import format_bytes
+
+_FOR_OBSERVERS = {"window": None, "memory": None, "method": "auto", "best_response": "dp"}
+
+
+def measure(game: ConcealmentGame, settings: Settings) -> Measure:
+    """The game's size and its regions."""
+    for key, default in _FOR_OBSERVERS.items():
+        if getattr(settings, key) != default:
+            raise (FlagPlace("") / key).error(
+                f"{settings.describe()[key]} applies only to swarm and observer games, and "
+                f"{game.name} is a concealment game; leave it out"
+            )
+    states, cells, entries = _counts(game)
+    needed = bytes_needed(states, cells, entries)
+    figures = {"states": states, "decisions": cells, "bytes": needed, "estimated": False}
+    lines = explain.describe(game)
+    lines[1] += f", in about {format_bytes(needed)} of RAM"
+    return Measure(figures, lines)
+
+
+def plan(game: ConcealmentGame, settings: Settings) -> Plan:
+    """How to solve the game, or a refusal before the solver's arrays are allocated."""
+    if settings.workers:
+        raise InputError(
+            f"--workers: {settings.workers} is not valid for a concealment game, which is solved in "
+            "this process; leave it out"
+        )
+    require_room(Place(game.name), *_counts(game), settings.ram)
+    size, arena = measure(game, settings), Arena.of(game)
+    params = {"objective": game.objective}
+    return Plan("newton", params, size, 1.0, 1, False, lambda _: TolledNewton(arena, settings.gap))
+
+
+def _counts(game: ConcealmentGame) -> tuple[int, int, int]:
+    return len(game.model.states), len(game.model.cell_draw), int(game.model.draws.nnz)
+
+
+def verify(
+    game: ConcealmentGame, result: Mapping[str, Any], tables: Mapping[str, pa.Table]
+) -> Bounds:
+    """The bounds that the stored policies prove.
+
+    The stored values are only a claim: each is checked against the game and its side's policy.
+    """
+    model = game.model
+    if not game.feasible:
+        return Bounds(math.inf, math.inf)
+    player, opponent = stored_policies(game, tables)
+    lower, upper = _stored_values(game, tables)
+
+    def check(faults: Flags, policy: str, bound: str) -> None:
+        if faults.any():
+            raise VerificationError(
+                f"{policy} does not prove the {bound} bound at {model.named(faults, 5)}"
+            )
+
+    check(lower_faults(game, opponent, lower), OPPONENT, "lower")
+    if upper[model.initial] < math.inf:
+        check(upper_faults(game, player, upper), PLAYER, "upper")
+    return Bounds(float(lower[model.initial]), float(upper[model.initial]))
+
+
+def stored_policies(game: ConcealmentGame, tables: Mapping[str, pa.Table]) -> tuple[Floats, Floats]:
+    """The player's and the opponent's policy in a solution's tables."""
+
+    def read(name: str, side: Side) -> Floats:
+        if name not in tables:
+            raise VerificationError(f"the table {name} is missing")
+        try:
+            policy, missing, _ = read_policy(tables[name], Place(name), game.model, side)
+        except InputError as error:
+            raise VerificationError(str(error)) from None
+        if missing.any():
+            raise VerificationError(f"{name} has no rows for {game.model.named(missing, 5)}")
+        return policy
+
+    return read(PLAYER, game.model.player), read(OPPONENT, game.model.opponent)
+
+
+def _stored_values(game: ConcealmentGame, tables: Mapping[str, pa.Table]) -> list[Floats]:
+    """Both bounds by state, with 0 in place of the infinity where no safe action leads."""
+    try:
+        table = tables[VALUES]
+        states = np.array([game.model.index[name] for name in table["state"].to_pylist()], int)
+        columns = [table[key].cast(pa.float64()).to_numpy() for key in Bounds._fields]
+    except (KeyError, pa.ArrowException) as error:
+        raise VerificationError(f"the table {VALUES} is missing or damaged: {error}") from None
+    order, playable = np.argsort(states), game.regions.sure | (game.alpha is not None)
+    if not np.array_equal(states[order], np.arange(len(playable))):
+        raise VerificationError(f"{VALUES} does not have one row for each state")
+    return [np.where(playable, column[order], 0) for column in columns]

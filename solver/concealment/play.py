@@ -1,0 +1,188 @@
+"""What happens when two policies meet: visits, KL divergence and the probability of winning."""
+
+import math
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csgraph
+
+from feint.solver.arrays import Flags, Floats
+from feint.solver.concealment.chains import Chain, draw_chances
+from feint.solver.concealment.game import ConcealmentGame
+from feint.solver.concealment.regions import can_reach
+from feint.solver.errors import SolverError
+
+
+class Player(NamedTuple):
+    """A stationary policy, which gives way to average play for good on entering `switch`."""
+
+    policy: Floats
+    switch: Flags | None = None
+
+
+class Play:
+    """The Markov chain of two policies, up to the states where it `stops`."""
+
+    def __init__(
+        self,
+        game: ConcealmentGame,
+        player: Floats,
+        opponent: Floats,
+        stops: Flags | None = None,
+        start: Floats | None = None,
+    ) -> None:
+        model = game.model
+        self.game, self.player, self.opponent = game, player, opponent
+        self.stops = model.over if stops is None else model.over | stops
+        self.start = (
+            (np.arange(len(model.states)) == model.initial) * 1.0 if start is None else start
+        )
+        # Products of chances may underflow, so the graph comes from the supports.
+        going = ~self.stops * 1.0
+        self._steps = (
+            draw_chances(model, (player > 0) * 1.0, (opponent > 0) * 1.0, going) @ model.draws
+        )
+        self.cost = np.where(self.stops, 0, game.step_cost(player)[0])
+
+    @cached_property
+    def closed(self) -> Flags:
+        """The states that play never leaves for good: where it stops, or circles for ever."""
+        count, part = csgraph.connected_components(self._steps, connection="strong")
+        sources, targets = (part[ends] for ends in self._steps.tocoo().coords)
+        closed: Flags = (np.bincount(sources[sources != targets], minlength=count) == 0)[part]
+        return closed
+
+    @cached_property
+    def reached(self) -> Flags:
+        """The states that can be met from the initial one."""
+        reached = np.zeros(len(self.stops), bool)
+        reached[csgraph.breadth_first_order(self._steps, self.game.model.initial)[0]] = True
+        return reached
+
+    def can_reach(self, targets: Flags) -> Flags:
+        actions = (self.player > 0) & ~self.stops[self.game.model.player.state]
+        return can_reach(self.game.model, targets, actions, self.opponent > 0)
+
+    @cached_property
+    def boundless(self) -> Flags:
+        """The states from which the KL divergence is infinite."""
+        return self.can_reach((self.cost == np.inf) | (self.closed & (self.cost > 0)))
+
+    def expected(self, rewards: Floats, transposed: bool = False) -> Floats:
+        """From each state, the sum of the rewards up to and with the first closed state."""
+        model, going = self.game.model, ~self.closed * 1.0
+        chances = draw_chances(model, self.player, self.opponent, going)
+        if not model.shares_draws:
+            return Chain(chances @ model.draws, 1 - going).exactly(rewards, transposed)
+        chain = Chain(model.draws @ chances, model.draws @ (1 - going))
+        into, back = (chances.T, model.draws.T) if transposed else (model.draws, chances)
+        return np.asarray(rewards + back @ chain.exactly(into @ rewards, transposed))
+
+    @cached_property
+    def visits(self) -> Floats:
+        """The expected visits to each state; for a closed one, the chance of ending up by it."""
+        visits = np.maximum(self.expected(self.start, transposed=True), 0)
+        total = self.start.sum()
+        if not (
+            np.isfinite(visits).all() and abs(visits[self.closed].sum() - total) <= 1e-6 * total
+        ):
+            raise SolverError(
+                "under these policies, play lasts too long for its outcome to be computed in double "
+                "precision"
+            )
+        return visits
+
+    @property
+    def kl(self) -> float:
+        if self.boundless[self.start > 0].any():
+            return math.inf
+        return float((self.visits * np.where(self.boundless, 0, self.cost)).sum())
+
+    def chance(self, ends: Flags) -> float:
+        """The chance of ending among these closed states."""
+        ending = self.visits[self.closed].sum()
+        return float(self.start.sum() * self.visits[self.closed & ends].sum() / (ending or 1))
+
+    @property
+    def steps(self) -> float:
+        """The expected steps until play stops or starts to circle."""
+        return float(self.visits[~self.closed].sum())
+
+    def pair_visits(self) -> Floats:
+        """How often a run takes each cell, until then."""
+        model, visits = self.game.model, np.where(self.closed, 0, self.visits)
+        action = (visits[model.player.state] * self.player)[model.cell_action]
+        return np.asarray(action * self.opponent[model.cell_reply])
+
+    def occupancy(self) -> pa.Table:
+        model, visits = self.game.model, self.pair_visits()
+        cells = np.flatnonzero(visits)
+        action = model.cell_action[cells]
+        columns = {
+            "state": model.labels(model.player.state[action]),
+            "player": model.player.labels(action),
+            "opponent": model.opponent.labels(model.cell_reply[cells]),
+        }
+        return pa.table(columns | {"occupancy": visits[cells]})
+
+
+class Outcome(NamedTuple):
+    """The exact figures of one pair of policies."""
+
+    kl: float
+    win_probability: float
+    lose_probability: float
+
+    @classmethod
+    def of(cls, play: Play) -> "Outcome":
+        """The outcome, where average play takes over at any stop that does not end the game."""
+        game, model = play.game, play.game.model
+        switched = play.stops & ~model.over
+        win, lose = play.chance(model.winning), play.chance(~model.winning & ~switched)
+        if play.visits[switched].any():
+            rest = Play(game, game.average, play.opponent, start=np.where(switched, play.visits, 0))
+            win, lose = win + rest.chance(model.winning), lose + rest.chance(~model.winning)
+        return cls(play.kl, win, lose)
+
+
+def average_players(game: ConcealmentGame, opponent: Floats) -> dict[str, Any]:
+    """What a policy does to average players: how they fare, and how their actions are answered.
+
+    `replies` covers the actions that the opponent can affect at some state.
+    """
+    model, play = game.model, Play(game, game.average, opponent)
+    actions, replies = (side.options.items for side in (model.player, model.opponent))
+    width, visits = len(model.opponent.names), play.pair_visits()
+    matters = np.isin(actions, actions[model.contested])[model.cell_action]
+    cells = np.flatnonzero(matters & model.opponent.named[model.cell_reply] & (visits > 0))
+    pairs, pair = np.unique(
+        actions[model.cell_action[cells]] * width + replies[model.cell_reply[cells]],
+        return_inverse=True,
+    )
+    taken = np.bincount(actions[model.cell_action], visits)
+    answered = [
+        {
+            "player": model.player.names[key // width],
+            "opponent": model.opponent.names[key % width],
+            "per_run": float(count),
+            "share": float(count / taken[key // width]),
+        }
+        for key, count in zip(pairs, np.bincount(pair, visits[cells]), strict=True)
+    ]
+    return {"win_probability": play.chance(model.winning), "steps": play.steps, "replies": answered}
+
+
+def describe_average_players(effect: dict[str, Any]) -> str:
+    """`average_players` as a sentence, with the commonest actions first."""
+    answers: dict[str, list[str]] = {}
+    for row in sorted(effect["replies"], key=lambda row: -row["per_run"]):
+        answers.setdefault(row["player"], []).append(f"{row['opponent']} {row['share']:.1%}")
+    met = [
+        f"; their {action!r} meets {', '.join(shares[:4])}" for action, shares in answers.items()
+    ]
+    return (
+        f"Average players win with probability {effect['win_probability']:.4g} against this "
+        f"opponent, in runs of {effect['steps']:.4g} steps on average{''.join(met[:3])}."
+    )

@@ -1,0 +1,68 @@
+"""Checks that values bound what a policy can be held to, from every state at once.
+
+With T_x the backup when the player keeps to x, and T_y when the opponent keeps to y:
+
+- if u ≥ 0 and T_x u ≤ u, no opponent makes x cost more than u;
+- if T_y l ≥ l wherever l > 0, no player who wins gets away with less than l against y.
+
+Each check allows for its own rounding errors, and shares only `expect` with the solver.
+"""
+
+import numpy as np
+
+from feint.solver.arrays import Flags, Floats
+from feint.solver.concealment import kernels
+from feint.solver.concealment.game import ConcealmentGame
+from feint.solver.concealment.model import Model, Side
+
+
+def gains(model: Model, side: Side, other_policy: Floats, value: Floats) -> tuple[Floats, Floats]:
+    """The expected change of value by each of a side's options, and the size of its terms."""
+    cells = model.cell_action, model.cell_reply
+    gain, size = np.zeros((2, len(side.state)))
+    kernels.gains(
+        model.cell_draw,
+        *(cells if side is model.player else cells[::-1]),
+        other_policy,
+        value[side.state],
+        model.expected(value),
+        gain,
+        size,
+    )
+    return gain, size
+
+
+def upper_faults(game: ConcealmentGame, player: Floats, upper: Floats, care: float = 1) -> Flags:
+    """The states at which the player's policy does not prove these upper bounds."""
+    model, regions = game.model, game.regions
+    cost, cost_size = game.step_cost(player)
+    gain, size = gains(model, model.opponent, player, upper)
+    error = care * model.rounding
+    with np.errstate(invalid="ignore"):
+        holds: Flags = model.opponent.largest(gain + error * size) + cost + error * cost_size <= 0
+    holds &= np.isfinite(upper)
+    if game.alpha is not None:
+        return ~(holds & (upper >= game.alpha * regions.trap))
+    # With a finite cost and safe actions, the player cannot stay in S⁺ for ever without winning.
+    holds &= model.player.total((player > 0) & ~regions.safe) == 0
+    return regions.sure & ~(holds & (upper >= 0))
+
+
+def lower_faults(game: ConcealmentGame, opponent: Floats, lower: Floats, care: float = 1) -> Flags:
+    """The states at which the opponent's policy does not prove these bounds."""
+    model, regions, side = game.model, game.regions, game.model.player
+    allowed = regions.safe if game.alpha is None else game.permissible
+    gain, size = gains(model, side, opponent, lower)
+    with np.errstate(all="ignore"):
+        exponent = np.where(allowed, game.log_average - gain, -np.inf)
+        peak = side.largest(exponent)
+        share = np.exp(exponent - peak[side.state])
+        total = side.total(share)
+        size = side.total(np.where(allowed, share * (size - game.log_average), 0)) / total
+        size += side.total(allowed) > 1
+        holds = (-peak - np.log(total) >= care * model.rounding * size) & ~model.over
+    holds = np.isfinite(lower) & (holds | (lower == 0))
+    if game.alpha is None:
+        return regions.sure & ~holds
+    held = model.opponent.total((opponent > 0) & ~regions.trapping) == 0
+    return ~np.where(regions.trap, held & (lower <= game.alpha), holds)

@@ -1,0 +1,79 @@
+"""What can be told from the graph alone: traps, the almost-sure winning set and safe actions."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from feint.solver.arrays import Flags, Ints
+from feint.solver.concealment import kernels
+from feint.solver.concealment.model import Model, Side
+
+
+class Attractor(NamedTuple):
+    order: Ints  # its states, in the order that they joined
+    inside: Flags
+    hit: Flags  # the options that can enter it
+    depth: Ints  # the round in which each state joined
+
+
+def attractor(model: Model, seeds: Flags, live: Flags, side: Side, need: Ints | int) -> Attractor:
+    """Grow a set by each state where `need` of one side's options can enter it by a live cell."""
+    cell_option = model.cell_action if side is model.player else model.cell_reply
+    queue, first = np.empty(len(seeds), np.int64), np.flatnonzero(seeds)
+    queue[: len(first)] = first
+    hit, left = np.zeros(len(side.state), bool), np.where(seeds, 0, need).astype(np.int64)
+    depth = np.zeros(len(seeds), np.int64)
+    count = kernels.attract(
+        model.backwards, live, cell_option, side.state, left, hit, queue, len(first), depth
+    )
+    inside = np.zeros(len(seeds), bool)
+    inside[queue[:count]] = True
+    return Attractor(queue[:count], inside, hit, depth)
+
+
+def unstoppable(model: Model, actions: Flags) -> Attractor:
+    """Where playing all these actions has a chance of winning, whatever the replies."""
+    live = actions[model.cell_action]
+    return attractor(model, model.winning, live, model.opponent, model.opponent.sizes)
+
+
+def can_reach(model: Model, targets: Flags, actions: Flags, replies: Flags | None = None) -> Flags:
+    """The states with a path to a target by these actions and replies."""
+    live = actions[model.cell_action]
+    if replies is not None:
+        live &= replies[model.cell_reply]
+    return attractor(model, targets, live, model.opponent, 1).inside
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """The paper's sets, for a player who keeps to the actions that average players take."""
+
+    trap: Flags  # the opponent can keep the player from ever winning
+    trapping: Flags  # the replies that do so
+    sure: Flags  # S⁺: the player can win with probability 1
+    safe: Flags  # the actions that never leave S⁺
+    depth: Ints  # the fewest steps in which the player can be sure of a chance of winning
+    sure_depth: Ints  # the same by safe actions
+    fell: Ints  # when each state left the candidates for S⁺; its causes left earlier
+
+
+def find_regions(model: Model, permissible: Flags) -> Regions:
+    """The nested fixpoint: drop what can be stalled, and the actions that risk it, and repeat."""
+    player, live = model.player, permissible[model.cell_action]
+    choices = player.total(permissible).astype(np.int64)
+    hopeful = first = unstoppable(model, permissible)
+    fell = np.full(len(model.states), never := np.iinfo(np.int64).max)
+    safe, clock = permissible, 0
+    while (stalled := ~hopeful.inside & (fell == never)).any():
+        fell[stalled] = clock
+        lost = attractor(model, ~hopeful.inside, live, player, choices)
+        cornered = lost.order[fell[lost.order] == never]
+        fell[cornered] = clock + 1 + np.arange(len(cornered))
+        clock += 1 + len(cornered)
+        safe = permissible & ~lost.hit & ~lost.inside[player.state]
+        hopeful = unstoppable(model, safe)
+    return Regions(
+        ~first.inside, ~first.hit, hopeful.inside, safe, first.depth, hopeful.depth, fell
+    )

@@ -1,0 +1,151 @@
+"""`kind: concealment` documents, checked and turned into a game."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+
+from feint.solver.arrays import Flags, Floats, Ints, Ragged, offsets
+from feint.solver.concealment.game import ConcealmentGame
+from feint.solver.concealment.logs import read_log
+from feint.solver.concealment.model import UNNAMED, Model, Side, require_room
+from feint.solver.concealment.tables import read_policy, refuse, rescaled, unknown_state, with_names
+from feint.solver.files.fields import Name, Names, Number, Schema, to_probability
+from feint.solver.files.places import Place
+from feint.solver.files.rows import Rows, read_rows
+
+Alpha = Annotated[Number, Field(ge=0, le=1e12)]
+
+
+class ConcealmentFile(Schema):
+    kind: Literal["concealment"]
+    initial: Name
+    winning: Names
+    average: Any
+    transitions: Any
+    draws: Any = []
+    alpha: Alpha | None = None
+
+
+class LoggedAverage(Schema):
+    log: Any
+    smoothing: Annotated[Number, Field(ge=0)] = 0.5
+
+
+def read_game(data: dict[str, Any], place: Place, name: str) -> ConcealmentGame:
+    spec = ConcealmentFile.read(data, place)
+    model, place, source = _read_model(spec, place), place / "average", spec.average
+    if isinstance(source, Mapping) and any(
+        key in source and not isinstance(source[key], Mapping) for key in ("log", "smoothing")
+    ):
+        estimate = LoggedAverage.read(source, place)
+        log = read_log(estimate.log, place / "log", model)
+        average, logged = log.estimate_average(model, estimate.smoothing)
+        if not estimate.smoothing and (unseen := (logged == 0) & (model.player.sizes > 1)).any():
+            raise (place / "smoothing").error(
+                f"the log has no step at {model.named(unseen)}, so 0 leaves the average policy "
+                "undefined there; use a positive smoothing, such as 0.5"
+            )
+        return ConcealmentGame(name, model, average, spec.alpha, logged)
+    average, missing, _ = read_policy(source, place, model, model.player)
+    if missing.any():
+        raise place.error(
+            f"it says nothing of {model.named(missing)}, where the player has a choice; add "
+            "{action: p, ...} for each"
+        )
+    return ConcealmentGame(name, model, average, spec.alpha)
+
+
+def _read_model(spec: ConcealmentFile, place: Place) -> Model:
+    rows = read_rows(
+        spec.transitions, place / "transitions", ("from", "player"), ("opponent", "to", "p", "draw")
+    )
+    if not rows.count:
+        raise (place / "transitions").error("there are none; add rows of {from, player, to}")
+    rows = with_names(rows, "from", "player", "opponent")
+    shared = with_names(read_rows(spec.draws, place / "draws", ("draw", "to"), ["p"]), "draw")
+    states, action_names, reply_names, draw_names = ({} for _ in range(4))  # type: ignore[var-annotated]
+    reply_names[UNNAMED] = 0
+    source, to = rows.names("from", states), rows.names("to", states, required=False)
+    shared_draw, shared_to = shared.names("draw", draw_names), shared.names("to", states)
+    defined = len(draw_names)
+    draw = rows.names("draw", draw_names, required=False)
+    refuse(draw >= defined, rows, "its 'draw' is not in `draws`; add it there, or check its name")
+    refuse((to < 0) & (draw < 0), rows, "'to' is missing; add it")
+    refuse((to >= 0) & (draw >= 0), rows, "it has both 'to' and 'draw'; keep one")
+    for key, name in (("initial", spec.initial), *(("winning", name) for name in spec.winning)):
+        if name not in states:
+            raise (place / key).error(unknown_state(name, states))
+    winning = np.zeros(len(states), bool)
+    winning[[states[name] for name in spec.winning]] = True
+
+    word = rows.names("player", action_names)
+    reply_word = np.maximum(rows.names("opponent", reply_names, required=False), 0)
+    p = rows.numbers("p", 1.0, to_probability)
+    # The game ends at a winning state, so its own rows play no part.
+    kept = np.flatnonzero(~winning[source])
+    origin, rows = rows, Rows(len(kept), {}, lambda row: origin.place(kept[row]))
+    source, word, reply_word, to, draw, p = (
+        a[kept] for a in (source, word, reply_word, to, draw, p)
+    )
+    player = Side("player", Ragged.of_pairs(source, word, len(states)), list(action_names))
+    named = reply_word > 0
+    listed = named | (np.bincount(source[named], minlength=len(states)) == 0)[source]
+    replies = Ragged.of_pairs(source[listed], reply_word[listed], len(states))
+    opponent = Side("opponent", replies, list(reply_names))
+    cells = offsets(player.sizes * opponent.sizes)
+    require_room(place, len(states), int(cells[-1]), rows.count + shared.count)
+
+    action = player.find(source, word)
+    blind = np.bincount(action[~named], minlength=len(player.state)) > 0
+    refuse(
+        named & blind[action],
+        rows,
+        "another row of this state and action has no 'opponent'; name it in all of them or in none",
+    )
+    reply = np.where(named, opponent.find(source, reply_word) - opponent.start[source], 0)
+    cell = cells[source] + reply * player.sizes[source] + action - player.start[source]
+    p = rescaled(p, cell, rows, "these actions", " (a missing 'p' is 1)")
+    refuse((draw >= 0) & (np.bincount(cell)[cell] > 1), rows, "a row with 'draw' must stand alone")
+    shared_p = rescaled(shared.numbers("p", 1.0, to_probability), shared_draw, shared, "this draw")
+    own = draw < 0
+    spelt, own_draw = np.unique(cell[own], return_inverse=True)
+    draws, index = _distinct_draws(
+        np.append(shared_draw, defined + own_draw),
+        np.append(shared_to, to[own]),
+        np.append(shared_p, p[own]),
+        (defined + len(spelt), len(states)),
+    )
+    cell_draw = np.full(cells[-1], -1, np.int32)
+    cell_draw[cell[~own]], cell_draw[spelt] = index[draw[~own]], index[defined:]
+    model = Model(list(states), states[spec.initial], winning, player, opponent, cell_draw, draws)
+    _fill_cells(model, blind, place / "transitions")
+    return model
+
+
+def _distinct_draws(
+    draw: Ints, to: Ints, p: Floats, shape: tuple[int, int]
+) -> tuple[sparse.csr_array, Ints]:
+    """Each distribution once, and the position of every given one among them."""
+    matrix = sparse.csr_array((p, (draw, to)), shape=shape)
+    matrix.eliminate_zeros()
+    (start, entries), index = Ragged(matrix.indptr, matrix.indices + 1j * matrix.data).intern()
+    parts = entries.imag.copy(), entries.real.astype(np.int32), start
+    return sparse.csr_array(parts, shape=(len(start) - 1, shape[1])), index
+
+
+def _fill_cells(model: Model, blind: Flags, place: Place) -> None:
+    """Copy each row with no `opponent` to all replies, and refuse a cell that is still empty."""
+    copies = np.flatnonzero(blind[model.cell_action])
+    action = model.cell_action[copies]
+    first = model.opponent.start[model.player.state[action]]
+    model.cell_draw[copies] = model.cell_draw[model.cell(action, first)]
+    if (empty := model.cell_draw < 0).any():
+        action, reply = model.cell_action[empty][0], model.cell_reply[empty][0]
+        raise place.error(
+            f"at {model.states[model.player.state[action]]!r}, the player's "
+            f"{model.player.name(action)!r} has no transition against the opponent's "
+            f"{model.opponent.name(reply)!r}; add one, or leave 'opponent' out of that action's rows"
+        )
