@@ -42,7 +42,8 @@ class _Block:
             lags = np.flatnonzero(gain.max(0) - np.einsum("bs,bs->s", mix, gain) > tolerance)
             if not len(lags):
                 break
-            behind, q, x, gain, mix = (a[..., lags] for a in (behind, q, x, gain, mix))
+            behind = behind[lags]
+            q, x, gain, mix = q[..., lags], x[:, lags], gain[:, lags], mix[:, lags]
             best, worst = gain.argmax(0), np.where(mix > 0, gain, np.inf).argmin(0)
             column = np.arange(len(behind))
             along = (q[best, :, column] - q[worst, :, column]).T

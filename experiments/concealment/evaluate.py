@@ -47,7 +47,8 @@ def evaluate_at(place: Place, read: Policies, player: Any, opponent: Any) -> Rep
     ]
     if not players and not opponents:
         raise InputError("no policy was given; give a player's or an opponent's, such as uniform")
-    results, tables, lines = [], {}, []
+    results: list[dict[str, Any]] = []
+    tables, lines = {}, []
     for number, (name, policy) in enumerate(opponents, 1):
         effect = _effect(game, policy)
         lines += [f"Opponent {name}:"]
@@ -100,7 +101,7 @@ def _effect(game: ConcealmentGame, opponent: Floats) -> dict[str, Any]:
 
 
 def _meet(game: ConcealmentGame, player: Player, opponent: Floats) -> dict[str, Any]:
-    """`value` is the game's objective: without `alpha`, infinite unless the player is sure to win."""
+    """`value` is the objective: without `alpha`, infinite unless the player is sure to win."""
     kl, win, lose = Outcome.of(Play(game, player.policy, opponent, player.switch))
     penalty = (math.inf if lose else 0) if game.alpha is None else game.alpha * lose
     return {

@@ -48,7 +48,7 @@ def cyber(alpha: Alpha = None) -> Game:
 def pursuit(
     distance: Annotated[Count, Field(ge=2)] = 6, can_stop: bool = False, alpha: Alpha = None
 ) -> Game:
-    """An evader on a grid gets `distance` blocks from its pursuer, and tries to pass for traffic."""
+    """An evader on a grid gets `distance` blocks from its pursuer, and tries to look ordinary."""
     from feint.experiments.concealment.pursuit import pursuit_model
     from feint.solver.concealment.game import ConcealmentGame
 

@@ -96,7 +96,8 @@ def learn_at(place: Place, read: Policies, settings: dict[str, Any]) -> Report:
         f"{lesson.samples:,} samples each: {model.named(known, 8) or 'none'}.",
         "The learned policy switches to average play for good on entering any other state.",
         f"Against the estimated opponent its KL is {expected.kl:.7g} nats, and it switches with "
-        f"probability {figures['estimated_switch_probability']:.4g}; the equilibrium KL is {value:.7g}.",
+        f"probability {figures['estimated_switch_probability']:.4g}.",
+        f"At the equilibrium of the game, the KL is {value:.7g} nats.",
     ]
     if true is not None:
         figures |= _against(learner, true, lines)

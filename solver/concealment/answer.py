@@ -79,8 +79,8 @@ class Equilibrium:
             return explain.why_infeasible(game)
         if game.alpha is None:
             lines = [
-                f"The player's policy wins with probability 1, at a KL divergence from average play "
-                f"of at most {upper} nats, whatever the opponent does.",
+                "The player's policy wins with probability 1, at a KL divergence from average "
+                f"play of at most {upper} nats, whatever the opponent does.",
                 f"The opponent's policy forces at least {lower} nats on any player who is sure to "
                 "win against every opponent.",
             ]

@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from feint.solver.arrays import Flags, Floats
+from feint.solver.arrays import Floats
 from feint.solver.concealment import kernels
 from feint.solver.concealment.arena import Arena
 from feint.solver.concealment.chains import SMALL, Chain, draw_chances
@@ -31,27 +31,42 @@ class Ascent:
         arena: Arena,
         value: Floats,
         opponent: Floats,
-        limits: tuple[Floats, Floats] | None = None,
+        toll: float,
+        limits: tuple[Floats, Floats] | None = None,  # a floor and a ceiling on the values
     ) -> None:
-        most = _LARGEST if arena.game.alpha is None else arena.game.alpha
+        game, model = arena.game, arena.game.model
+        most = _LARGEST if game.alpha is None else game.alpha
         self._floor, self._cap = (np.minimum(limit, most) for limit in limits or (0.0, most))
-        self.value = np.clip(value, self._floor, self._cap)
-        self.arena, self.opponent = arena, opponent.copy()
-        self.toll = self.error = 0.0  # `error` is the largest residual
-        self.idle = 0  # steps since the residual last halved
-        self.settle_to: float | None = None  # while set, the opponent's policy is held
+        self.value, self.opponent = np.clip(value, self._floor, self._cap), opponent.copy()
+        self.toll = toll
+        self._arena, self._model, self._states = arena, model, np.flatnonzero(arena.open)
+        self._player = np.where(arena.open[model.player.state], 0.0, game.average)
+        self._choosing = model.player.total(arena.allowed) > 1
         self._change = np.zeros(len(value))  # T(value) - value
-        self._model, self._states = arena.game.model, np.flatnonzero(arena.open)
-        self._player = np.where(arena.open[self._model.player.state], 0.0, arena.game.average)
-        self._record, self._exact, self._timid = math.inf, len(value) <= SMALL, False
         self._sweeps = max(100, 3 * int(arena.depth.max()))  # for news to cross the game
+        self._exact = len(value) <= SMALL  # whether linear systems are solved by elimination
+        self._record, self._idle = math.inf, 0  # the residual when it last halved, and steps since
+        self._timid = False
+        self._settle_to: float | None = None
         self._held = 0  # steps since the opponent's policy was last free
-        self._choosing = self._model.player.total(arena.allowed) > 1
+
+    @property
+    def settling(self) -> bool:
+        return self._settle_to is not None
+
+    @property
+    def player(self) -> Floats:
+        """The greedy policy, and the average one where the value is at its ceiling."""
+        capped = (self.value >= self._cap)[self._model.player.state]
+        return np.where(capped, self._arena.game.average, self._player)
+
+    def settle(self, error: float) -> None:
+        """Hold the opponent's policy until the largest residual is this small."""
+        self._settle_to, self._timid, self._held = error, False, 0
 
     def look(self, tolerance: float) -> None:
         """Update both policies and the residual. A reply within `tolerance` of the best will do."""
-        model, arena, value = self._model, self.arena, self.value
-        held = self.settle_to is not None or arena.opponent is not None
+        model, arena, value = self._model, self._arena, self.value
         self._expected = model.expected(value)
         kernels.backup(
             self._states,
@@ -59,65 +74,58 @@ class Ascent:
             arena.log_weight,
             self._expected,
             value,
-            math.inf if held else tolerance,
+            math.inf if self.settling or arena.opponent is not None else tolerance,
             model.widest,
             self._player,
             self.opponent,
             self._change,
         )
-        self._room = abs(self.toll) + 16 * model.rounding * (arena.leaving * value + self._choosing)
-        wanted = np.where(arena.open, self._change + math.copysign(1, self.toll) * self._room, 0)
-        self.residual = np.clip(wanted, self._floor - value, self._cap - value)
-        self._capped: Flags = self.residual >= self._cap - value
-        self._moving = arena.open & ~self._capped & (wanted > self._floor - value)
-        self.error = float(abs(self.residual).max())
-        if self.settle_to is None:
-            self.idle += 1
-            if self.error < self._record / 2:
-                self._record, self.idle = self.error, 0
+        # Each state's toll also covers the rounding of its own backup.
+        noise = 16 * model.rounding * (arena.leaving * value + self._choosing)
+        self._tolls = abs(self.toll) + noise
+        self._wanted = np.where(arena.open, self._change + np.sign(self.toll) * self._tolls, 0)
+        down, up = self._floor - value, self._cap - value
+        self._residual = np.clip(self._wanted, down, up)
+        self._moving = arena.open & (self._wanted < up)
+        self._moving &= (self._wanted > down) | (self.settling & (down < 0))
+        self._error = float(abs(self._residual).max())
+        if self._settle_to is None:
+            self._idle += 1
+            if self._error < self._record / 2:
+                self._record, self._idle = self._error, 0
             return
         self._held += 1
         self._exact |= self._held > 4 * _PATIENCE
-        if self.error <= self.settle_to or self.within(-0.5, 0.5) or self._held > 8 * _PATIENCE:
-            self.settle_to = None
+        if self._error <= self._settle_to or self._within(-0.5, 0.5) or self._held > _GIVE_UP:
+            self._settle_to = None
             self.look(tolerance)
 
     def done(self, low: float, high: float) -> bool:
-        """Whether the residuals are `within` these limits, or no longer shrink."""
-        return self.idle > _GIVE_UP or (self.settle_to is None and self.within(low, high))
+        """Whether the residuals are between these multiples of the toll, or no longer shrink."""
+        return self._idle > _GIVE_UP or (not self.settling and self._within(low, high))
 
-    def within(self, low: float, high: float) -> bool:
-        """Whether every residual is between these multiples of its state's toll."""
-        return bool(
-            ((low * self._room <= self.residual) & (self.residual <= high * self._room)).all()
-        )
-
-    @property
-    def player(self) -> Floats:
-        """The greedy policy, and the average one where the value is capped or level."""
-        return np.where(
-            self._capped[self._model.player.state], self.arena.game.average, self._player
-        )
-
-    def settle(self, error: float) -> None:
-        """Hold the opponent's policy until the residual is this small."""
-        self.settle_to, self._timid, self._held = error, False, 0
+    def _within(self, low: float, high: float) -> bool:
+        near = (low * self._tolls <= self._wanted) & (self._wanted <= high * self._tolls)
+        return bool((near | (self._residual == 0)).all())
 
     def move(self) -> None:
         """Improve the values."""
-        stalled = self.idle > 0 and self.idle % _PATIENCE == 0
-        self._exact |= self.idle > _PATIENCE
-        if self.settle_to is None and (stalled or self._timid):
-            self.settle(self.error / 100)
-        if self.settle_to is not None:
-            step = self._sum(self.residual, self._moving * 1.0)
+        self._exact |= self._idle > _PATIENCE
+        if not self.settling and (self._timid or self._idle % _PATIENCE == _PATIENCE - 1):
+            self.settle(self._error / 100)
+        residual, rise = self._residual, np.maximum(self._residual, 0)
+        if self.settling:
+            # The chain leaks where values rise, so that they grow at most a thousandfold.
+            carry = 1 / (1 + rise * self._arena.leaving / 1000 / (1 + self.value.max()))
+            step = self._sum(carry * residual, self._moving * carry)
         else:  # the unknown is 1 - exp(-step), where the step is upwards
-            gain = -np.expm1(-np.maximum(self.residual, 0))
-            rhs = gain + np.minimum(self.residual, 0)
-            share = self._sum(rhs, self._moving * (1 - gain))
+            gain = -np.expm1(-rise)
+            share = self._sum(gain + (residual - rise), self._moving * (1 - gain))
             step = np.minimum(share, 0) - np.log1p(-np.clip(share, 0, 1 - 1e-9))
             self._timid = step.max() > 12
-        step = np.clip(np.nan_to_num(step), -_LARGEST, _LARGEST)
+        step = np.where(
+            self._moving, np.clip(np.nan_to_num(step), -_LARGEST, _LARGEST), self._wanted
+        )
         self.value = np.clip(self.value + step, self._floor, self._cap)
 
     def _sum(self, rhs: Floats, carry: Floats) -> Floats:

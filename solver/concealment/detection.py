@@ -82,7 +82,7 @@ class Scores:
         )
         kept = np.flatnonzero((attacker > 1e-15) | (average > 1e-15))
         score = self.score[0] + other.score[0] - width * kept
-        # Far above 0 the transform's rounding hides the average player's chance; the ratio gives it.
+        # Far above 0, rounding hides the average player's chance, and the score gives it.
         rare = attacker[kept] * np.exp(-np.maximum(score, 0))
         return Scores(
             score,

@@ -66,8 +66,8 @@ def why_infeasible(game: ConcealmentGame) -> list[str]:
         lines.append(sentence)
         told += [s for s in ahead if s not in told and not model.over[s]][: _STORY - len(told)]
     lines.append(
-        "To trade concealment against the chance of losing, set `alpha`, the cost of a loss in nats "
-        "(for example --set alpha=10)."
+        "To trade concealment against the chance of losing, set `alpha`, the cost of a loss in "
+        "nats (for example --set alpha=10)."
     )
     return lines
 

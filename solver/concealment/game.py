@@ -70,8 +70,7 @@ class ConcealmentGame(Game):
     def evidence(self, player: Floats) -> Floats:
         """Each action's log-likelihood ratio of this policy to the average one."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            ratio = np.where(player == self.average, 0.0, np.log(player) - self.log_average)
-        return ratio
+            return np.where(player == self.average, 0.0, np.log(player) - self.log_average)
 
     def step_cost(self, player: Floats) -> tuple[Floats, Floats]:
         """Each state's KL divergence from the average policy, and the size of its terms."""

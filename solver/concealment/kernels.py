@@ -1,6 +1,7 @@
 """The compiled loops over a model's arrays: attractors, backups, sweeps and sampled runs."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -332,14 +333,14 @@ def jumps(
 
 
 @inlined
-def _pick(p: Floats, first: int, end: int) -> int:
+def _pick(p: Floats, first: Any, end: Any) -> int:
     left, picked = np.random.random(), first
     for i in range(first, end):
         if p[i] > 0:
             picked, left = i, left - p[i]
             if left < 0:
                 break
-    return picked
+    return int(picked)
 
 
 @kernel

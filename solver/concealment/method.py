@@ -10,7 +10,7 @@ from feint.solver.concealment.answer import Equilibrium, Proof
 from feint.solver.concealment.arena import Arena
 from feint.solver.concealment.ascent import Ascent
 from feint.solver.concealment.plateaus import plateau_limits
-from feint.solver.concealment.proofs import lower_faults, upper_faults
+from feint.solver.concealment.proofs import backup_faults, upper_faults
 from feint.solver.loop import Bounds, Stopping, iterate
 
 
@@ -27,9 +27,10 @@ class TolledNewton:
             opponent = model.opponent.evenly(game.regions.trapping)
         self.lower = Proof(opponent, arena.settled)
         self.upper = Proof(game.average, np.full(len(arena.open), np.inf))
+        # A game that is settled at its initial state stays open until the other states are solved.
         if not arena.open.any():
             self.upper = Proof(game.average, arena.settled)
-        elif game.alpha is not None:
+        elif game.alpha is not None and arena.open[model.initial]:
             self.upper = Proof(game.average, np.where(arena.open, game.alpha, arena.settled))
         self._steps = self._run()
 
@@ -56,12 +57,12 @@ class TolledNewton:
     def _run(self) -> Iterator[bool]:
         """Yields after each step, to say whether the bounds are worth a look."""
         arena, initial = self.arena, self.arena.game.model.initial
-        # The opponent starts by keeping the player far from winning, and the player by heading there.
+        # At first the player heads for the winning states, and the opponent keeps it away.
         cone = np.minimum(arena.depth * 1.0, arena.game.alpha or math.inf)
-        low = Ascent(arena, np.where(arena.open, cone, arena.settled), self.lower.policy)
+        low = Ascent(arena, np.where(arena.open, cone, arena.settled), self.lower.policy, 0.0)
         low.look(0.05)
         low.settle(0.03)
-        while low.settle_to is not None:
+        while low.settling:
             low.move()
             low.look(1e-9)
             self._unproven = low
@@ -78,7 +79,7 @@ class TolledNewton:
                 toll *= 1000
             elif (gap := upper - lower) > 0:
                 toll *= min(max(self._gap * upper / gap / 3, 1e-4), 0.3)
-            low = Ascent(arena, low.value, low.opponent)
+            low = Ascent(arena, low.value, low.opponent, -toll)
 
     def _raise_lower(self, low: Ascent, toll: float) -> Iterator[bool]:
         low.toll = -toll
@@ -96,8 +97,7 @@ class TolledNewton:
         """A plateau's margin must exceed the tolls around it, so wider ones are tried in turn."""
         for margin in (1e4 * toll, 1e6 * toll, None):
             limits = plateau_limits(self.arena, low.value, margin) if margin else None
-            high = Ascent(self.arena, low.value, low.opponent, limits)
-            high.toll = toll
+            high = Ascent(self.arena, low.value, low.opponent, toll, limits)
             while True:
                 high.look(toll / 20)
                 if high.done(-3, 0.8):
@@ -118,7 +118,7 @@ class TolledNewton:
         self._unproven, proof = None, Proof(low.opponent.copy(), low.value)
         if self._at_start(self.upper) == math.inf:  # unproven, but the best guess so far
             self.upper = self.upper._replace(policy=low.player)
-        faults = lower_faults(self.arena.game, *proof, care=2) & self.arena.open
+        faults = backup_faults(self.arena.game, *proof, care=2) & self.arena.open
         if not faults.any() and self._at_start(proof) >= self._at_start(self.lower):
             self.lower = proof
 

@@ -47,8 +47,8 @@ def plan(game: ConcealmentGame, settings: Settings) -> Plan:
     """How to solve the game, or a refusal before the solver's arrays are allocated."""
     if settings.workers:
         raise InputError(
-            f"--workers: {settings.workers} is not valid for a concealment game, which is solved in "
-            "this process; leave it out"
+            f"--workers: {settings.workers} is not valid for a concealment game, which is solved "
+            "in this process; leave it out"
         )
     require_room(Place(game.name), *_counts(game), settings.ram)
     size, arena = measure(game, settings), Arena.of(game)

@@ -89,8 +89,8 @@ class Play:
             np.isfinite(visits).all() and abs(visits[self.closed].sum() - total) <= 1e-6 * total
         ):
             raise SolverError(
-                "under these policies, play lasts too long for its outcome to be computed in double "
-                "precision"
+                "under these policies, play lasts too long for its outcome to be computed in "
+                "double precision"
             )
         return visits
 

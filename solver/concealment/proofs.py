@@ -48,10 +48,10 @@ def upper_faults(game: ConcealmentGame, player: Floats, upper: Floats, care: flo
     return regions.sure & ~(holds & (upper >= 0))
 
 
-def lower_faults(game: ConcealmentGame, opponent: Floats, lower: Floats, care: float = 1) -> Flags:
-    """The states at which the opponent's policy does not prove these bounds."""
-    model, regions, side = game.model, game.regions, game.model.player
-    allowed = regions.safe if game.alpha is None else game.permissible
+def backup_faults(game: ConcealmentGame, opponent: Floats, lower: Floats, care: float = 1) -> Flags:
+    """The states at which `lower` is neither 0 nor at most the player's best backup of it."""
+    model, side = game.model, game.model.player
+    allowed = game.regions.safe if game.alpha is None else game.permissible
     gain, size = gains(model, side, opponent, lower)
     with np.errstate(all="ignore"):
         exponent = np.where(allowed, game.log_average - gain, -np.inf)
@@ -61,8 +61,14 @@ def lower_faults(game: ConcealmentGame, opponent: Floats, lower: Floats, care: f
         size = side.total(np.where(allowed, share * (size - game.log_average), 0)) / total
         size += side.total(allowed) > 1
         holds = (-peak - np.log(total) >= care * model.rounding * size) & ~model.over
-    holds = np.isfinite(lower) & (holds | (lower == 0))
+    faults: Flags = ~(np.isfinite(lower) & (holds | (lower == 0)))
+    return faults
+
+
+def lower_faults(game: ConcealmentGame, opponent: Floats, lower: Floats) -> Flags:
+    """The states at which the opponent's policy does not prove these lower bounds."""
+    regions, faults = game.regions, backup_faults(game, opponent, lower)
     if game.alpha is None:
-        return regions.sure & ~holds
-    held = model.opponent.total((opponent > 0) & ~regions.trapping) == 0
-    return ~np.where(regions.trap, held & (lower <= game.alpha), holds)
+        return regions.sure & faults
+    held = game.model.opponent.total((opponent > 0) & ~regions.trapping) == 0
+    return np.where(regions.trap, ~(held & (lower <= game.alpha)), faults)

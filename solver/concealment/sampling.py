@@ -27,7 +27,7 @@ def sample_runs(
     evidence: Floats | None = None,
     kept: int = 0,
 ) -> Sample:
-    """Runs until play stops or starts to circle. With `evidence` for each action, they are scored."""
+    """Runs until play stops or starts to circle. With each action's `evidence`, they are scored."""
     game, model = play.game, play.game.model
     if runs * max(play.steps, 1) > MOST_STEPS:
         raise TooLargeError(

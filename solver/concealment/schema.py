@@ -66,7 +66,7 @@ def _read_model(spec: ConcealmentFile, place: Place) -> Model:
         raise (place / "transitions").error("there are none; add rows of {from, player, to}")
     rows = with_names(rows, "from", "player", "opponent")
     shared = with_names(read_rows(spec.draws, place / "draws", ("draw", "to"), ["p"]), "draw")
-    states, action_names, reply_names, draw_names = ({} for _ in range(4))  # type: ignore[var-annotated]
+    states, action_names, reply_names, draw_names = (dict[str, int]() for _ in range(4))
     reply_names[UNNAMED] = 0
     source, to = rows.names("from", states), rows.names("to", states, required=False)
     shared_draw, shared_to = shared.names("draw", draw_names), shared.names("to", states)
@@ -78,7 +78,7 @@ def _read_model(spec: ConcealmentFile, place: Place) -> Model:
     for key, name in (("initial", spec.initial), *(("winning", name) for name in spec.winning)):
         if name not in states:
             raise (place / key).error(unknown_state(name, states))
-    winning = np.zeros(len(states), bool)
+    winning: Flags = np.zeros(len(states), np.bool_)
     winning[[states[name] for name in spec.winning]] = True
 
     word = rows.names("player", action_names)
@@ -147,5 +147,5 @@ def _fill_cells(model: Model, blind: Flags, place: Place) -> None:
         raise place.error(
             f"at {model.states[model.player.state[action]]!r}, the player's "
             f"{model.player.name(action)!r} has no transition against the opponent's "
-            f"{model.opponent.name(reply)!r}; add one, or leave 'opponent' out of that action's rows"
+            f"{model.opponent.name(reply)!r}; add one, or name no 'opponent' in that action's rows"
         )

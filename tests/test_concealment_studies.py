@@ -1,0 +1,214 @@
+"""Evaluating policies, learning an opponent, and detecting an attacker."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from concealment_oracle import Toy, nested, random_toy
+from conftest import feint_command, feint_json
+from scipy.stats import binom
+
+import feint
+
+GREEDY = 0.5 * 0.7 * 0.1 * 0.5  # the chance that an average client makes the greedy one's run
+STOPPING = "prefer:stop=0.2"  # the pursuer of the paper's §7.3
+
+
+def play_runs(toy, opponent, runs, seed):
+    rng, rows = np.random.default_rng(seed), []
+
+    def pick(odds):
+        return list(odds)[rng.choice(len(odds), p=list(odds.values()))]
+
+    for run in range(runs):
+        state = "s0"
+        while state in toy.moves:
+            action, reply = pick(toy.average[state]), pick(opponent[state])
+            rows.append((run, len(rows), state, action, reply))
+            state = pick(toy.moves[state][action][reply])
+    return pd.DataFrame(rows, columns=["run", "step", "state", "player", "opponent"])
+
+
+def uniform(toy):
+    return {s: dict.fromkeys(toy.replies(s), 1 / len(toy.replies(s))) for s in toy.moves}
+
+
+def test_a_defender_sees_what_each_server_costs_honest_clients():
+    Path("accept.csv").write_text(
+        "state,action,p\n" + "".join(f"s{i},accept,1\n" for i in (1, 3, 4, 5))
+    )
+    servers = [f"--opponent={name}" for name in ("accept.csv", "uniform", "equilibrium")]
+    results = feint_json("evaluate", "example:cyber", *servers, "--out", "report")["results"]
+    assert [row["kl"] for row in results] == pytest.approx([0.557, 0.960, 1.933], abs=5e-4)
+    refused = [
+        sum(r["share"] for r in row["average_players"]["replies"] if r["opponent"] == "reject")
+        for row in results
+    ]
+    assert refused[0] == 0 < refused[1] < refused[2] == pytest.approx(0.5, abs=0.03)
+    assert pd.read_parquet("report/results.parquet")["kl"].tolist() == [r["kl"] for r in results]
+
+
+@pytest.mark.parametrize("alpha", [None, 2])
+@pytest.mark.parametrize("seed", range(12))
+def test_best_responses_agree_with_the_oracle(seed, alpha):
+    toy, rng = random_toy(seed, alpha=alpha), np.random.default_rng(seed)
+    sure, player, opponent = toy.regions()[1], {}, uniform(toy)
+    for s in toy.moves:
+        actions = (seed % 2 and toy.within(s, sure)) or [a for a, p in toy.average[s].items() if p]
+        player[s] = dict(zip(actions, rng.dirichlet(np.ones(len(actions))), strict=True))
+    *others, pair, worst = feint.evaluate(toy.game(), player=player, opponent=opponent)["results"]
+    assert (pair["kl"], pair["win_probability"]) == pytest.approx(toy.meet(player, opponent))
+    ordinary = toy.meet(toy.average, opponent)[1]
+    assert pair["average_players"]["win_probability"] == pytest.approx(ordinary)
+    outcomes = [toy.meet(player, pure) for pure in toy.pure_opponents()]
+    least = min(win for _, win in outcomes)
+    most = max(kl + (alpha or 0) * (1 - win) for kl, win in outcomes)
+    if alpha is None and least < 1 - 1e-9:
+        assert worst["value"] is None and worst["win_probability"] == pytest.approx(least)
+    else:
+        assert worst["value"] == (None if most > 1e6 else pytest.approx(most))
+    if alpha is not None or "s0" in sure:  # merge the uniform opponent into the transitions
+        merged = {s: {} for s in toy.moves}
+        for s, actions in toy.moves.items():
+            for a in actions if alpha else toy.within(s, sure):
+                odds = pd.DataFrame(actions[a]).fillna(0).mean(axis=1).to_dict()
+                merged[s][a] = {"b": odds}
+            merged[s] = merged[s] or {next(iter(actions)): {"b": {"lose": 1}}}
+        assert others[0]["value"] == pytest.approx(
+            Toy(merged, toy.average, alpha).values()["s0"], abs=1e-7
+        )
+
+
+def test_policies_that_give_themselves_away_or_never_end():
+    toy = Toy(
+        {"s0": {"stay": {"b": {"s0": 1}}, "go": {"b": {"win": 1}}, "fly": {"b": {"win": 1}}}},
+        {"s0": {"stay": 0.5, "go": 0.5}},
+    )
+    report = feint.evaluate(toy.game(), player=["prefer:stay", "prefer:fly", "average"])
+    found = [(row["kl"], row["win_probability"]) for row in report["results"]]
+    assert found == [(None, 0), (None, 1), (0, 1)]
+    assert feint.detect(toy.game(), player="prefer:stay", samples=1000)["tests"][0]["auc"] == 1
+
+
+def test_learning_the_pursuer():
+    game = feint.example("pursuit", can_stop=True)
+    blind = feint.learn(game, opponent=STOPPING, runs=100_000, samples=300_000)
+    assert blind["optimal_kl"] == pytest.approx(0.404821741, abs=1e-9)
+    assert blind["average_lose_probability"] == pytest.approx(0.038420277, abs=1e-9)
+    assert (blind["known_states"], blind["kl"]) == (0, 0)
+    assert blind["lose_probability"] == pytest.approx(blind["average_lose_probability"])
+    sharp = feint.learn(game, opponent=STOPPING, runs=1_000_000, samples=1000)
+    assert sharp["kl"] == pytest.approx(0.404821741, abs=0.01) and sharp["lose_probability"] < 1e-3
+    again, other = (feint.learn(game, opponent=STOPPING, seed=seed) for seed in (0, 1))
+    assert again.summary() == feint.learn(game, opponent=STOPPING).summary() != other.summary()
+
+
+def test_learning_from_a_log_switches_on_entering_an_unknown_state():
+    moves = {
+        "s0": {
+            "on": {"l": {"s1": 0.2, "s0": 0.4, "win": 0.4}, "r": {"win": 1}},
+            "off": {"l": {"lose": 1}, "r": {"lose": 1}},
+        },
+        "s1": {"on": {"l": {"s0": 1}}, "off": {"l": {"lose": 1}}},
+    }
+    toy = Toy(moves, {"s0": {"on": 0.5, "off": 0.5}, "s1": {"on": 0.75, "off": 0.25}})
+    log = play_runs(toy, uniform(toy), 200, seed=1)
+    terms = {"epsilon": 0.5, "lose": 0.001, "delta": 0.1, "steps": 2, "beta": 0.6}
+    report = feint.learn(toy.game(), log=log, samples=100, opponent="uniform", **terms)
+    left = (log.query("state == 's0'").opponent[:100] == "l").mean()
+    assert nested(report.tables["opponent_estimate"]) == {
+        "s0": {"l": left, "r": pytest.approx(1 - left)}
+    }
+    assert nested(report.tables["learned_policy"]) == {"s0": {"on": 1}}
+    wins = toy.meet(toy.average, uniform(toy))[1]  # from s0, once the switch has been made
+    assert report["kl"] == pytest.approx(math.log(2) / 0.8)
+    assert report["lose_probability"] == pytest.approx(0.1 / 0.8 * (1 - 0.75 * wins))
+    stored = feint.evaluate(toy.game(), player=report.save("learned").folder, opponent="uniform")
+    assert stored["results"][1]["lose_probability"] == report["lose_probability"]
+    with pytest.raises(feint.InputError, match="never overwrites"):
+        report.save("learned")
+
+
+def test_the_guarantee_follows_the_papers_formulas():
+    game = feint.example("cyber")
+    report = feint.learn(game, opponent="uniform", lose=0.001, steps=20, beta=0.7, epsilon=0.5)
+    terms, c_max = report["guarantee"], math.log(10)
+    m = 4 * c_max**2 * 20**4 * (2 * math.log(2) * 3 + math.log(2 * 10 / 0.05)) / 0.3**4 / 0.5**2
+    w = (1.933228 + math.log(2) + 0.5) / 0.001
+    assert terms["log10_m"] == pytest.approx(math.log10(m))
+    assert terms["log10_n"] == pytest.approx((2 * w + math.log(math.log(80) / 2)) / math.log(10))
+    assert terms["contraction_allowed"] == pytest.approx(0.7 - 0.5 * 0.3**2 / (c_max * 20))
+    assert terms["contraction_holds"] and 0 < terms["contraction"] < terms["least_beta"] < 0.7
+    short = feint.learn(game, opponent="uniform", steps=1, beta=0.7)["guarantee"]
+    assert short["contraction"] == pytest.approx(1) and not short["contraction_holds"]
+    assert feint.learn(game, opponent="uniform")["guarantee"]["contraction_holds"]
+
+
+@pytest.mark.parametrize(
+    ("player", "opponent", "aucs"),
+    [
+        ("equilibrium", "equilibrium", [0.9277, 0.9895]),
+        ("equilibrium", "uniform", [0.8722, 0.9601]),
+        ("prefer:request", "equilibrium", [1 - GREEDY / 2, 1 - GREEDY**2 / 2]),
+    ],
+)
+def test_the_cyber_games_roc(player, opponent, aucs):
+    report = feint.detect(feint.example("cyber"), player=player, opponent=opponent, runs=[1, 2])
+    for test, auc in zip(report["tests"], aucs, strict=True):
+        assert test["auc"] == pytest.approx(auc, abs=5e-5 + test["auc_ci95"])
+        assert test["auc_ci95"] < 5e-4
+    assert len(report.plot().axes[0].lines) == 3
+
+
+def test_the_test_for_a_biased_coin_is_binomial():
+    toy = Toy({"s0": {a: {"b": {"win": 1}} for a in "ht"}}, {"s0": {"h": 0.5, "t": 0.5}})
+    rate, coin = 1e-3, {"s0": {"h": 0.7, "t": 0.3}}
+
+    def exact(runs):
+        heads = binom.isf(rate, runs, 0.5)
+        tie = (rate - binom.sf(heads, runs, 0.5)) / binom.pmf(heads, runs, 0.5)
+        threshold = heads * math.log(1.4) + (runs - heads) * math.log(0.6)
+        return threshold, binom.sf(heads, runs, 0.7) + tie * binom.pmf(heads, runs, 0.7)
+
+    report = feint.detect(toy.game(), player=coin, runs=[1, 50], false_positive_rate=rate)
+    for test in report["tests"]:
+        found = test["threshold"], test["detection_rate"]
+        assert found == pytest.approx(exact(test["runs"]), abs=0.01)
+    needed = next(runs for runs in range(1, 200) if exact(runs)[1] >= 0.95)
+    assert report["runs_needed"] == pytest.approx(needed, abs=1)
+    blind = feint.detect(toy.game(), player="average", samples=1000)
+    assert (blind["tests"][0]["auc"], blind["runs_needed"]) == (0.5, None)
+
+
+def test_a_log_is_scored_unfinished_runs_too():
+    solution = feint.solve(feint.example("cyber"), gap=1e-9, out="run")
+    Path("log.csv").write_text(
+        "run,step,state,player,opponent\n"
+        "=hit,0,s1,request,accept\n=hit,1,s3,request,accept\n"
+        "gone,0,s1,leave,\ngone,1,s11,,\n"
+        "open,0,s1,request,reject\nopen,1,s2,,\n"
+    )
+    policy = nested(solution.player_policy)
+    first, second = math.log(policy["s1"]["request"] / 0.5), math.log(policy["s3"]["request"] / 0.1)
+    result = feint_json("detect", "run", "--log", "log.csv", "--false-positive-rate", "20%")
+    assert [
+        (row["run"], row["score"], row["finished"], row["flagged"]) for row in result["scores"]
+    ] == [
+        ("=hit", pytest.approx(first + second), True, True),
+        ("gone", None, True, False),
+        ("open", pytest.approx(first), False, False),
+    ]
+    assert "not for every attacker" in result["caveat"] and result["runs_needed"] == 1
+
+
+def test_learn_stores_its_policy_and_refuses_bad_settings():
+    result = feint_json("learn", "example:cyber", "--opponent", "uniform", "--runs", "1e5")
+    assert result["kl"] == pytest.approx(result["optimal_kl"], abs=0.02)
+    policy = pd.read_parquet(Path(result["folder"], "learned_policy.parquet"))
+    assert policy.state.nunique() == result["known_states"] == 7
+    done = feint_command("learn", "example:cyber", "--opponent=uniform", "--beta=1", status=2)
+    assert "--beta: '1' is not valid" in done.stderr
+    with pytest.raises(feint.InputError, match="is for concealment games"):
+        feint.detect(feint.example("line"))
