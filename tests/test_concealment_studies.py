@@ -99,6 +99,8 @@ def test_learning_the_pursuer():
     assert blind["average_lose_probability"] == pytest.approx(0.038420277, abs=1e-9)
     assert (blind["known_states"], blind["kl"]) == (0, 0)
     assert blind["lose_probability"] == pytest.approx(blind["average_lose_probability"])
+    stored = feint.evaluate(game, player=blind.save("blind").folder, opponent=STOPPING)
+    assert stored["results"][1]["kl"] == 0
     sharp = feint.learn(game, opponent=STOPPING, runs=1_000_000, samples=1000)
     assert sharp["kl"] == pytest.approx(0.404821741, abs=0.01) and sharp["lose_probability"] < 1e-3
     again, other = (feint.learn(game, opponent=STOPPING, seed=seed) for seed in (0, 1))
@@ -200,6 +202,10 @@ def test_a_log_is_scored_unfinished_runs_too():
         ("gone", None, True, False),
         ("open", pytest.approx(first), False, False),
     ]
+    tied = feint.detect(solution, log="log.csv", samples=1000)["scores"][0]
+    assert not tied["flagged"] and tied["flag_probability"] == pytest.approx(
+        0.05 * math.e**1.933228, 1e-3
+    )
     assert "not for every attacker" in result["caveat"] and result["runs_needed"] == 1
 
 

@@ -97,7 +97,7 @@ def detect_at(place: Place, read: Policies, settings: dict[str, Any]) -> Detecti
     tests, curves = [], []
     for runs in dict.fromkeys(trial.runs):
         scores = one_run.times(runs)
-        threshold, tie, detected = scores.operating(rate)
+        threshold, tie, detected, false = scores.operating(rate)
         tests.append(
             {
                 "runs": runs,
@@ -106,6 +106,7 @@ def detect_at(place: Place, read: Policies, settings: dict[str, Any]) -> Detecti
                 "threshold": finite(threshold),
                 "tie_probability": tie,
                 "detection_rate": detected,
+                "false_positive_rate": false,
             }
         )
         names = "threshold", "false_positive_rate", "detection_rate"
@@ -147,11 +148,15 @@ def _auc_interval(drawn: list[Floats], runs: int) -> float:
 
 
 def _test_line(test: dict[str, Any]) -> str:
-    threshold = -math.inf if test["threshold"] is None else test["threshold"]
+    rule = f"every score that the attacker can get (a rate of {test['false_positive_rate']:.3g})"
+    if test["threshold"] is not None:
+        rule = (
+            f"total scores above {test['threshold']:.4f}, and {test['tie_probability']:.1%} of "
+            "those equal to it,"
+        )
     return (
         f"  {test['runs']} run{'s' * (test['runs'] > 1)}: AUC {test['auc']:.4f} ± "
-        f"{test['auc_ci95']:.4f}; flagging total scores above {threshold:.4f}, and "
-        f"{test['tie_probability']:.1%} of those equal to it, detects {test['detection_rate']:.2%}"
+        f"{test['auc_ci95']:.4f}; flagging {rule} detects {test['detection_rate']:.2%}"
     )
 
 
@@ -161,5 +166,7 @@ def _score_lines(rows: list[dict[str, Any]], most: int = 20) -> list[str]:
     lines = [f"The log has {len(rows):,} runs, of which {flagged:,} are flagged{rest}:"]
     for row in sorted(rows, key=lambda row: -row["score"])[:most]:
         notes = ", unfinished" * (not row["finished"]) + ", flagged" * row["flagged"]
+        if 0 < row["flag_probability"] < 1:
+            notes += f", at the threshold: flag with probability {row['flag_probability']:.1%}"
         lines.append(f"  {row['run']}: score {row['score']:.4f}, p ≤ {row['p_value']:.3g}{notes}")
     return lines

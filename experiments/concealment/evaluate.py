@@ -61,7 +61,8 @@ def evaluate_at(place: Place, read: Policies, player: Any, opponent: Any) -> Rep
             lines += [f"  {line}" for line in why_infeasible(game)]
         for rival, play in rivals:
             results.append({"player": rival, "opponent": name} | _meet(game, play, policy) | effect)
-            lines.append(f"  against the player {rival}: {_figures(game, results[-1])}")
+            who = "its best response" if rival is BEST else f"the player {rival}"
+            lines.append(f"  against {who}: {_figures(game, results[-1])}")
         lines.append(f"  {describe_average_players(effect['average_players'])}")
     for number, (name, play) in enumerate(players, 1):
         if play.switch is not None:

@@ -133,10 +133,12 @@ class Ascent:
         draws = self._model.draws
         chances = draw_chances(self._model, self._player, self.opponent, carry)
 
+        sweeps = self._sweeps // (4 if self._error > 2 else 1)  # the policies will change anyway
+
         def solve(chain: Chain, rhs: Floats, height: Floats) -> Floats:
             if self._exact:
                 return chain.exactly(rhs)
-            return chain.roughly(rhs, np.argsort(height), self._sweeps)  # play runs downhill
+            return chain.roughly(rhs, np.argsort(height), sweeps)  # play runs downhill
 
         with np.errstate(over="ignore", invalid="ignore"):
             if not self._model.shares_draws:

@@ -47,8 +47,9 @@ class Chain:
         matrix = np.zeros(len(rhs) + 1, np.uint32), np.empty(entries, np.uint32), np.empty(entries)
         kernels.jumps(*structure(self._moves), self._moves.data, self._leave, order, rank, matrix)
         rhs, x = (rhs / self._leave)[order], np.zeros(len(rhs))
+        before = np.empty(len(rhs))
         for _ in range(sweeps // 10):
-            before = x.copy()
+            before[:] = x
             for _ in range(10):
                 kernels.sweep(*matrix, rhs, x)
             if abs(x - before).max() <= 0.003 * abs(x).max():

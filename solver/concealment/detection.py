@@ -30,6 +30,7 @@ class Operating(NamedTuple):
     threshold: float
     tie: float
     detection_rate: float
+    false_positive_rate: float  # below the one asked for, if that is more than is of use
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,9 +115,11 @@ class Scores:
         """The most powerful test with this rate, by the Neyman-Pearson lemma."""
         threshold, false, true = self.roc
         at = int(np.searchsorted(false, false_positive_rate, side="right"))
+        if threshold[at] == -np.inf:
+            return Operating(-math.inf, 0.0, 1.0, float(false[at - 1]))
         tie = (false_positive_rate - false[at - 1]) / (false[at] - false[at - 1])
         detected = true[at - 1] + tie * (true[at] - true[at - 1])
-        return Operating(float(threshold[at]), float(tie), float(detected))
+        return Operating(float(threshold[at]), float(tie), float(detected), false_positive_rate)
 
     def runs_needed(self, false_positive_rate: float, detection_rate: float) -> int | None:
         """The fewest runs that reach both rates; None if over MOST_RUNS."""
@@ -154,7 +157,7 @@ def score_log(
     evidence = np.where(counted, game.evidence(player.policy)[log.action], 0)
     alien = np.bincount(log.run, acted & ~game.permissible[log.action]) > 0
     score = np.where(alien, np.inf, np.bincount(log.run, np.where(evidence < np.inf, evidence, 0)))
-    threshold = one_run.operating(false_positive_rate).threshold
+    threshold, tie, *_ = one_run.operating(false_positive_rate)
     flagged = np.where(
         log.finished, score > threshold + _TIE / 2, score >= -math.log(false_positive_rate)
     )
@@ -165,4 +168,5 @@ def score_log(
         "score": score,
         "p_value": np.exp(-np.maximum(score, 0)),
     }
-    return pa.table(columns | {"flagged": flagged | alien})
+    tied = log.finished & ~flagged & (score >= threshold - _TIE / 2)
+    return pa.table(columns | {"flagged": flagged, "flag_probability": flagged + tie * tied})

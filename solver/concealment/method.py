@@ -60,7 +60,7 @@ class TolledNewton:
         # At first the player heads for the winning states, and the opponent keeps it away.
         cone = np.minimum(arena.depth * 1.0, arena.game.alpha or math.inf)
         low = Ascent(arena, np.where(arena.open, cone, arena.settled), self.lower.policy, 0.0)
-        low.look(0.05)
+        low.look(1e-3)
         low.settle(0.03)
         while low.settling:
             low.move()
@@ -85,7 +85,7 @@ class TolledNewton:
         low.toll = -toll
         for count in itertools.count(1):
             low.look(toll / 20)
-            if low.done(-0.7, 1):
+            if low.done(-0.7, 4):
                 break
             low.move()
             self._unproven = low
