@@ -324,3 +324,20 @@ def test_observer_games_do_not_load_this_family():
         "assert not {'scipy.sparse', 'feint.solver.concealment'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_large_game_with_no_small_separator():
+    count, rng = 6000, np.random.default_rng(0)
+    cell = np.tile(np.arange(2 * count), 3)
+    ends = np.tile([count, count + 1], count)  # the first action may win, and the second may lose
+    to = np.append(rng.integers(count, size=4 * count), ends)
+    p = np.repeat([0.49995, 0.49995, 1e-4], 2 * count)
+    game = feint.concealment_game_from_arrays(
+        transition=sparse.coo_array((p, (cell, to)), shape=(2 * count + 4, count + 2)),
+        average=np.tile([0.99, 0.01], (count + 2, 1)),
+        initial=0,
+        winning=[count],
+    )
+    solution = certified(game, gap=1e-6)
+    assert_holds(solution, -math.log(0.99) / 1e-4, 1e-10)
+    assert solution.kl == pytest.approx(-math.log(0.99) / 1e-4)

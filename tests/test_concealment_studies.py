@@ -202,7 +202,12 @@ def test_a_log_is_scored_unfinished_runs_too():
         ("gone", None, True, False),
         ("open", pytest.approx(first), False, False),
     ]
-    tied = feint.detect(solution, log="log.csv", samples=1000)["scores"][0]
+    path = [("s1", "reject"), ("s2", "accept"), ("s3", "reject"), ("s7", "accept")]
+    log = [
+        {"run": 1, "step": i, "state": s, "player": "request", "opponent": b}
+        for i, (s, b) in enumerate(path)
+    ]
+    tied = feint.detect(solution, log=log, samples=1000)["scores"][0]
     assert not tied["flagged"] and tied["flag_probability"] == pytest.approx(
         0.05 * math.e**1.933228, 1e-3
     )

@@ -1,5 +1,6 @@
 """The commands that study policies of concealment games."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,6 +9,7 @@ from typer import Argument
 
 from feint.experiments.cli import options
 from feint.experiments.cli.options import text
+from feint.experiments.display import say
 from feint.solver.errors import InputError
 from feint.solver.files.places import FlagPlace
 
@@ -129,6 +131,9 @@ def _open(study: str, source: str, overrides: list[str] | None, out: Path | None
 
 
 def _show(report: "Report", out: Path | None, as_json: bool) -> None:
+    from feint.solver.concealment.explain import describe
+
     report = report if out is None else report.save(out)
+    say(describe(report.game), sys.stderr)
     stored = [] if out is None else [f"Folder: {out}"]
     options.answer(as_json, report.summary(), report.lines + stored)

@@ -12,8 +12,8 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.errors import InputError
-from feint.solver.game import Game
 from feint.tracking.folder import require_unused
 from feint.tracking.parquet import write_table
 
@@ -24,7 +24,7 @@ SUMMARY = "summary.json"
 class Report:
     """A study's results. `report["auc"]` is a field of its summary."""
 
-    game: Game
+    game: ConcealmentGame
     figures: Mapping[str, Any] = field(repr=False)
     lines: list[str] = field(repr=False)
     tables: Mapping[str, pa.Table] = field(repr=False)

@@ -43,8 +43,8 @@ class Ascent:
         self._player = np.where(arena.open[model.player.state], 0.0, game.average)
         self._choosing = model.player.total(arena.allowed) > 1
         self._change = np.zeros(len(value))  # T(value) - value
-        self._sweeps = max(100, 3 * int(arena.depth.max()))  # for news to cross the game
-        self._exact = len(value) <= SMALL  # whether linear systems are solved by elimination
+        self._sweeps = int(np.clip(3 * arena.depth.max(), 100, 1000))  # for news to cross the game
+        self.exact = len(value) <= SMALL  # whether linear systems are solved by elimination
         self._record, self._idle = math.inf, 0  # the residual when it last halved, and steps since
         self._timid = False
         self._settle_to: float | None = None
@@ -59,6 +59,12 @@ class Ascent:
         """The greedy policy, and the average one where the value is at its ceiling."""
         capped = (self.value >= self._cap)[self._model.player.state]
         return np.where(capped, self._arena.game.average, self._player)
+
+    def again(self, toll: float, limits: tuple[Floats, Floats] | None = None) -> "Ascent":
+        """A new ascent from here, with another toll."""
+        ascent = Ascent(self._arena, self.value, self.opponent, toll, limits)
+        ascent.exact = self.exact
+        return ascent
 
     def settle(self, error: float) -> None:
         """Hold the opponent's policy until the largest residual is this small."""
@@ -95,7 +101,7 @@ class Ascent:
                 self._record, self._idle = self._error, 0
             return
         self._held += 1
-        self._exact |= self._held > 4 * _PATIENCE
+        self.exact |= self._held > 4 * _PATIENCE
         if self._error <= self._settle_to or self._within(-0.5, 0.5) or self._held > _GIVE_UP:
             self._settle_to = None
             self.look(tolerance)
@@ -110,7 +116,7 @@ class Ascent:
 
     def move(self) -> None:
         """Improve the values."""
-        self._exact |= self._idle > _PATIENCE
+        self.exact |= self._idle > _PATIENCE
         if not self.settling and (self._timid or self._idle % _PATIENCE == _PATIENCE - 1):
             self.settle(self._error / 100)
         residual, rise = self._residual, np.maximum(self._residual, 0)
@@ -136,13 +142,13 @@ class Ascent:
         sweeps = self._sweeps // (4 if self._error > 2 else 1)  # the policies will change anyway
 
         def solve(chain: Chain, rhs: Floats, height: Floats) -> Floats:
-            if self._exact:
+            if self.exact:
                 return chain.exactly(rhs)
             return chain.roughly(rhs, np.argsort(height), sweeps)  # play runs downhill
 
         with np.errstate(over="ignore", invalid="ignore"):
             if not self._model.shares_draws:
-                return solve(Chain(chances @ draws, 1 - carry, 1e-15), rhs, self.value)
-            chain = Chain(draws @ chances, draws @ (1 - carry), 1e-15)
+                return solve(Chain(chances @ draws, 1 - carry, step=True), rhs, self.value)
+            chain = Chain(draws @ chances, draws @ (1 - carry), step=True)
             height = self._expected[:, 0] + self._expected[:, 1]
             return np.asarray(rhs + chances @ solve(chain, draws @ rhs, height))

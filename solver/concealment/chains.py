@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import solve_triangular
 from scipy.sparse import csgraph, linalg
+from threadpoolctl import threadpool_limits
 
 from feint.solver.arrays import Floats, Ints
 from feint.solver.concealment import kernels
@@ -34,7 +35,9 @@ class Chain:
     is nearly 1. The chain takes over `moves`, and zeroes them there.
     """
 
-    def __init__(self, moves: sparse.csr_array, exits: Floats, leak: float = 0.0) -> None:
+    def __init__(self, moves: sparse.csr_array, exits: Floats, step: bool = False) -> None:
+        """For a `step` of an iteration, a few digits will do, and a tiny leak keeps x finite."""
+        leak, self._rtol = (1e-15, 1e-4) if step else (0.0, 1e-13)
         self._moves, self._leave = moves, exits.copy()
         kernels.split_loops(*structure(moves), moves.data, self._leave)
         self._exits = exits + leak * self._leave
@@ -57,7 +60,10 @@ class Chain:
         return np.asarray(x[rank])
 
     def exactly(self, rhs: Floats, transposed: bool = False) -> Floats:
-        """The solution, or with `transposed` the expected visits from the distribution `rhs`."""
+        """The solution, or with `transposed` the expected visits from the distribution `rhs`.
+
+        It is not finite where the chain lasts too long for double precision.
+        """
         with np.errstate(all="ignore"):
             return self._solve(rhs, transposed) if len(rhs) else rhs
 
@@ -67,13 +73,18 @@ class Chain:
             return _eliminate(self._moves.toarray(), self._exits.copy())
         matrix = sparse.diags_array(self._leave * (1 + 2**-52)) - self._moves
         if len(self._leave) <= _WIDEST or _bandwidth(self._moves) <= _WIDEST:
-            factors = linalg.splu(matrix.tocsc(), diag_pivot_thresh=0)  # an M-matrix needs none
+            try:
+                factors = linalg.splu(matrix.tocsc(), diag_pivot_thresh=0)  # an M-matrix needs none
+            except RuntimeError:  # singular: its exits are lost in rounding
+                return lambda rhs, transposed: rhs * np.nan
             return lambda rhs, transposed: factors.solve(rhs, "T" if transposed else "N")
 
         def iterate(rhs: Floats, transposed: bool) -> Floats:  # well-connected chains mix fast
             scale = sparse.diags_array(1 / self._leave)
             system = scale @ (matrix.T if transposed else matrix)
-            return np.asarray(linalg.lgmres(system, scale @ rhs, rtol=1e-13, maxiter=200)[0])
+            with threadpool_limits(1):  # on a busy machine, BLAS's threads slow it a thousandfold
+                found = linalg.lgmres(system, scale @ rhs, rtol=self._rtol, maxiter=200)[0]
+            return np.asarray(found)
 
         return iterate
 

@@ -79,7 +79,7 @@ class TolledNewton:
                 toll *= 1000
             elif (gap := upper - lower) > 0:
                 toll *= min(max(self._gap * upper / gap / 3, 1e-4), 0.3)
-            low = Ascent(arena, low.value, low.opponent, -toll)
+            low = low.again(-toll)
 
     def _raise_lower(self, low: Ascent, toll: float) -> Iterator[bool]:
         low.toll = -toll
@@ -97,7 +97,7 @@ class TolledNewton:
         """A plateau's margin must exceed the tolls around it, so wider ones are tried in turn."""
         for margin in (1e4 * toll, 1e6 * toll, None):
             limits = plateau_limits(self.arena, low.value, margin) if margin else None
-            high = Ascent(self.arena, low.value, low.opponent, toll, limits)
+            high = low.again(toll, limits)
             while True:
                 high.look(toll / 20)
                 if high.done(-3, 0.8):

@@ -28,7 +28,7 @@ def with_names(rows: Rows, *keys: str) -> Rows:
         quoted = [
             f"{key} {values[codes[row]]!r}" for key, (codes, values) in cells if codes[row] >= 0
         ]
-        return Place(f"{rows.place(row)} ({', '.join(quoted)})")
+        return Place(f"{rows.place(row)} ({', '.join(quoted)})") if quoted else rows.place(row)
 
     return replace(rows, place=place)
 
