@@ -1,5 +1,6 @@
 """Workers on Ray actors. Mail goes from actor to actor by reference, never through the driver."""
 
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +11,8 @@ from ray.exceptions import RayError, RayTaskError
 from feint.cluster.embedded import local_ray
 from feint.solver.errors import FeintError, InputError, SolverError
 from feint.solver.hosts import Mail, ThreadHost, Turn
+
+_INLINE = 100_000  # bytes up to which Ray sends an argument with the call
 
 
 class Rack:
@@ -22,12 +25,12 @@ class Rack:
     def __init__(self, racks: int, threads: int) -> None:
         self.racks, self.host = racks, ThreadHost(threads)
 
-    def start(self, index: int, factory: Callable[..., Any], *args: Any) -> None:
+    def start(self, index: int, call: bytes) -> None:
         threads = self.host.size
-        self.host.start_share(index * threads, self.racks * threads, factory, *args)
+        self.host.start_share(index * threads, self.racks * threads, *pickle.loads(call))
 
-    def begin(self, program: Callable[..., Any], *args: Any) -> list[Any]:
-        return self._pack(self.host.begin(program, *args))
+    def begin(self, call: bytes) -> list[Any]:
+        return self._pack(self.host.begin(*pickle.loads(call)))
 
     def resume(self, *parcels: Sequence[Mail]) -> list[Any]:
         outboxes = [outbox for parcel in parcels for outbox in parcel]
@@ -58,14 +61,15 @@ class RayHost:
         self._resume = [rack.resume.options(num_returns=1 + actors) for rack in self._racks]
 
     def start(self, factory: Callable[..., Any], *args: Any) -> None:
-        stored = [ray.put(arg) for arg in args]
-        _get([rack.start.remote(i, factory, *stored) for i, rack in enumerate(self._racks)])
+        call = _parcel(factory, *args)
+        _get([rack.start.remote(i, call) for i, rack in enumerate(self._racks)])
 
     def run(self, program: Callable[..., Any], *args: Any) -> list[Any]:
-        calls = [begin.remote(program, *args) for begin in self._begin]
-        while (results := _get([call[0] for call in calls]))[0] is None:
+        call = _parcel(program, *args)
+        calls = [begin.remote(call) for begin in self._begin]
+        while (results := _get([returns[0] for returns in calls]))[0] is None:
             calls = [
-                resume.remote(*(call[1 + i] for call in calls))
+                resume.remote(*(returns[1 + i] for returns in calls))
                 for i, resume in enumerate(self._resume)
             ]
         return [result for share in results for result in share]
@@ -73,6 +77,15 @@ class RayHost:
     def close(self) -> None:
         for rack in self._racks:
             ray.kill(rack)
+
+
+def _parcel(*call: Any) -> Any:
+    """Serialised once for all actors, and so that arrays arrive writable.
+
+    Ray's own arrive read-only, for which numba would compile every kernel again.
+    """
+    data = pickle.dumps(call, protocol=4)
+    return ray.put(data) if len(data) > _INLINE else data
 
 
 def _get(references: list[Any]) -> list[Any]:

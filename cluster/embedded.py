@@ -33,7 +33,8 @@ def local_ray(cpus: int) -> Iterator[None]:
         home = Path(stack.enter_context(folder))
         # Without this file in HOME, the head node asks cloud metadata addresses where it runs.
         (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-        (home / ".ray").mkdir()
+        (home / ".ray").mkdir(0o700)
+        (home / ".ray" / "auth_token").touch(0o600)
         (home / ".ray" / "auth_token").write_text(secrets.token_hex(32))
         # Ray caches the token: an earlier one must not replace this one, nor this one outlive it.
         tokens = AuthenticationTokenLoader.instance()

@@ -1,5 +1,7 @@
 """Flat arrays with offsets, and the decorator that compiles kernels over them."""
 
+import heapq
+import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar, cast
@@ -55,6 +57,28 @@ def distinct(keys: Ints) -> Ints:
     fresh = np.ones(len(ordered), bool)
     fresh[1:] = ordered[1:] != ordered[:-1]
     return ordered[fresh]
+
+
+def largest_first(load: Floats, shards: int) -> Ints:
+    """Give each item, heaviest first, to the shard with the least so far."""
+    heap = [(0.0, shard) for shard in range(shards)]
+    owner = np.empty(len(load), np.int64)
+    for key in np.argsort(-load, kind="stable").tolist():
+        total, owner[key] = heap[0]
+        heapq.heapreplace(heap, (total + load[key], heap[0][1]))
+    return owner
+
+
+def sample(size: Floats, count: float, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """About `count` distinct items, each with a chance in proportion to its size, and the chances."""
+    chance = 1.0 * (size > 0)
+    if chance.sum() > count:
+        ordered = np.sort(size)[::-1]
+        sure = np.arange(math.ceil(count))  # how many items would be drawn for certain
+        bar = np.cumsum(ordered[::-1])[::-1][sure] / (count - sure)
+        chance = np.minimum(1, size / bar[np.argmax(ordered[sure] <= bar)])
+    drawn = np.flatnonzero(np.diff(np.floor(np.cumsum(np.append(rng.random(), chance)))))
+    return drawn, chance[drawn]
 
 
 class Ragged(NamedTuple):

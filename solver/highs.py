@@ -60,6 +60,14 @@ def optimum(solver: highspy.Highs) -> tuple[Floats, Floats] | None:
     return np.array(solution.col_value), np.array(solution.row_dual)
 
 
+def solve(solver: highspy.Highs) -> tuple[Floats, Floats]:
+    """Run to an optimum, or raise."""
+    solver.run()
+    if (found := optimum(solver)) is None:
+        raise SolverError(f"HiGHS ended a linear program with {solver.getModelStatus().name}")
+    return found
+
+
 def require(status: highspy.HighsStatus, what: str) -> None:
     """Raise where HiGHS only returns an error."""
     if status == highspy.HighsStatus.kError:

@@ -31,7 +31,7 @@ class Settings(Schema):
 
     window: Annotated[int | Literal["full"] | None, BeforeValidator(_to_window)] = None
     memory: Memory | None = None
-    method: Literal["auto", "regret", "fictitious-play", "lp"] = "auto"
+    method: Literal["auto", "regret", "fictitious-play", "lp", "belief"] = "auto"
     best_response: Literal["dp", "lp"] = "dp"
     gap: Annotated[Number, Field(ge=0)] = 1e-4
     time_limit: Annotated[float, BeforeValidator(_to_seconds), Field(ge=0)] = 300.0

@@ -73,3 +73,11 @@ def test_the_embedded_ray_keeps_to_loopback():
     ]
     assert addresses
     assert all(address.is_loopback for address in addresses)
+
+
+def test_belief_programs_on_actors():
+    game = feint.example("terrain", horizon=7, seed=3)
+    here, there = (feint.solve(game, method="belief", workers=n) for n in (0, 2))
+    assert there.status == "converged"
+    assert there.bounds == pytest.approx(here.bounds, abs=1e-9)
+    there.verify()

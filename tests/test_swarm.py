@@ -26,7 +26,7 @@ def exact(game, window="full"):
         for file, values in EXPECTED.items()
         for memory in values
         if "h20" not in file or memory in ("window 1", "window 2")
-        if (file, memory) != ("terrain-h10-n3.yaml", "recall")
+        if (file, memory) != ("terrain-h10-n3.yaml", "recall")  # too large for a tree
     ],
 )
 def test_reference_values(file, memory):

@@ -38,7 +38,7 @@ MemoryName = Annotated[
     str | None, text("--memory", "FILE.py:NAME", "Limit the observer to your own feint.Memory.")
 ]
 Method = Annotated[
-    str | None, text("--method", "NAME", "auto (default), regret, fictitious-play or lp.")
+    str | None, text("--method", "NAME", "auto (default), belief, regret, fictitious-play or lp.")
 ]
 BestResponse = Annotated[
     str | None, text("--best-response", "dp|lp", "How fictitious play finds the swarm's.")

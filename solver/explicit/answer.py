@@ -8,14 +8,22 @@ from typing import Any
 import pyarrow as pa
 
 from feint.solver.explicit.bayes import against_recall
-from feint.solver.explicit.custom import MEMORY, memory_table
+from feint.solver.explicit.custom import memory_table
 from feint.solver.explicit.policies import Guesses, Moves
 from feint.solver.explicit.skeleton import Skeleton
 from feint.solver.loop import Bounds
 from feint.solver.observer.labels import label
 from feint.solver.observer.model import Model
 from feint.solver.observer.recall import Recall
-from feint.solver.observer.tables import OBSERVER, OCCUPANCY, SWARM, Columns, by_stage, move_columns
+from feint.solver.observer.tables import (
+    MEMORY,
+    OBSERVER,
+    OCCUPANCY,
+    SWARM,
+    Columns,
+    by_stage,
+    move_columns,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +39,7 @@ class ExplicitAnswer:
         makers = {SWARM: self._swarm, OBSERVER: self._observer, OCCUPANCY: self._occupancy}
         if self.skeleton.memory_names:
             makers[MEMORY] = partial(memory_table, self.model, self.skeleton)
-        return {name: by_stage(make, len(self.policies)) for name, make in makers.items()}
+        return {name: by_stage(make, range(len(self.policies))) for name, make in makers.items()}
 
     def _decisions(self, t: int) -> dict[str, pa.Array]:
         model, rows = self.model, self.policies[t][0]

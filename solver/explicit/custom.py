@@ -16,7 +16,6 @@ from feint.solver.observer.memory import Memory
 from feint.solver.observer.model import Model, Names
 from feint.solver.units import format_bytes
 
-MEMORY = "memory"  # the name of the table
 MOST_CALLS = 10_000_000  # of a user's update function
 
 

@@ -4,13 +4,12 @@ Memories are keyed on their newest observations. While those stay in memory, all
 the key, so the stages until then form a *block* that needs no exchange.
 """
 
-import heapq
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from feint.solver.arrays import Floats, Ints
+from feint.solver.arrays import Floats, Ints, largest_first
 from feint.solver.explicit.skeleton import Skeleton
 
 _UNEVEN = 1.05  # the heaviest shard's load over the mean, that is good enough
@@ -56,17 +55,7 @@ def _block(skeleton: Skeleton, work: list[Floats], t: int, shards: int) -> tuple
         for stage in range(t + 1, end):
             inherited = inherited[skeleton.origins[stage - 1].parent]
             load += np.bincount(inherited, work[stage], len(load))
-        shard = _largest_first(load, shards)
+        shard = largest_first(load, shards)
         if np.bincount(shard, load).max() <= _UNEVEN * load.sum() / shards:
             return end, shard[key]
-    return t + 1, _largest_first(work[t], shards)
-
-
-def _largest_first(load: Floats, shards: int) -> Ints:
-    """Give each key, heaviest first, to the shard with the least so far."""
-    heap = [(0.0, shard) for shard in range(shards)]
-    owner = np.empty(len(load), np.int64)
-    for key in np.argsort(-load, kind="stable").tolist():
-        total, owner[key] = heap[0]
-        heapq.heapreplace(heap, (total + load[key], heap[0][1]))
-    return owner
+    return t + 1, largest_first(work[t], shards)

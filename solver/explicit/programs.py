@@ -7,7 +7,6 @@ from scipy import sparse
 
 from feint.solver import highs
 from feint.solver.arrays import Floats, Ints, Ragged, owners
-from feint.solver.errors import SolverError
 from feint.solver.explicit.kernels import ObserverSide, SwarmSide
 from feint.solver.explicit.slices import Block, Slice
 
@@ -103,11 +102,6 @@ class BlockProgram:
         gain = (self.flows.reward + value @ self.flows.enters) / self.unit
         columns = np.arange(len(gain), dtype=np.int32)
         highs.require(self.solver.changeColsCost(len(gain), columns, gain), "the new costs")
-        self.solver.run()
-        if (found := highs.optimum(self.solver)) is None:
-            raise SolverError(
-                f"HiGHS ended the swarm's best response with {self.solver.getModelStatus().name}; "
-                "--best-response dp solves the same program without it"
-            )
+        found = highs.solve(self.solver)
         policy[self.flows.decisions] = np.maximum(found[0], 0)
         value[self.entries] = found[1][: self.entries.stop - self.entries.start] * self.unit

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from feint.solver.arrays import Floats, Ragged
+from feint.solver.arrays import Floats, Ragged, sample
 from feint.solver.explicit.branching import Brancher, Branching, count_moves, every_state
 from feint.solver.observer.model import Model, Stage
 
@@ -56,8 +56,8 @@ def window_size(model: Model, window: int, brancher: Brancher, enough: float = m
         supports, scale = every_state(model.stages[begin]), 1
         weight: Floats = np.ones(1)  # [support] its memories, divided by `scale`
         for t in range(begin, begin + span + 1):
-            if sample := _sample(model.stages[t], supports, weight, effort, rng):
-                supports, weight = sample
+            if fewer := _thin(model.stages[t], supports, weight, effort, rng):
+                supports, weight = fewer
                 size = replace(size, sampled=True)
             branching = brancher(model.stages[t], supports)
             if begin == 0 or t == begin + span:
@@ -74,7 +74,7 @@ def window_size(model: Model, window: int, brancher: Brancher, enough: float = m
     return size
 
 
-def _sample(
+def _thin(
     stage: Stage, supports: Ragged, weight: Floats, effort: int, rng: np.random.Generator
 ) -> tuple[Ragged, Floats] | None:
     """Fewer supports with the same expected weights, if looking at all would take too long."""
@@ -82,9 +82,8 @@ def _sample(
     if supports.rows < 2 or moves.sum() <= effort:
         return None
     share = weight * moves / (weight @ moves)
-    chance = np.minimum(1, share * max(effort / float(share @ moves), 8))
-    kept = np.flatnonzero(np.diff(np.floor(np.cumsum(np.append(rng.random(), chance)))))
-    return supports.take(kept), weight[kept] / chance[kept]
+    kept, chance = sample(share, max(effort / float(share @ moves), 8), rng)
+    return supports.take(kept), weight[kept] / chance
 
 
 def _count(branching: Branching, weight: Floats, scale: int, shared: bool) -> Size:

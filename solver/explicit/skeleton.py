@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from feint.solver.arrays import Ints, Ragged, offsets
 from feint.solver.explicit.branching import Brancher, Branching, Doubts, every_state
-from feint.solver.observer.labels import label, quote
+from feint.solver.observer.labels import NO_HISTORY, SEPARATOR, history_part, label
 from feint.solver.observer.model import Model, Names
 
 
@@ -95,9 +95,13 @@ class Skeleton:
         parts = []
         for age, seen in enumerate(self.recall(stage, used), start=1):
             words = label(seen, names[stage - age].observation)
-            plain = [quote(w) if "|" in w or w[0] == '"' else w for w in words.dictionary.tolist()]
+            plain = [history_part(word) for word in words.dictionary.tolist()]
             parts.append(pa.array(plain, pa.string()).take(words.indices))
-        joined = pc.binary_join_element_wise(*parts[::-1], " | ") if parts else ["none"] * len(used)
+        joined = (
+            pc.binary_join_element_wise(*parts[::-1], SEPARATOR)
+            if parts
+            else [NO_HISTORY] * len(used)
+        )
         return pa.DictionaryArray.from_arrays(code.astype(np.int32), pa.array(joined, pa.string()))
 
 

@@ -26,7 +26,7 @@ def verify_explicit(model: Model, skeleton: Skeleton, tables: Mapping[str, pa.Ta
 
 
 def _verify(shard: Shard, model: Model, tables: Mapping[str, pa.Table]) -> Exchange[Bounds]:
-    stages = len(model.stages)
+    stages = range(len(model.stages))
     defined = [_load_moves(shard, model, rows) for rows in StageRows.split(tables, SWARM, stages)]
     for rows in StageRows.split(tables, OBSERVER, stages):
         _load_guesses(shard, model, rows)

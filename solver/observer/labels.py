@@ -10,11 +10,17 @@ import pyarrow as pa
 from feint.solver.arrays import Ints
 
 LABEL = pa.dictionary(pa.int32(), pa.string())
+NO_HISTORY, SEPARATOR = "none", " | "  # in the labels of memories
 
 
 def quote(name: str) -> str:
     """A name as a part of a longer label: quoted only if it could be taken for punctuation."""
     return json.dumps(name, ensure_ascii=False) if re.search(r'->|[,:|#"\n]', name) else name
+
+
+def history_part(observation: str) -> str:
+    """An observation as a part of a memory's label."""
+    return quote(observation) if "|" in observation or observation[0] == '"' else observation
 
 
 def label(indices: Ints, name: Callable[[int], str]) -> pa.DictionaryArray:

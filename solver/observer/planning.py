@@ -1,4 +1,4 @@
-"""Sizing an observer game, refusing one that will not fit, and choosing its method."""
+"""Choosing an observer game's method, and refusing a game that will not fit."""
 
 import importlib
 from collections.abc import Mapping
@@ -8,69 +8,76 @@ import pyarrow as pa
 
 from feint.solver.errors import InputError, TooLargeError, VerificationError
 from feint.solver.explicit.branching import Brancher
-from feint.solver.explicit.custom import MEMORY, custom_skeleton, tabulated_skeleton
+from feint.solver.explicit.custom import tabulated_skeleton
 from feint.solver.explicit.method import Problem
-from feint.solver.explicit.size import Size, window_size
+from feint.solver.explicit.size import window_size
 from feint.solver.explicit.skeleton import window_skeleton
 from feint.solver.explicit.verify import verify_explicit
 from feint.solver.game import Measure, Plan, Solver
 from feint.solver.hosts import Host
 from feint.solver.loop import Bounds
-from feint.solver.observer.model import Model, ObserverGame
+from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.recall import Recall
+from feint.solver.observer.sizing import Sizing, too_wide
+from feint.solver.observer.tables import MEMORY
 from feint.solver.settings import Settings
-from feint.solver.units import format_bytes, format_count
+from feint.solver.units import format_bytes
 
 _METHODS = {  # imported when chosen: only some need HiGHS and SciPy
-    "regret": ("regret", "RegretMatching"),
-    "fictitious-play": ("fictitious", "FictitiousPlay"),
-    "lp": ("linear", "LinearProgram"),
+    "regret": ("explicit.regret", "RegretMatching"),
+    "fictitious-play": ("explicit.fictitious", "FictitiousPlay"),
+    "lp": ("explicit.linear", "LinearProgram"),
+    "belief": ("belief.search", "BeliefSearch"),
 }
 _PER_THREAD = 60_000  # decisions, for each exchange, that pay for a thread's synchronisation
 
 
 def measure(game: ObserverGame, settings: Settings) -> Measure:
     """The game's size. Only the stages' own tables are built, and only if they fit."""
-    recall, outline = _recall(settings), game.outline()
-    if outline.bytes > settings.ram:
-        figures = outline._asdict() | {"decisions": outline.stages * outline.moves}
-        return Measure(figures | {"estimated": True}, [*game.describe(), _too_wide(game, settings)])
-    if settings.memory is not None:
-        size = custom_skeleton(game.model, settings.memory, settings.ram)[1]
-    else:
-        size = window_size(game.model, recall.window or outline.stages, Brancher())
-    return _describe(game, settings, size)
+    _check(settings)
+    if (outline := game.outline()).bytes <= settings.ram:
+        return Sizing(game, settings).measure()
+    figures = outline._asdict() | {"decisions": outline.stages * outline.moves, "estimated": True}
+    return Measure(figures, [*game.describe(), too_wide(game, settings)])
 
 
 def plan(game: ObserverGame, settings: Settings) -> Plan:
     """How to solve the game, or a refusal before anything large is allocated."""
-    recall = _recall(settings)
-    if settings.best_response == "lp" and settings.method != "fictitious-play":
-        raise InputError("--best-response lp applies only to --method fictitious-play; add that")
+    _check(settings)
     if game.outline().bytes > settings.ram:
-        raise TooLargeError(f"{game.name}: {_too_wide(game, settings)}")
-    model, brancher = game.model, Brancher()
-    if settings.memory is not None:
-        skeleton, size = custom_skeleton(model, settings.memory, settings.ram)
-    else:
-        size = window_size(model, recall.window or len(model.stages), brancher)
-    if _bytes(game, settings, size) > settings.ram:
-        raise TooLargeError(f"{game.name}: {_too_long(game, settings, size, brancher)}")
-    if settings.memory is None:
-        skeleton = window_skeleton(model, recall.window or len(model.stages), brancher)
-    method = settings.method if settings.method != "auto" else _choose(game, settings, size)
-    problem = Problem(model, recall, skeleton, settings)
+        raise TooLargeError(f"{game.name}: {too_wide(game, settings)}")
+    sizing, model = Sizing(game, settings), game.model
+    if sizing.bytes > settings.ram:
+        raise TooLargeError(f"{game.name}: {sizing.refusal()}")
+    method, recall, threads = sizing.method, sizing.recall, 1
+    arguments: tuple[Any, ...] = model, settings
+    if method != "belief":
+        skeleton = sizing.skeleton()
+        arguments = (Problem(model, recall, skeleton, settings),)
+        if recall.window != 1:  # which has one memory a stage
+            exchanges = 2 + len(model.stages) // max(skeleton.span, 1)
+            threads = max(1, sizing.size.decisions // (_PER_THREAD * exchanges))
 
     def start(host: Host) -> Solver:
         module, name = _METHODS[method]
-        kind = getattr(importlib.import_module(f"feint.solver.explicit.{module}"), name)
-        solver: Solver = kind(problem, host)
+        solver: Solver = getattr(importlib.import_module(f"feint.solver.{module}"), name)(
+            *arguments, host
+        )
         return solver
 
-    exchanges = 2 + len(model.stages) // max(skeleton.span, 1)
-    threads = 1 if recall.window == 1 else max(1, size.decisions // (_PER_THREAD * exchanges))
-    params, measured = {"observer": str(recall)}, _describe(game, settings, size)
-    return Plan(method, params, measured, model.unit, threads, method != "lp", start)
+    params = {"observer": str(recall)}
+    return Plan(method, params, sizing.measure(), model.unit, threads, method != "lp", start)
+
+
+def _check(settings: Settings) -> None:
+    if settings.memory is not None and settings.window is not None:
+        raise InputError("--window and --memory were both given; keep one")
+    if settings.method == "belief" and (settings.window or settings.memory):
+        raise InputError(
+            "--method belief solves the true game and takes no --window or --memory; leave that out"
+        )
+    if settings.best_response == "lp" and settings.method != "fictitious-play":
+        raise InputError("--best-response lp applies only to --method fictitious-play; add that")
 
 
 def verify(game: ObserverGame, result: Mapping[str, Any], tables: Mapping[str, pa.Table]) -> Bounds:
@@ -82,80 +89,13 @@ def verify(game: ObserverGame, result: Mapping[str, Any], tables: Mapping[str, p
             skeleton = tabulated_skeleton(model, recall.memory, tables[MEMORY])
     except (ValueError, KeyError) as error:
         raise VerificationError(f"the stored memory is incomplete: {error}") from None
+    if result["method"] == "belief" and not recall.limited:
+        from feint.solver.belief.verify import verify_controllers
+
+        return verify_controllers(model, tables)
     if recall.memory is None:
-        window, brancher = recall.window or len(model.stages), Brancher()
-        ram = Settings().ram
+        window, brancher, ram = recall.window or len(model.stages), Brancher(), Settings().ram
         if (size := window_size(model, window, brancher, enough=ram)).bytes > ram:
             raise TooLargeError(f"verifying {recall} needs over {format_bytes(size.bytes)} of RAM")
         skeleton = window_skeleton(model, window, brancher)
     return verify_explicit(model, skeleton, tables)
-
-
-def _recall(settings: Settings) -> Recall:
-    if settings.memory is None:
-        return Recall(settings.window if isinstance(settings.window, int) else None)
-    if settings.window is not None:
-        raise InputError("a window and a memory were both given; keep one")
-    return Recall(memory=settings.memory.name)
-
-
-def _choose(game: ObserverGame, settings: Settings, size: Size) -> str:
-    """Regret matching reaches ordinary gaps first, and the LP the last digits."""
-    fits = size.lp_bytes + game.outline().bytes <= settings.ram
-    return "lp" if settings.gap < 1e-6 and size.decisions <= 200_000 and fits else "regret"
-
-
-def _bytes(game: ObserverGame, settings: Settings, size: Size) -> int:
-    by_lp = settings.method == "lp" or settings.best_response == "lp"
-    return game.outline().bytes + (size.lp_bytes if by_lp else size.bytes)
-
-
-def stage_figures(model: Model) -> dict[str, int]:
-    stages = dict.fromkeys(model.stages)
-    return {
-        "stages": len(model.stages),
-        "states": max(stage.states for stage in stages),
-        "moves": max(len(stage.reward) for stage in stages),
-        "guesses": max(stage.payoff.shape[1] for stage in stages),
-    }
-
-
-def _describe(game: ObserverGame, settings: Settings, size: Size) -> Measure:
-    figures, needed = stage_figures(game.model), _bytes(game, settings, size)
-    about = "about " if size.sampled else ""
-    lines = [
-        *game.describe(),
-        "per stage: up to {states:,} states, {moves:,} moves and {guesses:,} guesses".format(
-            **figures
-        ),
-        f"{_recall(settings)}: {about}{format_count(size.memories)} memories and "
-        f"{format_count(size.decisions)} decisions, in about {format_bytes(needed)} of RAM",
-    ]
-    counts = {"memories": size.memories, "decisions": size.decisions, "bytes": needed}
-    return Measure({**figures, **counts, "estimated": size.sampled}, lines)
-
-
-def _too_wide(game: ObserverGame, settings: Settings) -> str:
-    outline = game.outline()
-    return (
-        f"with up to {format_count(outline.states)} states, {format_count(outline.moves)} moves "
-        f"and {format_count(outline.guesses)} guesses at a stage, the stages' tables alone need "
-        f"about {format_bytes(outline.bytes)} of RAM, and {format_bytes(settings.ram)} is allowed "
-        f"(--max-ram); {game.remedy(settings.ram)}"
-    )
-
-
-def _too_long(game: ObserverGame, settings: Settings, size: Size, brancher: Brancher) -> str:
-    ram, remedy = settings.ram, "no window fits: raise the limit, or use a smaller game"
-    for window in range(1, min(_recall(settings).window or len(game.model.stages), 64) + 1):
-        needed = _bytes(game, settings, window_size(game.model, window, brancher, enough=ram / 32))
-        if needed > ram:
-            break
-        remedy = f"--window {window} would fit, in about {format_bytes(needed)}"
-    if game.outline().bytes + size.bytes <= ram:
-        remedy = f"--method regret would fit, in about {format_bytes(size.bytes)}"
-    return (
-        f"with {_recall(settings)} it has {'about ' * size.sampled}{format_count(size.decisions)} "
-        f"decisions and needs about {format_bytes(_bytes(game, settings, size))} of RAM, and "
-        f"{format_bytes(ram)} is allowed (--max-ram); {remedy}"
-    )

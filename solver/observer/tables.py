@@ -12,16 +12,19 @@ from feint.solver.observer.labels import LABEL, label
 from feint.solver.observer.model import Names, Stage
 
 SWARM, OBSERVER, OCCUPANCY = "swarm_policy", "observer_policy", "occupancy"
+SWARM_BELIEFS, SWARM_TRANSITIONS = "swarm_beliefs", "swarm_transitions"  # of controllers
+OBSERVER_NODES, OBSERVER_TRANSITIONS = "observer_nodes", "observer_transitions"
+MEMORY = "memory"  # of a user's memory
 SUM_TOLERANCE = 1e-9
 
 Columns = Mapping[str, pa.Array | Floats]
 
 
-def by_stage(columns: Callable[[int], Columns], stages: int) -> Callable[[], Iterator[pa.Table]]:
+def by_stage(columns: Callable[[int], Columns], stages: range) -> Callable[[], Iterator[pa.Table]]:
     """A table that is made a stage at a time, with the stage as its first column."""
 
     def pieces() -> Iterator[pa.Table]:
-        for t in range(stages):
+        for t in stages:
             table = pa.table(dict(columns(t)))
             yield table.add_column(0, "stage", pa.array(np.full(len(table), t, np.int32)))
 
@@ -40,17 +43,19 @@ class StageRows:
         self.table = table if len(rows) == len(table) else table.take(rows)
 
     @classmethod
-    def split(cls, tables: Mapping[str, pa.Table], name: str, stages: int) -> Iterator["StageRows"]:
+    def split(
+        cls, tables: Mapping[str, pa.Table], name: str, stages: range
+    ) -> Iterator["StageRows"]:
         if name not in tables:
             raise VerificationError(f"the table {name} is missing")
         table = tables[name]
-        stage = _column(table, name, "stage", pa.int64()).fill_null(-1).to_numpy()
-        if len(stage) and not 0 <= stage.min() <= stage.max() < stages:
+        stage = _column(table, name, "stage", pa.int64()).fill_null(-2).to_numpy()
+        if len(stage) and not stages.start <= stage.min() <= stage.max() < stages.stop:
             raise VerificationError(f"{name} has rows for stages that the game lacks")
         order = np.argsort(stage, kind="stable")
-        edges = np.searchsorted(stage[order], np.arange(stages + 1))
-        for t in range(stages):
-            rows = order[edges[t] : edges[t + 1]]
+        edges = np.searchsorted(stage[order], np.arange(stages.start, stages.stop + 1))
+        for t, begin, end in zip(stages, edges, edges[1:], strict=False):
+            rows = order[begin:end]
             first, last = (rows[0], rows[-1]) if len(rows) else (0, -1)
             yield cls(name, t, table.slice(first, last + 1 - first), rows - first)
 
@@ -68,6 +73,12 @@ class StageRows:
         values: Floats = _column(self.table, self.name, key, pa.float64()).to_numpy(False)
         self.check(~(np.isfinite(values) & (values >= 0)), f"{key} is negative or not a number")
         return values
+
+    def nodes(self, key: str, count: int) -> Ints:
+        """A column of a controller's nodes, of which there are `count`."""
+        node: Ints = _column(self.table, self.name, key, pa.int64()).fill_null(-1).to_numpy().copy()
+        self.check((node < 0) | (node >= count), f"there is no such {key}")
+        return node
 
     def indices(self, key: str, known: pa.Array | Iterable[str]) -> Ints:
         """A column of labels, as positions in `known`."""

@@ -1,0 +1,201 @@
+"""Both players' finite-state controllers, a stage at a time, and the bounds that they prove.
+
+The solver and `verify` value every node with the two kernels here, from its lotteries alone. So a
+bound never rests on how well a linear program was solved.
+
+Stages are counted from an *opening* before stage 0, in which nothing is seen or paid and the prior
+is drawn. Each controller starts in one node of it.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from feint.solver.arrays import Floats, Ints, Ragged, inlined, kernel
+from feint.solver.belief.mixes import Mixes
+from feint.solver.observer.model import Model, Stage
+
+
+class Rules(NamedTuple):
+    """A stage's tables, as kernels take them."""
+
+    state: Ints  # [move]
+    shows: Ints  # [move]
+    reward: Floats  # [move]
+    successors: Mixes  # [move] next states
+    payoff: Floats  # [state, guess]
+    observations: int
+
+    @classmethod
+    def of(cls, stage: Stage) -> "Rules":
+        successors = Mixes(*stage.successors, stage.chance)
+        return cls(
+            stage.state, stage.shows, stage.reward, successors, stage.payoff, stage.observations
+        )
+
+
+def with_opening(model: Model) -> list[Stage]:
+    """The opening, and then the model's stages."""
+    only = Ragged.single(np.zeros(1, np.int64))
+    drawn = Ragged.single(np.arange(len(model.prior)))
+    return [Stage(only, np.zeros(1), drawn, model.prior, np.zeros((1, 1)), 1), *model.stages]
+
+
+def spreads(stages: Sequence[Stage]) -> Floats:
+    """[stage] by how much two plays from the next stage on can differ."""
+    ranges = {stage: np.ptp(stage.payoff) + np.ptp(stage.reward) for stage in set(stages)}
+    return np.cumsum([0, *(ranges[stage] for stage in stages[:0:-1])])[::-1]
+
+
+class Watches(NamedTuple):
+    """Observer nodes. A *reply* to an observation draws a guess and the next node.
+
+    A node lists some replies. To other observations it replies as its fallback, which lists all.
+    """
+
+    replies: Ragged  # node -> observations
+    guesses: Mixes  # [reply]
+    nexts: Mixes  # [reply] nodes of the next stage
+    fallback: Ints  # [node]
+
+    def take(self, nodes: Ints) -> "Watches":
+        reply = self.replies.positions(nodes)[0]
+        mixes = self.guesses.take(reply), self.nexts.take(reply)
+        return Watches(self.replies.take(nodes), *mixes, self.fallback[nodes])
+
+    @property
+    def onward(self) -> Ragged:
+        """node -> the next nodes of the replies that it lists."""
+        return Ragged(self.nexts.start[self.replies.start], self.nexts.items)
+
+
+class Plays(NamedTuple):
+    """Swarm nodes. Given the node, the state has the node's belief, whatever was shown before.
+
+    All moves of a node show one observation. Having seen the next state, the swarm draws its next
+    node in private, by a *link*.
+    """
+
+    beliefs: Mixes  # [node] states
+    moves: Mixes  # [node] moves, each with its probability in its own state
+    links: Mixes  # [node] next nodes, each with its probability in the next state `link_state`
+    link_state: Ints  # [entry of links]
+
+    def take(self, nodes: Ints) -> "Plays":
+        states = Ragged(self.links.start, self.link_state).take(nodes).items
+        return Plays(
+            self.beliefs.take(nodes), self.moves.take(nodes), self.links.take(nodes), states
+        )
+
+    @property
+    def onward(self) -> Ragged:
+        """node -> the next nodes of its links."""
+        return Ragged(self.links.start, self.links.items)
+
+
+@kernel
+def ceilings(rules: Rules, nodes: Watches, fallbacks: Watches, ahead: Floats) -> Floats:
+    """α[node, state]: what the swarm's best response earns from there. `ahead` is the next α."""
+    alpha = np.full((len(nodes.fallback), len(rules.payoff)), -np.inf)
+    listed = np.full(rules.observations, -1)
+    for n in range(len(alpha)):
+        for reply in range(nodes.replies.start[n], nodes.replies.start[n + 1]):
+            listed[nodes.replies.items[reply]] = reply
+        default = fallbacks.replies.start[nodes.fallback[n]]
+        for m in range(len(rules.state)):
+            s, reply = rules.state[m], listed[rules.shows[m]]
+            if reply >= 0:
+                worth = _worth(rules, m, nodes.guesses, nodes.nexts, reply, ahead)
+            else:
+                reply = default + rules.shows[m]
+                worth = _worth(rules, m, fallbacks.guesses, fallbacks.nexts, reply, ahead)
+            alpha[n, s] = max(alpha[n, s], worth)
+        for reply in range(nodes.replies.start[n], nodes.replies.start[n + 1]):
+            listed[nodes.replies.items[reply]] = -1
+    return alpha
+
+
+@inlined
+def _worth(rules: Rules, m: int, guesses: Mixes, nexts: Mixes, reply: int, ahead: Floats) -> float:
+    worth: float = rules.reward[m]
+    for k in range(guesses.start[reply], guesses.start[reply + 1]):
+        worth += guesses.weight[k] * rules.payoff[rules.state[m], guesses.items[k]]
+    successors = rules.successors
+    for k in range(nexts.start[reply], nexts.start[reply + 1]):
+        for j in range(successors.start[m], successors.start[m + 1]):
+            worth += (
+                nexts.weight[k] * successors.weight[j] * ahead[nexts.items[k], successors.items[j]]
+            )
+    return worth
+
+
+class Points(NamedTuple):
+    """Swarm nodes as the stage before sees them: beliefs, and what each is sure to earn."""
+
+    beliefs: Mixes
+    value: Floats
+
+
+@kernel
+def floors(rules: Rules, nodes: Plays, ahead: Points, states: int, spread: float) -> Floats:
+    """L[node]: what it earns at least, even if the observer is told every node.
+
+    A next node should receive the next stage's `states` in the proportions of its belief. Where
+    rounding makes it not quite so, the mass out of place is charged `spread`, the most that it can
+    matter. A node that leaves a reachable next state without a link gets -inf.
+    """
+    beliefs, moves, links, successors = nodes.beliefs, nodes.moves, nodes.links, rules.successors
+    value = np.zeros(len(beliefs.start) - 1)
+    belief, paid = np.zeros(len(rules.payoff)), np.zeros(rules.payoff.shape[1])
+    arriving, share, received = np.zeros(states), np.zeros(states), np.zeros(states)
+    for n in range(len(value)):
+        for scratch in (belief, paid, arriving, share):
+            scratch[:] = 0
+        for k in range(beliefs.start[n], beliefs.start[n + 1]):
+            belief[beliefs.items[k]] = beliefs.weight[k]
+            for g in range(len(paid)):
+                paid[g] += beliefs.weight[k] * rules.payoff[beliefs.items[k], g]
+        value[n] = paid.min()
+        for k in range(moves.start[n], moves.start[n + 1]):
+            m = moves.items[k]
+            mass = belief[rules.state[m]] * moves.weight[k]
+            value[n] += mass * rules.reward[m]
+            for j in range(successors.start[m], successors.start[m + 1]):
+                arriving[successors.items[j]] += mass * successors.weight[j]
+        total = 0.0
+        for k in range(links.start[n], links.start[n + 1]):  # those to one node are adjacent
+            target, s = links.items[k], nodes.link_state[k]
+            flow = arriving[s] * links.weight[k]
+            share[s] += links.weight[k]
+            received[s] += flow
+            total += flow
+            if k + 1 == links.start[n + 1] or links.items[k + 1] != target:
+                misplaced = 0.0
+                for j in range(ahead.beliefs.start[target], ahead.beliefs.start[target + 1]):
+                    s = ahead.beliefs.items[j]
+                    misplaced += abs(received[s] - total * ahead.beliefs.weight[j])
+                    received[s] = 0
+                value[n] += total * ahead.value[target] - misplaced / 2 * spread
+                total = 0.0
+        for s in range(states):
+            if received[s] > 0 or (arriving[s] > 0 and share[s] == 0):
+                value[n] = -np.inf  # or it links a state to a node that has no move for it
+            received[s] = 0
+    return value
+
+
+def occupancy(stages: Sequence[Stage], nodes: Sequence[Plays]) -> list[Floats]:
+    """[stage][entry of moves] the probability of that node, state and move, from the opening on."""
+    reach, found = np.ones((1, 1)), []  # [node, state]
+    for t, (stage, (_, moves, links, link_state)) in enumerate(zip(stages, nodes, strict=True)):
+        found.append(reach[moves.owner, stage.state[moves.items]] * moves.weight)
+        if t + 1 < len(stages):
+            link, entry = stage.successors.positions(moves.items)
+            arriving = np.zeros((moves.rows, stages[t + 1].states))
+            where = moves.owner[entry], stage.successors.items[link]
+            np.add.at(arriving, where, found[-1][entry] * stage.chance[link])
+            reach = np.zeros((nodes[t + 1].moves.rows, stages[t + 1].states))
+            flow = arriving[links.owner, link_state] * links.weight
+            np.add.at(reach, (links.items, link_state), flow)
+    return found

@@ -1,0 +1,169 @@
+"""Everything known about one stage: both players' nodes, and the beliefs they were made for.
+
+A node never changes once it is shelved, so its bound stays true. Nodes refer to the next stage's by
+position, and only `prune` moves them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from feint.solver.arrays import Floats, Ints, distinct
+from feint.solver.belief.controllers import Plays, Points, Watches
+from feint.solver.belief.growing import Growing, nbytes
+from feint.solver.belief.lower import Leads
+from feint.solver.belief.mixes import Mixes
+from feint.solver.belief.worker import Outlook
+
+_NONE = np.zeros(0, np.int64)
+
+
+class Sites(NamedTuple):
+    """Beliefs at which programs have been solved."""
+
+    beliefs: Mixes
+    support: Ints
+    latest: Ints  # the observer node that the last solve gave, or -1
+
+
+class ObserverNodes(NamedTuple):
+    nodes: Watches
+    alpha: Floats  # [node, state]
+    site: Ints  # where it was made, or -1
+    used: Ints  # the last sweep in which it was made, or referred to by a new node
+
+
+class SwarmNodes(NamedTuple):
+    """The first nodes are one for each state alone, and are always kept."""
+
+    nodes: Plays
+    value: Floats
+    key: Ints  # of the belief
+    site: Ints
+    used: Ints
+
+
+class Offer(NamedTuple):
+    """An outlook, and the position on the shelf of each swarm node in it."""
+
+    outlook: Outlook
+    swarm: Ints
+
+
+class Shelf:
+    def __init__(self, observer: ObserverNodes, swarm: SwarmNodes) -> None:
+        self._observer, self._swarm = Growing(observer), Growing(swarm)
+        self._sites = Growing(Sites(Mixes.pure(_NONE), _NONE, _NONE))
+        self._site_of: dict[int, int] = {}
+        self._offer: Offer | None = None
+        self.leads: tuple[Ints, Leads] | None = None  # of the last backward pass, with their sites
+
+    @property
+    def observer(self) -> ObserverNodes:
+        return self._observer.rows
+
+    @property
+    def swarm(self) -> SwarmNodes:
+        return self._swarm.rows
+
+    @property
+    def sites(self) -> Sites:
+        return self._sites.rows
+
+    @property
+    def bytes(self) -> int:
+        return nbytes((self.observer, self.swarm, self.sites)) + 100 * len(self._site_of)
+
+    def visit(self, beliefs: Mixes, support: Ints) -> Ints:
+        """The sites of these beliefs, which are added if they are new."""
+        known, index = len(self._site_of), self._site_of
+        keys = (beliefs.keys() + support).tolist()
+        site = np.array([index.setdefault(key, len(index)) for key in keys], np.int64)
+        if len(index) > known:
+            example = np.empty(len(index), np.int64)
+            example[site] = np.arange(len(site))
+            new = example[known:]
+            self._sites.extend(Sites(beliefs.take(new), support[new], np.full(len(new), -1)))
+        return site
+
+    def add_observer(self, more: ObserverNodes) -> None:
+        self._observer.extend(more)
+        self._offer = None
+
+    def add_swarm(self, more: SwarmNodes) -> None:
+        self._swarm.extend(more)
+        self._offer = None
+
+    def offer(self) -> Offer:
+        """All observer nodes, and the best swarm node for each belief."""
+        if self._offer is None:
+            swarm = self.swarm
+            best = np.sort(best_of_each(swarm.key, swarm.value))
+            beliefs = swarm.nodes.beliefs.take(best)
+            single = np.flatnonzero(beliefs.sizes == 1)
+            alone = np.empty(self.observer.alpha.shape[1], np.int64)
+            alone[beliefs.items[beliefs.start[single]]] = single
+            points = Points(beliefs, swarm.value[best])
+            self._offer = Offer(Outlook(self.observer.alpha, points, alone), best)
+        return self._offer
+
+    def needed(self, watches: Ints, plays: Ints) -> tuple[Ints, Ints]:
+        """These nodes, with their fallbacks and the nodes for each state alone."""
+        alone = np.arange(self.observer.alpha.shape[1])
+        fallbacks = self.observer.nodes.fallback[watches]
+        return distinct(np.append(watches, fallbacks)), distinct(np.append(plays, alone))
+
+    def onward(self, watches: Ints, plays: Ints) -> tuple[Ints, Ints]:
+        """The next stage's nodes that these refer to."""
+        return (
+            distinct(self.observer.nodes.onward.take(watches).items),
+            distinct(self.swarm.nodes.onward.take(plays).items),
+        )
+
+    def select(self, kept: tuple[Ints, Ints], ahead: tuple[Ints, Ints]) -> "Shelf":
+        """A shelf of some nodes, for a next shelf that has only the nodes `ahead`."""
+        (watches, plays), observer, swarm = kept, self.observer, self.swarm
+        sites = distinct(np.append(observer.site[watches], swarm.site[plays]))
+        sites = sites[sites >= 0]
+        replies = observer.nodes.take(watches)
+        replies = replies._replace(
+            nexts=replies.nexts._replace(items=np.searchsorted(ahead[0], replies.nexts.items)),
+            fallback=np.searchsorted(watches, replies.fallback),
+        )
+        moves = swarm.nodes.take(plays)
+        moves = moves._replace(
+            links=moves.links._replace(items=np.searchsorted(ahead[1], moves.links.items))
+        )
+        shelf = Shelf(
+            ObserverNodes(
+                replies,
+                observer.alpha[watches],
+                _among(sites, observer.site[watches]),
+                observer.used[watches],
+            ),
+            SwarmNodes(
+                moves,
+                swarm.value[plays],
+                swarm.key[plays],
+                _among(sites, swarm.site[plays]),
+                swarm.used[plays],
+            ),
+        )
+        if len(sites):
+            shelf.visit(self.sites.beliefs.take(sites), self.sites.support[sites])
+            shelf.sites.latest[:] = _among(watches, self.sites.latest[sites])
+        return shelf
+
+
+def _among(kept: Ints, wanted: Ints) -> Ints:
+    """The position of each wanted index among those kept, or -1."""
+    position = np.searchsorted(kept, wanted)
+    return np.where(np.append(kept, -2)[position] == wanted, position, -1)
+
+
+def best_of_each(key: Ints, value: Floats) -> Ints:
+    """For each distinct key, the position of its greatest value."""
+    order = np.lexsort((-value, key))
+    first = np.ones(len(order), bool)
+    first[1:] = key[order[1:]] != key[order[:-1]]
+    return order[first]

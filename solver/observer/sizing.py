@@ -1,0 +1,135 @@
+"""How large an observer game is for each method, in numbers and in words."""
+
+from functools import cached_property
+
+from feint.solver.belief.size import BeliefSize, belief_size
+from feint.solver.explicit.branching import Brancher
+from feint.solver.explicit.custom import custom_skeleton
+from feint.solver.explicit.size import Size, window_size
+from feint.solver.explicit.skeleton import Skeleton, window_skeleton
+from feint.solver.game import Measure
+from feint.solver.observer.model import ObserverGame
+from feint.solver.observer.recall import Recall
+from feint.solver.settings import Settings
+from feint.solver.units import format_bytes, format_count
+
+_SMALL_TREE = 200_000  # decisions up to which a tree is quicker than beliefs, or an LP is feasible
+_TREE_PER_SWEEP = 40  # tree decisions that cost as much as one column of the belief programs
+_COMFORTABLE = 5_000  # moves a stage
+
+
+class Sizing:
+    """A game whose stages' tables fit, under some settings. Counts are made when first wanted."""
+
+    def __init__(self, game: ObserverGame, settings: Settings) -> None:
+        self.game, self.model, self.settings, self.ram = game, game.model, settings, settings.ram
+        window = settings.window if isinstance(settings.window, int) else None
+        self.recall = Recall(window, settings.memory.name if settings.memory else None)
+        self.window, self.brancher = window or len(self.model.stages), Brancher()
+        self.custom = settings.memory and custom_skeleton(self.model, settings.memory, self.ram)
+
+    @cached_property
+    def size(self) -> Size:
+        """Of the explicit game."""
+        return (
+            self.custom[1] if self.custom else window_size(self.model, self.window, self.brancher)
+        )
+
+    @cached_property
+    def belief(self) -> BeliefSize:
+        return belief_size(self.model, self.brancher)
+
+    def skeleton(self) -> Skeleton:
+        if self.custom:
+            return self.custom[0]
+        return window_skeleton(self.model, self.window, self.brancher)
+
+    @cached_property
+    def method(self) -> str:
+        """Small trees beat beliefs. Regret reaches usual gaps first, the LP the last digits."""
+        settings = self.settings
+        if settings.method != "auto":
+            return settings.method
+        exact = settings.gap < 1e-6
+        if not (settings.window or settings.memory):
+            tree = window_size(self.model, self.window, self.brancher, enough=_SMALL_TREE)
+            if tree.decisions > _SMALL_TREE:
+                most = 0 if exact else _TREE_PER_SWEEP * self.belief.decisions
+                tree = window_size(self.model, self.window, self.brancher, enough=most)
+                if tree.decisions > most or self._needs(tree, "regret") > self.ram:
+                    return "belief"
+            self.size = tree
+        small = self.size.decisions <= _SMALL_TREE and self._needs(self.size, "lp") <= self.ram
+        return "lp" if exact and small else "regret"
+
+    @property
+    def bytes(self) -> int:
+        if self.method == "belief":
+            return self.game.outline().bytes + self.belief.bytes
+        return self._needs(self.size, self.method)
+
+    def _needs(self, size: Size, method: str) -> int:
+        by_lp = method == "lp" or (method, self.settings.best_response) == ("fictitious-play", "lp")
+        return self.game.outline().bytes + (size.lp_bytes if by_lp else size.bytes)
+
+    def measure(self) -> Measure:
+        stages = dict.fromkeys(self.model.stages)
+        figures = {
+            "stages": len(self.model.stages),
+            "states": max(stage.states for stage in stages),
+            "moves": max(len(stage.reward) for stage in stages),
+            "guesses": max(stage.payoff.shape[1] for stage in stages),
+            "bytes": self.bytes,
+        }
+        tables = "per stage: up to {states:,} states, {moves:,} moves and {guesses:,} guesses"
+        lines = [*self.game.describe(), tables.format(**figures)]
+        lines.append(f"{self.recall}: {self._extent()}, in about {format_bytes(self.bytes)} of RAM")
+        if self.method != "belief":
+            counts = {"memories": self.size.memories, "decisions": self.size.decisions}
+            return Measure(figures | counts | {"estimated": self.size.sampled}, lines)
+        lines.append(
+            f"belief suits any horizon, and up to about {_COMFORTABLE:,} moves per stage"
+            + ("; expect a gap to remain at this size" if figures["moves"] > _COMFORTABLE else "")
+        )
+        counts = {"decisions": self.belief.decisions, "columns": self.belief.columns}
+        return Measure(figures | counts | {"estimated": False}, lines)
+
+    def _extent(self) -> str:
+        if self.method == "belief":
+            return (
+                f"beliefs instead of a tree, with {format_count(self.belief.decisions)} decisions "
+                f"in programs of up to {self.belief.columns:,} moves"
+            )
+        return (
+            f"{'about ' * self.size.sampled}{format_count(self.size.memories)} memories and "
+            f"{format_count(self.size.decisions)} decisions"
+        )
+
+    def refusal(self) -> str:
+        """The size, the limit, and what would fit."""
+        remedies = []
+        for window in range(1, min(self.window, 64) + 1):
+            size = window_size(self.model, window, self.brancher, enough=self.ram / 32)
+            if (needed := self._needs(size, "regret")) > self.ram:
+                break
+            remedies[:] = [f"--window {window} would fit, in about {format_bytes(needed)}"]
+        if self.method not in ("regret", "belief"):
+            remedies = [f"with --method regret, {remedy}" for remedy in remedies]
+        if self.game.outline().bytes + self.belief.bytes <= self.ram:
+            remedies.append("the true game would fit with no --window or --method, by beliefs")
+        return (
+            f"{self.recall} means {self._extent()}, which need about {format_bytes(self.bytes)} of "
+            f"RAM, and {format_bytes(self.ram)} is allowed (--max-ram); "
+            + ("; ".join(remedies) or "no window fits: raise the limit, or use a smaller game")
+        )
+
+
+def too_wide(game: ObserverGame, settings: Settings) -> str:
+    """Why even the stages' own tables do not fit."""
+    outline = game.outline()
+    return (
+        f"with up to {format_count(outline.states)} states, {format_count(outline.moves)} moves "
+        f"and {format_count(outline.guesses)} guesses at a stage, the stages' tables alone need "
+        f"about {format_bytes(outline.bytes)} of RAM, and {format_bytes(settings.ram)} is allowed "
+        f"(--max-ram); {game.remedy(settings.ram)}"
+    )
