@@ -12,6 +12,7 @@ from feint.cluster.embedded import local_ray
 from feint.solver.errors import FeintError, InputError, SolverError
 from feint.solver.hosts import Mail, ThreadHost, Turn
 
+
 _INLINE = 100_000  # bytes up to which Ray sends an argument with the call
 
 
@@ -38,7 +39,7 @@ class Rack:
 
     def _pack(self, turns: list[Turn]) -> list[Any]:
         if turns[0].finished:
-            return [[turn.value for turn in turns]] + [None] * self.racks
+            return [pickle.dumps([turn.value for turn in turns], protocol=5)] + [None] * self.racks
         threads = self.host.size
         shares = (slice(rack * threads, (rack + 1) * threads) for rack in range(self.racks))
         return [None, *([turn.value[share] for turn in turns] for share in shares)]
@@ -72,7 +73,7 @@ class RayHost:
                 resume.remote(*(returns[1 + i] for returns in calls))
                 for i, resume in enumerate(self._resume)
             ]
-        return [result for share in results for result in share]
+        return [result for share in results for result in pickle.loads(share)]
 
     def close(self) -> None:
         for rack in self._racks:
@@ -84,7 +85,7 @@ def _parcel(*call: Any) -> Any:
 
     Ray's own arrive read-only, for which numba would compile every kernel again.
     """
-    data = pickle.dumps(call, protocol=4)
+    data = pickle.dumps(call, protocol=5)
     return ray.put(data) if len(data) > _INLINE else data
 
 
