@@ -1,18 +1,18 @@
 """Workers on Ray actors. Mail goes from actor to actor by reference, never through the driver."""
 
 import pickle
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from feint.cluster.embedded import local_ray
-from feint.solver.errors import FeintError, InputError, SolverError
+from feint.cluster.resources import require_cpus, room_for
+from feint.solver.errors import FeintError, SolverError, WorkerLostError
 from feint.solver.hosts import Mail, ThreadHost, Turn
 
-
+_SECONDS_TO_START = 120
 _INLINE = 100_000  # bytes up to which Ray sends an argument with the call
 
 
@@ -23,12 +23,15 @@ class Rack:
     one parcel for each rack: parcel[i][j] goes from this rack's worker i to that rack's worker j.
     """
 
-    def __init__(self, racks: int, threads: int) -> None:
-        self.racks, self.host = racks, ThreadHost(threads)
+    def __init__(self, threads: int) -> None:
+        self.racks, self.host = 1, ThreadHost(threads)
 
-    def start(self, index: int, call: bytes) -> None:
-        threads = self.host.size
-        self.host.start_share(index * threads, self.racks * threads, *pickle.loads(call))
+    def start(self, index: int, racks: int, call: bytes) -> None:
+        self.racks, threads = racks, self.host.size
+        self.host.start_share(index * threads, racks * threads, *pickle.loads(call))
+
+    def deal(self, call: bytes) -> bytes:
+        return pickle.dumps(self.host.deal(*pickle.loads(call)), protocol=5)
 
     def begin(self, call: bytes) -> list[Any]:
         return self._pack(self.host.begin(*pickle.loads(call)))
@@ -46,24 +49,58 @@ class Rack:
 
 
 class RayHost:
-    """`actors` Ray actors with `threads` workers each."""
+    """Ray actors with `threads` workers each, spread over the nodes.
 
-    def __init__(self, actors: int, threads: int) -> None:
-        cpus = int(ray.cluster_resources().get("CPU", 0))
-        if actors * threads > cpus:  # Ray would wait for ever
-            raise InputError(
-                f"{actors} workers with {threads} threads each need {actors * threads} CPUs, and "
-                f"the Ray cluster has {cpus}; ask for fewer"
+    With `shrink`, as after a loss, it makes do with as many as the live nodes have room for.
+    """
+
+    def __init__(self, actors: int, threads: int, shrink: bool = False) -> None:
+        if not shrink:
+            require_cpus(actors, threads)
+        rack: Any = ray.remote(num_cpus=threads, scheduling_strategy="SPREAD")(Rack)
+        self._racks = [rack.remote(threads) for _ in range(actors)]
+        try:
+            self._await_racks(threads, shrink)
+        except BaseException:
+            self.close()
+            raise
+        self.actors, self.size = len(self._racks), len(self._racks) * threads
+        self._begin = [rack.begin.options(num_returns=1 + self.actors) for rack in self._racks]
+        self._resume = [rack.resume.options(num_returns=1 + self.actors) for rack in self._racks]
+
+    def _await_racks(self, threads: int, shrink: bool) -> None:
+        """Ray would wait for ever for an actor that has no room, as when a node has just died."""
+        pending = {rack.__ray_ready__.remote(): rack for rack in self._racks}
+        ready, deadline = [], time.monotonic() + _SECONDS_TO_START
+        while pending and len(ready) < room_for(threads) and time.monotonic() < deadline:
+            for done in ray.wait(list(pending), timeout=0.5)[0]:
+                try:
+                    _get([done])
+                    ready.append(pending.pop(done))
+                except WorkerLostError:
+                    if not shrink:
+                        raise
+                    del pending[done]
+        if not ready or (pending and not shrink):
+            raise SolverError(
+                f"only {len(ready)} of {len(self._racks)} Ray workers started; see `ray status`, "
+                "and check that every node has feint's dependencies"
             )
-        self.size = actors * threads
-        rack: Any = ray.remote(num_cpus=threads)(Rack)
-        self._racks = [rack.remote(actors, threads) for _ in range(actors)]
-        self._begin = [rack.begin.options(num_returns=1 + actors) for rack in self._racks]
-        self._resume = [rack.resume.options(num_returns=1 + actors) for rack in self._racks]
+        for rack in pending.values():
+            ray.kill(rack)
+        self._racks = [rack for rack in self._racks if rack in ready]
 
     def start(self, factory: Callable[..., Any], *args: Any) -> None:
         call = _parcel(factory, *args)
-        _get([rack.start.remote(i, call) for i, rack in enumerate(self._racks)])
+        _get([rack.start.remote(i, self.actors, call) for i, rack in enumerate(self._racks)])
+
+    def deal(self, task: Callable[[Any, Any], Any], items: Sequence[Any]) -> list[Any]:
+        threads = self.size // self.actors
+        shares = (_parcel(task, items[i * threads : (i + 1) * threads]) for i in range(self.actors))
+        results = _get(
+            [rack.deal.remote(share) for rack, share in zip(self._racks, shares, strict=True)]
+        )
+        return [result for share in results for result in pickle.loads(share)]
 
     def run(self, program: Callable[..., Any], *args: Any) -> list[Any]:
         call = _parcel(program, *args)
@@ -97,15 +134,5 @@ def _get(references: list[Any]) -> list[Any]:
             raise error.cause from None
         raise
     except RayError as error:
-        raise SolverError(f"a Ray worker was lost: {str(error).splitlines()[0]}") from error
-
-
-@contextmanager
-def ray_host(actors: int, threads: int) -> Iterator[RayHost]:
-    """Actors on the caller's Ray, or else on an embedded one."""
-    with local_ray(actors * threads):
-        host = RayHost(actors, threads)
-        try:
-            yield host
-        finally:
-            host.close()
+        reason = str(error).strip().splitlines()[-1]
+        raise WorkerLostError(f"a Ray worker was lost ({reason})") from error

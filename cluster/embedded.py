@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-_OFFLINE = {
+OFFLINE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # else `uv run` makes Ray upload the working folder
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps Ray on loopback, on Linux too
@@ -19,7 +19,7 @@ _OFFLINE = {
 
 
 @contextmanager
-def local_ray(cpus: int) -> Iterator[None]:
+def local_ray(cpus: int, memory: int | None = None) -> Iterator[None]:
     """Start Ray and stop it again. If the caller has started one, that is used and left running."""
     import ray
     from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
@@ -40,9 +40,9 @@ def local_ray(cpus: int) -> Iterator[None]:
         tokens = AuthenticationTokenLoader.instance()
         tokens.reset_cache()
         stack.callback(tokens.reset_cache)
-        stack.enter_context(_offline_constants())
+        stack.enter_context(offline_constants())
         stack.callback(ray.shutdown)
-        with _environment(_OFFLINE | _private_home(home)), _own_sigterm_handler():
+        with environment(OFFLINE | _private_home(home)), own_sigterm_handler():
             ray.init(
                 address="local",
                 num_cpus=cpus,
@@ -50,6 +50,7 @@ def local_ray(cpus: int) -> Iterator[None]:
                 include_dashboard=False,
                 log_to_driver=False,
                 logging_level=logging.ERROR,
+                _memory=memory,
                 _temp_dir=str(home / "ray"),
             )
         yield
@@ -62,12 +63,12 @@ def _private_home(home: Path) -> dict[str, str]:
 
 
 @contextmanager
-def _offline_constants() -> Iterator[None]:
-    """Ray reads two of `_OFFLINE` once, on import, which may have been before feint's."""
+def offline_constants(loopback: bool = True) -> Iterator[None]:
+    """Ray reads two of `OFFLINE` once, on import, which may have been before feint's."""
     from ray._private import ray_constants as constants
 
     before = constants.ENABLE_RAY_CLUSTER, constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
-    constants.ENABLE_RAY_CLUSTER = constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+    constants.ENABLE_RAY_CLUSTER, constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = not loopback, False
     try:
         yield
     finally:
@@ -75,7 +76,7 @@ def _offline_constants() -> Iterator[None]:
 
 
 @contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
+def environment(values: Mapping[str, str]) -> Iterator[None]:
     before = dict(os.environ)
     os.environ.update(values)
     try:
@@ -87,7 +88,7 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def _own_sigterm_handler() -> Iterator[None]:
+def own_sigterm_handler() -> Iterator[None]:
     """`ray.init` installs one that exits, which would lose the run."""
     handler = signal.getsignal(signal.SIGTERM)
     try:

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from feint.experiments.concealment.examples import cyber, pursuit
 from feint.solver.errors import InputError, suggest
+from feint.solver.families import load
 from feint.solver.files.fields import Count, Probability, Schema
 from feint.solver.files.places import Place
 from feint.solver.game import Game
@@ -115,3 +116,10 @@ def example(name: str, /, **parameters: Any) -> Game:
     fields: dict[str, Any] = {key: (hints[key], value) for key, value in defaults(name).items()}
     schema = pydantic.create_model(name, __base__=Schema, **fields)
     return EXAMPLES[name](**dict(schema.read(parameters, Place(f"example:{name}"))))
+
+
+def named_game(name: str, values: dict[str, Any]) -> Game:
+    """The game in a file, or `example:NAME`, with some keys or parameters replaced."""
+    if name.startswith("example:"):
+        return example(name.removeprefix("example:"), **values)
+    return load(name, **values)

@@ -7,7 +7,6 @@ from pathlib import Path
 from feint.experiments.concealment.solution import ConcealmentSolution
 from feint.experiments.observer import ObserverSolution
 from feint.experiments.solution import Solution
-from feint.solver.errors import VerificationError
 from feint.solver.result import Result
 from feint.tracking.folder import RunFolder
 
@@ -29,7 +28,4 @@ def as_solution(result: Result, folder: RunFolder | None = None) -> Solution:
 def open_run(path: str | PathLike[str]) -> Solution:
     """The solution in a run folder. Its tables are read when they are first used."""
     folder = RunFolder.open(Path(path))
-    result = folder.read()
-    if result.game.fingerprint != folder.manifest.game_hash:
-        raise VerificationError(f"the game in {folder.path} is not the one that was solved")
-    return as_solution(result, folder)
+    return as_solution(folder.read(), folder)

@@ -13,17 +13,17 @@ class Signals:
     def __init__(self) -> None:
         self.received: int | None = None
         self._when = 0.0
-        self._before: dict[int, Any] = {}
+        self._before: dict[int, list[Any]] = {}  # blocks may nest
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
-                self._before[number] = signal.signal(number, self._note)
+                self._before.setdefault(number, []).append(signal.signal(number, self._note))
         return self
 
     def __exit__(self, *error: object) -> None:
-        for number, handler in self._before.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        for number, handlers in self._before.items():
+            signal.signal(number, handlers.pop() or signal.SIG_DFL)
 
     def _note(self, number: int, frame: FrameType | None) -> None:
         now = time.monotonic()

@@ -18,9 +18,13 @@ if TYPE_CHECKING:
     from feint.experiments.examples import example as example
     from feint.experiments.kinds import open_run as open_run
     from feint.experiments.observer import ObserverSolution as ObserverSolution
+    from feint.experiments.run import log as log
+    from feint.experiments.run import resume as resume
     from feint.experiments.run import size as size
     from feint.experiments.run import solve as solve
     from feint.experiments.solution import Solution as Solution
+    from feint.experiments.sweep import Sweep as Sweep
+    from feint.experiments.sweep import sweep as sweep
     from feint.solver.concealment.builders import concealment_game as concealment_game
     from feint.solver.concealment.builders import (
         concealment_game_from_arrays as concealment_game_from_arrays,
@@ -58,7 +62,8 @@ _MODULES = {
         "concealment_game_from_functions",
     ],
     "experiments.examples": ["example"],
-    "experiments.run": ["size", "solve"],
+    "experiments.run": ["log", "resume", "size", "solve"],
+    "experiments.sweep": ["Sweep", "sweep"],
     "experiments.kinds": ["open_run"],
     "experiments.observer": ["ObserverSolution"],
     "experiments.solution": ["Solution"],

@@ -51,6 +51,12 @@ def owners(sizes: Ints) -> Ints:
     return np.repeat(np.arange(len(sizes)), sizes)
 
 
+def runs(sizes: Ints, most: float) -> list[tuple[int, int]]:
+    """Consecutive items in runs of about `most` in total size: each run's first and end."""
+    breaks = np.flatnonzero(np.diff(offsets(sizes)[:-1] // most)) + 1
+    return list(pairwise([0, *breaks.tolist(), len(sizes)]))
+
+
 def distinct(keys: Ints) -> Ints:
     """The distinct keys, sorted. Several times faster than `numpy.unique` on integers."""
     ordered = np.sort(keys)
@@ -70,7 +76,7 @@ def largest_first(load: Floats, shards: int) -> Ints:
 
 
 def sample(size: Floats, count: float, rng: np.random.Generator) -> tuple[Ints, Floats]:
-    """About `count` distinct items, each with a chance in proportion to its size, and the chances."""
+    """About `count` distinct items, drawn in proportion to their sizes, and their chances."""
     chance = 1.0 * (size > 0)
     if chance.sum() > count:
         ordered = np.sort(size)[::-1]

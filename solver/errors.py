@@ -20,6 +20,10 @@ class SolverError(FeintError):
     """The input was fine, but the work failed."""
 
 
+class WorkerLostError(SolverError):
+    """A worker or its node died. The run can go on from a checkpoint."""
+
+
 class VerificationError(FeintError):
     """Stored policies do not prove the bounds stored with them."""
 

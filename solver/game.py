@@ -4,12 +4,13 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import pyarrow as pa
 
+from feint.solver.arrays import Floats
 from feint.solver.hosts import Host
 from feint.solver.loop import Bounds, Method
 
@@ -24,6 +25,7 @@ class Game(ABC):
     """An immutable, validated game."""
 
     kind: ClassVar[str]
+    decoration: ClassVar[tuple[str, ...]] = ()  # keys of the document that only figures use
     name: str
 
     @abstractmethod
@@ -35,6 +37,8 @@ class Game(ABC):
         """A hash that changes when the game does, and not with its file's name or layout."""
         digest = hashlib.sha256()
         for key, value in sorted(self.document().items()):
+            if key in self.decoration:
+                continue
             plain = value.to_pydict() if isinstance(value, pa.Table) else value
             digest.update(json.dumps([key, plain], sort_keys=True).encode())
         return digest.hexdigest()
@@ -57,10 +61,19 @@ class Answer(Protocol):
 
 
 class Solver(Method, Protocol):
-    """A method that can hand over its policies."""
+    """A method that can be checkpointed, and can hand over its policies."""
 
-    def answer(self) -> Answer:
-        """The policies behind the last certified bounds. They outlive the host."""
+    def save(self) -> Iterator[tuple[str, Floats]]:
+        """All that is needed to go on, as named arrays that do not depend on the host's size."""
+
+    def restore(self, saved: Mapping[str, Floats], iterations: int) -> None:
+        """Go on from what `save` gave. The bounds are proven again, not taken on trust."""
+
+    def answer(self, gather: bool) -> Answer:
+        """The policies behind the last certified bounds. This ends the method.
+
+        Unless `gather` is set, the answer may read from the workers and last only as they do.
+        """
 
 
 class Measure(NamedTuple):
@@ -79,5 +92,7 @@ class Plan:
     size: Measure
     unit: float  # a typical payoff: absolute tolerances scale with it
     useful_threads: int  # how many would pay, were there cores for them
-    divisible: bool  # whether more than one worker can take part
+    most_workers: int | None  # set where the method cannot be divided among more
     start: Callable[[Host], Solver]
+    # Tables beside the game that are needed to plan the same run again.
+    inputs: Mapping[str, Callable[[], Iterator[pa.Table]]] = field(default_factory=dict)

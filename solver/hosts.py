@@ -26,6 +26,9 @@ class Host(Protocol):
     def run(self, program: Callable[..., Any], *args: Any) -> list[Any]:
         """Run `program(worker, *args)` on all workers, and return their results by rank."""
 
+    def deal(self, task: Callable[[Any, Any], Any], items: Sequence[Any]) -> list[Any]:
+        """Run `task(worker, items[rank])`, which exchanges nothing, on each worker."""
+
 
 class Turn(NamedTuple):
     """What a program did until it next stopped: it returned a result, or yielded an outbox."""
@@ -51,6 +54,9 @@ class ThreadHost:
         while not turns[0].finished:
             turns = self.resume(list(zip(*(turn.value for turn in turns), strict=True)))
         return [turn.value for turn in turns]
+
+    def deal(self, task: Callable[[Any, Any], Any], items: Sequence[Any]) -> list[Any]:
+        return self._each(lambda i: task(self._workers[i], items[i]))
 
     def start_share(self, first: int, total: int, factory: Callable[..., Any], *args: Any) -> None:
         """Make the workers ranked from `first` on, in a team that other processes complete."""

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from enum import StrEnum
@@ -94,17 +94,25 @@ class Stopping:
 
 
 def iterate(
-    method: Method, stopping: Stopping, report: Callable[[Point], None] = lambda point: None
+    method: Method,
+    stopping: Stopping,
+    report: Callable[[Point], None] = lambda point: None,
+    earlier: Sequence[Point] = (),
+    pause: Callable[[Sequence[Point]], None] = lambda history: None,
 ) -> tuple[Status, tuple[Point, ...]]:
-    """Step a method until it must stop. The last point of the history is its final bounds."""
-    began = time.perf_counter()
-    history: list[Point] = []
-    reason = None
+    """Step a method until it must stop. The last point of the history is its final bounds.
+
+    `earlier` is the history of a method that was restored. `pause` is called before each step,
+    when the method can be saved.
+    """
+    began = time.perf_counter() - (earlier[-1].seconds if earlier else 0)
+    history, reason = list(earlier), None
     while True:
         bounds = method.certify()
         history.append(Point(method.iterations, time.perf_counter() - began, *bounds))
         report(history[-1])
         if status := stopping.closed(history[-1]) or reason or stopping.cut_short(method):
             return status, tuple(history)
+        pause(history)
         while not (method.step() or (reason := stopping.cut_short(method))):
-            pass
+            pause(history)

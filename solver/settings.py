@@ -1,12 +1,13 @@
 """How to solve a game: everything that the command line and `feint.solve` can be told."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import psutil
 from pydantic import BeforeValidator, ByteSize, Field
 
-from feint.solver.files.fields import Count, Number, Schema, to_count
+from feint.solver.files.fields import Count, Name, Number, Schema, to_count
 from feint.solver.observer.memory import Memory
 from feint.solver.units import parse_seconds
 
@@ -34,12 +35,21 @@ class Settings(Schema):
     method: Literal["auto", "regret", "fictitious-play", "lp", "belief"] = "auto"
     best_response: Literal["dp", "lp"] = "dp"
     gap: Annotated[Number, Field(ge=0)] = 1e-4
-    time_limit: Annotated[float, BeforeValidator(_to_seconds), Field(ge=0)] = 300.0
+    time_limit: Annotated[float, BeforeValidator(_to_seconds), Field(ge=0)] | None = None
     max_iterations: Count | None = None
     workers: Annotated[Count, Field(le=4096)] | None = None
+    address: Name | None = None
     threads: Annotated[Count, Field(ge=1, le=1024)] | None = None
     max_ram: Annotated[ByteSize, Field(gt=0)] | None = None
     seed: Count = 0
+    checkpoint_every: Annotated[float, BeforeValidator(_to_seconds), Field(ge=0)] | None = None
+
+    @property
+    def seconds(self) -> float:
+        """The time limit in force."""
+        if self.time_limit is not None:
+            return self.time_limit
+        return math.inf if self.address else 300.0
 
     @property
     def ram(self) -> int:
@@ -48,7 +58,8 @@ class Settings(Schema):
 
     def describe(self) -> dict[str, Any]:
         """The settings as JSON values."""
-        plain = self.model_dump(exclude={"memory"})
+        dumped = self.model_dump(exclude={"memory"})
+        plain = {key: "none" if value == math.inf else value for key, value in dumped.items()}
         return plain | {"memory": self.memory.name if self.memory else None}
 
 

@@ -2,6 +2,8 @@ import json
 import os
 import subprocess
 import sys
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -46,3 +48,27 @@ def assert_holds(solution, value, tolerance=1e-7):
     """The bounds hold a value that another solver found to within its own tolerance."""
     slack = tolerance * max(1, abs(value))
     assert solution.lower - slack <= value <= solution.upper + slack
+
+
+@contextmanager
+def started(*arguments):
+    """The command line, running in the background."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_for(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def mlflow_client(store="feint-runs/mlflow.db"):
+    from mlflow import MlflowClient
+
+    return MlflowClient(f"sqlite:///{Path(store).resolve()}")

@@ -1,6 +1,7 @@
 """Shards on real Ray actors."""
 
 import ipaddress
+from contextlib import closing
 
 import oracle
 import psutil
@@ -8,7 +9,7 @@ import pytest
 from conftest import assert_holds
 
 import feint
-from feint.cluster.actors import ray_host
+from feint.cluster.actors import RayHost
 from feint.cluster.embedded import local_ray
 from feint.solver.families import family
 from feint.solver.loop import Stopping, iterate
@@ -23,7 +24,7 @@ def embedded():
 
 @pytest.mark.parametrize(("actors", "threads"), [(1, 1), (2, 1), (3, 1), (2, 2)])
 def test_actors_give_the_bounds_of_one_process(actors, threads):
-    with ray_host(actors, threads) as host:
+    with closing(RayHost(actors, threads)) as host:
         for seed in range(8):
             plain, update = oracle.random_game(seed, horizon=4), oracle.random_memory(seed)
             game = plain.game()

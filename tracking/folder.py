@@ -1,36 +1,41 @@
 """Run folders: a manifest, the game, the history and the policies. Each file is written atomically.
 
-The manifest is written last, so a folder whose manifest has a result is complete.
+A folder whose manifest has a result is complete. One process at a time may write a folder, and the
+operating system lifts its lock when it dies.
 """
 
 import json
 import math
-import os
 import re
 import secrets
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO, Self
+from types import MappingProxyType
+from typing import Annotated, Any, Self
 
 import pyarrow as pa
 import pydantic
+from filelock import FileLock, Timeout
 
-from feint.solver.errors import InputError, SolverError, VerificationError
+from feint.solver.errors import InputError, VerificationError
 from feint.solver.families import read_game
 from feint.solver.game import Game, JsonFile
 from feint.solver.loop import Bounds, Point, Status
 from feint.solver.result import Result
+from feint.tracking.atomic import replacing, write_json
+from feint.tracking.checkpoints import Checkpoints
 from feint.tracking.parquet import checksum, read_table, write_table
 
 FORMAT = 1
 RUNS = Path("feint-runs")
 MANIFEST, GAME, HISTORY = "manifest.json", "game/game.json", "history.parquet"
+LOCK = ".lock"
 
 
 class _Outcome(pydantic.BaseModel, extra="allow", defer_build=True):
@@ -50,13 +55,18 @@ class Manifest(pydantic.BaseModel, defer_build=True):
     format: int = FORMAT
     version: str
     status: str = "running"
+    id: str = pydantic.Field(default_factory=lambda: secrets.token_hex(16))
     game: str
+    kind: str
     game_hash: str
-    settings: dict[str, Any]
+    params: dict[str, str] = {}  # what else says which game the bounds are about
+    asked: dict[str, Any] = {}  # the settings as given, which a resumed run inherits
+    settings: dict[str, Any]  # the same, with feint's choices filled in
     size: dict[str, Any]
     result: _Outcome | None = None
     meaning: list[str] = []
     tables: dict[Annotated[str, pydantic.Field(pattern=r"^\w+$")], str] = {}  # with checksums
+    mlflow: dict[str, Any] | None = None  # where the run is logged
     mlflow_run_id: str | None = None
 
 
@@ -83,40 +93,46 @@ class RunFolder:
     """A folder that one run owns."""
 
     def __init__(self, path: Path, manifest: Manifest) -> None:
-        self.path, self.manifest = path, manifest
+        self.path, self.manifest, self.checkpoints = path, manifest, Checkpoints(path)
 
     @classmethod
     @contextmanager
     def create(
-        cls, path: Path | None, game: Game, settings: Mapping[str, Any], size: Mapping[str, Any]
+        cls,
+        path: Path | None,
+        game: Game,
+        settings: Mapping[str, Any],
+        size: Mapping[str, Any],
+        inputs: Mapping[str, Callable[[], Iterator[pa.Table]]] | None = None,
+        **fields: Any,
     ) -> Iterator[Self]:
-        """Claim a new or empty folder. If the block ends with no result in it, undo that."""
+        """Claim a new or empty folder. If the block fails with nothing worth keeping, undo that."""
         path = path or new_path(game.name)
         require_unused(path)
         made = not path.exists()
-        try:
-            (path / GAME).parent.mkdir(parents=True)  # of two runs that race here, one fails
-        except OSError as error:
-            raise InputError(
-                f"the run folder {str(path)!r} cannot be made ({error.strerror}); choose another"
-            ) from None
-        described: dict[str, Any] = {
-            "settings": _finite(settings),
-            "size": dict(size),
-            "version": version("feint"),
-        }
-        folder = cls(path, Manifest(game=game.name, game_hash=game.fingerprint, **described))
-        try:
-            folder._write_game(game)
-            folder._write_manifest()
-            yield folder
-        finally:
-            if folder.manifest.result is None:
-                shutil.rmtree((path / GAME).parent)
-                for name in (MANIFEST, HISTORY, *(f"{t}.parquet" for t in folder.manifest.tables)):
-                    (path / name).unlink(missing_ok=True)
-                if made and not any(path.iterdir()):
-                    path.rmdir()
+        fields |= {"settings": dict(settings), "size": dict(size), "version": version("feint")}
+        folder = cls(
+            path, Manifest(game=game.name, kind=game.kind, game_hash=game.fingerprint, **fields)
+        )
+        with locked(path):
+            require_unused(path)  # again: another run may have come and gone
+            try:
+                folder._write_game(game)
+                folder._write_tables(inputs or {})
+                folder.update()
+                yield folder
+            except BaseException:
+                if folder.manifest.result is None and not folder.checkpoints.exist():
+                    folder._remove(made)
+                raise
+
+    @classmethod
+    @contextmanager
+    def claim(cls, path: Path) -> Iterator[Self]:
+        """Open a folder in order to write it."""
+        cls.open(path)  # so that no lock is left in a folder that is not a run's
+        with locked(path):
+            yield cls.open(path)
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -137,37 +153,60 @@ class RunFolder:
             raise InputError(f"{path / MANIFEST} is damaged: {reason}") from None
 
     def write(self, result: Result) -> None:
-        """Store a result."""
-        for name, pieces in result.answer.tables().items():
-            with self._replace(f"{name}.parquet") as file:
-                self.manifest.tables[name] = f"{write_table(file, pieces()):016x}"
+        """Store a result. An earlier one stays whole until all of the new one is on disk."""
         history = pa.table(dict(zip(Point._fields, zip(*result.history, strict=True), strict=True)))
-        with self._replace(HISTORY) as file:
-            write_table(file, [history])
-        self._write_manifest(
+        outcome, meaning = _Outcome(**result.summary()), result.answer.meaning(result.bounds)
+        makers = {
+            **result.answer.tables(),
+            HISTORY.removesuffix(".parquet"): lambda: iter([history]),
+        }
+        checksums = self._write_tables(makers, lambda: self.update(status="running", result=None))
+        checksums.popitem()  # the history proves nothing
+        self.update(
             status=str(result.status),
-            result=_Outcome(**result.summary()),
-            meaning=result.answer.meaning(result.bounds),
+            result=outcome,
+            meaning=meaning,
+            tables=checksums,
+            settings=dict(result.settings),
         )
 
-    def note_mlflow_run(self, run_id: str) -> None:
-        self._write_manifest(mlflow_run_id=run_id)
+    def update(self, **changes: Any) -> None:
+        """Rewrite the manifest."""
+        manifest = self.manifest.model_copy(update=changes)
+        write_json(self.path / MANIFEST, manifest.model_dump())
+        self.manifest = manifest
 
-    def read(self) -> Result:
-        """The stored result."""
-        manifest, outcome = self.manifest, self.manifest.result
-        if outcome is None:
-            raise InputError(f"{self.path} holds no result: its run is still going, or was killed")
+    def game(self) -> Game:
+        game = read_game(self.path / GAME, {}, self.manifest.game)
+        if game.fingerprint != self.manifest.game_hash:
+            raise VerificationError(f"the game in {self.path} is not the one that was solved")
+        return game
+
+    def table(self, name: str) -> pa.Table:
+        return next(read_table(self.path / f"{name}.parquet"))
+
+    def history(self) -> tuple[Point, ...]:
+        if self.manifest.result is None:
+            raise InputError(
+                f"{self.path} holds no result: its run is still going, or was cut short; "
+                "`feint resume` goes on with it"
+            )
         rows = next(read_table(self.path / HISTORY, Point._fields)).to_pylist()
+        return tuple(Point(**row) for row in rows)
+
+    def read(self, game: Game | None = None) -> Result:
+        """The stored result. `game` spares reading the game again."""
+        history, manifest, outcome = self.history(), self.manifest, self.manifest.result
+        assert outcome is not None
         fields = outcome.model_dump(include=set(_Outcome.model_fields) - {"game", "lower", "upper"})
         unbounded = math.inf if outcome.status == Status.INFEASIBLE else -math.inf
         return Result(
-            game=read_game(self.path / GAME, {}, manifest.game),
+            game=game or self.game(),
             lower=unbounded if outcome.lower is None else outcome.lower,
             upper=math.inf if outcome.upper is None else outcome.upper,
-            settings=manifest.settings,
-            size=manifest.size,
-            history=tuple(Point(**row) for row in rows),
+            settings=MappingProxyType(manifest.settings),
+            size=MappingProxyType(manifest.size),
+            history=history,
             answer=StoredAnswer(
                 self.path.resolve(),
                 list(manifest.tables),
@@ -183,56 +222,79 @@ class RunFolder:
             if f"{checksum(tables[name]):016x}" != written:
                 raise VerificationError(f"{name} has been edited since the run wrote it")
 
+    def _write_tables(
+        self,
+        makers: Mapping[str, Callable[[], Iterator[pa.Table]]],
+        first: Callable[[], object] = lambda: None,
+    ) -> dict[str, str]:
+        """Write all, call `first`, and only then put them in place. Returns their checksums."""
+        checksums = {}
+        with ExitStack() as files:
+            for name, pieces in makers.items():
+                file = files.enter_context(replacing(self.path / f"{name}.parquet"))
+                checksums[name] = f"{write_table(file, pieces()):016x}"
+                file.flush()
+            if makers:
+                first()
+        return checksums
+
     def _write_game(self, game: Game) -> None:
-        document = game.document()
+        document, folder = game.document(), (self.path / GAME).parent
+        folder.mkdir(exist_ok=True)
         for key, value in document.items():
             if isinstance(value, pa.Table):
                 document[key] = f"{key}.parquet"
-                with self._replace(f"game/{key}.parquet") as file:
+                with replacing(folder / document[key]) as file:
                     write_table(file, [value])
             elif isinstance(value, JsonFile):
                 document[key] = f"{key}.json"
-                self._write_json(f"game/{key}.json", value.content, indent=None)
-        self._write_json(GAME, document)
+                write_json(folder / document[key], value.content, indent=None)
+        write_json(self.path / GAME, document)
 
-    def _write_manifest(self, **changes: Any) -> None:
-        manifest = self.manifest.model_copy(update=changes)
-        self._write_json(MANIFEST, manifest.model_dump())
-        self.manifest = manifest
-
-    def _write_json(self, name: str, value: Any, indent: int | None = 2) -> None:
-        with self._replace(name) as file:
-            file.write(json.dumps(value, indent=indent, ensure_ascii=False).encode() + b"\n")
-
-    @contextmanager
-    def _replace(self, name: str) -> Iterator[BinaryIO]:
-        target = self.path / name
-        partial_file = target.with_name(f".{target.name}.partial")
-        try:
-            with partial_file.open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            partial_file.replace(target)
-        except OSError as error:
-            raise SolverError(f"cannot write {target}: {error.strerror or error}") from error
-        finally:
-            partial_file.unlink(missing_ok=True)
+    def _remove(self, whole: bool) -> None:
+        """The folder was empty when it was claimed."""
+        for folder in ((self.path / GAME).parent, self.checkpoints.latest.parent):
+            shutil.rmtree(folder, ignore_errors=True)
+        for file in (*self.path.glob("*.parquet"), self.path / MANIFEST, self.path / LOCK):
+            file.unlink(missing_ok=True)
+        if whole and not any(self.path.iterdir()):
+            self.path.rmdir()
 
 
-def new_path(name: str) -> Path:
-    """A name for a new folder in feint-runs."""
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Make a folder if need be, and keep other processes from writing it."""
+    lock = FileLock(path / LOCK, timeout=0)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"another process is writing {path}; wait for it, or stop it") from None
+    except OSError as error:
+        raise InputError(
+            f"the folder {str(path)!r} cannot be written ({error.strerror}); choose another"
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def new_path(name: str, suffix: str | None = None) -> Path:
+    """A name for a folder in feint-runs: by default a new one, with the time."""
     stem = re.sub(r"[^\w-]+", "-", name)[:40].strip("-")
-    return RUNS / f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+    return RUNS / f"{stem}-{suffix or time.strftime(f'%Y%m%d-%H%M%S-{secrets.token_hex(2)}')}"
 
 
 def require_unused(path: Path) -> None:
-    """Refuse a path where a run would overwrite something."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    """Refuse a path where a run would overwrite something.
+
+    A lock with no manifest marks what a run left when it was killed before it had begun.
+    """
+    names = {file.name for file in path.iterdir()} if path.is_dir() else set()
+    debris = {LOCK, "game", "memory.parquet", ".memory.parquet.partial", f".{MANIFEST}.partial"}
+    if path.is_file() or (names and not (LOCK in names and names <= debris)):
+        remedy = ", or go on with that run by --resume" if MANIFEST in names else ""
         raise InputError(
-            f"{str(path)!r} already exists, and feint never overwrites; name a new run folder"
+            f"{str(path)!r} already exists, and feint never overwrites; name a new folder{remedy}"
         )
-
-
-def _finite(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: None if value == math.inf else value for key, value in settings.items()}

@@ -1,7 +1,7 @@
 """The process that talks to MLflow. `tracker.py` starts it, and writes it JSON lines.
 
-The first line opens a run, the next ones hold metrics, and the last names the finished folder. It
-answers the first and the last with the run's id, or at any time with an error.
+The first line names the store. Each run is then a line that opens it, lines of metrics, and one
+that ends it. A question and an ending are answered with the run's id; any failure with an error.
 """
 
 import json
@@ -10,16 +10,19 @@ import queue
 import re
 import sys
 import threading
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
 _SQLITE = "sqlite:///"
+_ENDINGS = {"interrupted": "KILLED", "failed": "FAILED", "too_large": "FAILED"}
+
+Inbox = queue.SimpleQueue[dict[str, Any] | None]
 
 
 def connect(uri: str, experiment: str) -> tuple[MlflowClient, str]:
@@ -33,49 +36,75 @@ def connect(uri: str, experiment: str) -> tuple[MlflowClient, str]:
     with lock or nullcontext():
         client = MlflowClient(uri)
         found = client.get_experiment_by_name(experiment)
-        try:
-            return client, found.experiment_id if found else client.create_experiment(
-                experiment, artifacts
-            )
-        except MlflowException:
-            if found := client.get_experiment_by_name(experiment):  # another process was first
-                return client, found.experiment_id
-            raise
+        if found is None:
+            with suppress(MlflowException):  # another process may be first
+                return client, client.create_experiment(experiment, artifacts)
+            found = client.get_experiment_by_name(experiment)
+    return client, found.experiment_id if found else client.create_experiment(experiment, artifacts)
 
 
-def serve(inbox: "queue.SimpleQueue[dict[str, Any] | None]", replies: TextIO) -> None:
-    if (opening := inbox.get()) is None:
+def serve(inbox: Inbox, replies: TextIO) -> None:
+    if (store := inbox.get()) is None:
         return
-    client, experiment = connect(opening["uri"], opening["experiment"])
-    run = client.create_run(experiment, tags=opening["tags"], run_name=opening["name"]).info.run_id
-    ending = "FAILED"
-    try:
-        client.log_batch(run, params=[Param(*pair) for pair in opening["params"].items()])
-        print(json.dumps({"run_id": run}), file=replies, flush=True)
-        waiting: list[Metric] = []
-        while (message := inbox.get()) and "metrics" in message:
-            when, step = int(1000 * message["time"]), message["step"]
-            waiting += (Metric(key, v, when, step) for key, v in message["metrics"].items())
-            if inbox.empty():
-                client.log_batch(run, waiting)
-                waiting = []
-        client.log_batch(run, waiting)
-        if message:
+    client, experiment = connect(store["uri"], store["experiment"])
+    while opening := inbox.get():
+        run, logged = _open(client, experiment, opening)
+        answer, ending = json.dumps({"run_id": run}), "KILLED"
+        try:
+            waiting: list[Metric] = []
+            while (message := inbox.get()) and "status" not in message:
+                if "ask" in message:
+                    print(answer, file=replies, flush=True)
+                    continue
+                when, step, final = int(1000 * message["time"]), message["step"], "final" in message
+                for key, value in message["metrics"].items():
+                    last_step, last_value = logged.get(key, (-1, None))
+                    if step > last_step or (final and value != last_value):
+                        waiting.append(Metric(key, value, when, step))
+                        logged[key] = step, value
+                if inbox.empty():
+                    with suppress(MlflowException):  # an outage that passes loses nothing
+                        client.log_batch(run, waiting)
+                        waiting = []
+            client.log_batch(run, waiting)
+            if message is None:
+                return
             client.set_tag(run, "feint.status", message["status"])
             client.set_tag(run, "feint.run", message["folder"])
-            client.log_artifacts(run, message["folder"])
-            ending = "KILLED" if message["status"] == "interrupted" else "FINISHED"
-    finally:
-        client.set_terminated(run, ending)
-    print(json.dumps({"run_id": run}), file=replies, flush=True)
+            for file, folder in message["files"].items():
+                client.log_artifact(run, file, None if folder == "." else folder)
+            ending = _ENDINGS.get(message["status"], "FINISHED")
+        finally:
+            client.set_terminated(run, ending)
+        print(answer, file=replies, flush=True)
+
+
+def _open(
+    client: MlflowClient, experiment: str, opening: dict[str, Any]
+) -> tuple[str, dict[str, tuple[int, float | None]]]:
+    """The run's id, and the last step and value of each metric that it already has."""
+    key = re.sub(r"\W", "", opening["key"])
+    if found := client.search_runs([experiment], f"tags.`feint.key` = '{key}'", max_results=1):
+        run = found[0]
+        client.update_run(run.info.run_id, "RUNNING")
+    else:
+        run = client.create_run(experiment, tags={"feint.key": key}, run_name=opening["name"])
+    params = [Param(*pair) for pair in opening["params"].items() if pair[0] not in run.data.params]
+    client.log_batch(run.info.run_id, [], params, [RunTag(*tag) for tag in opening["tags"].items()])
+    logged: dict[str, tuple[int, float | None]] = {}
+    for name, value in run.data.metrics.items():
+        steps = (metric.step for metric in client.get_metric_history(run.info.run_id, name))
+        logged[name] = max(steps), value
+    return run.info.run_id, logged
 
 
 def main() -> None:
-    inbox: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
+    inbox = Inbox()
 
     def listen() -> None:
-        for line in sys.stdin:
-            inbox.put(json.loads(line))
+        with suppress(ValueError):  # half a line, from a process that was killed
+            for line in sys.stdin:
+                inbox.put(json.loads(line))
         inbox.put(None)
 
     threading.Thread(target=listen, daemon=True).start()

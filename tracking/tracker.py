@@ -1,7 +1,7 @@
-"""Logging a run to MLflow, from a process of its own (`sender.py`).
+"""Logging runs to MLflow, from a process of its own (`sender.py`).
 
 That keeps MLflow's seconds of start-up off the solver's path, keeps its settings out of the
-caller's process, and lets feint give up on a server that hangs. A failure is only ever a warning.
+caller's process, and lets feint give up on a server that hangs.
 """
 
 import json
@@ -12,30 +12,36 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
+from feint.solver.errors import FeintError
 from feint.solver.loop import Point
-from feint.solver.result import Result
+from feint.tracking.checkpoints import CHECKPOINTS
 from feint.tracking.folder import RUNS, RunFolder
 
 DEFAULT_STORE = RUNS / "mlflow.db"
 OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
-_IMPATIENT = {
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
-    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
-}
-_SECONDS_TO_ANSWER = 90  # many processes may be waiting their turn at a new store
+_IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "5"}
+_SECONDS_TO_ANSWER = 120  # many processes may be waiting their turn at a new store
 _SLOWEST_UPLOAD = 500_000  # bytes a second
+_SQLITE = "sqlite:///"
+
+
+class TrackingError(FeintError):
+    """MLflow did not take a run. Its folder is unharmed."""
 
 
 def store_uri(given: str | None) -> str:
     """The tracking URI in force."""
-    return given or os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{DEFAULT_STORE.resolve()}"
+    uri = given or os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}{DEFAULT_STORE}"
+    return (
+        f"{_SQLITE}{Path(uri.removeprefix(_SQLITE)).resolve()}" if uri.startswith(_SQLITE) else uri
+    )
 
 
 @dataclass(frozen=True)
@@ -47,14 +53,30 @@ class Destination:
     name: str | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
 
+    def record(self) -> dict[str, Any]:
+        """For a manifest, which gets shared: a URI that may hold a secret is left out."""
+        uri = store_uri(self.tracking_uri)
+        public = uri.startswith(_SQLITE) or not ("@" in uri or urlsplit(uri).query)
+        return vars(self) | {"tracking_uri": uri if public else None, "tags": dict(self.tags)}
+
+    def after(self, record: Mapping[str, Any] | None) -> "Destination":
+        """What was recorded, where this says nothing. A local store that has gone is forgotten."""
+        old = Destination(**record or {})
+        uri = old.tracking_uri or ""
+        if uri.startswith(_SQLITE) and not Path(uri.removeprefix(_SQLITE)).exists():
+            old = replace(old, tracking_uri=None)
+        given = {key: value for key, value in vars(self).items() if value}
+        return replace(old, **given | {"tags": {**old.tags, **self.tags}})
+
 
 class Tracker:
-    """One MLflow run. Use it as a context manager: a run left without `finish` is marked failed."""
+    """Runs in one store, one after another: `begin`, any `log`s, and `end`.
 
-    def __init__(
-        self, to: Destination, name: str, params: Mapping[str, Any], warn: Callable[[str], None]
-    ) -> None:
-        self._warn, self._failed = warn, False
+    Nothing waits for MLflow until `run_id` or `end`, which raise a TrackingError if it failed.
+    """
+
+    def __init__(self, to: Destination) -> None:
+        self.to = to
         self._process = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("sender.py"))],
             stdin=subprocess.PIPE,
@@ -68,61 +90,76 @@ class Tracker:
         self._replies: queue.SimpleQueue[dict[str, str]] = queue.SimpleQueue()
         for task in (self._write, self._read):
             threading.Thread(target=task, daemon=True).start()
-        self._outbox.put(
-            {
-                "uri": store_uri(to.tracking_uri),
-                "experiment": to.experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME", "feint"),
-                "name": to.name or name,
-                "tags": {str(key): str(value) for key, value in to.tags.items()},
-                "params": {key: str(value) for key, value in params.items()},
-            }
-        )
+        experiment = to.experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME", "feint")
+        self._outbox.put({"uri": store_uri(to.tracking_uri), "experiment": experiment})
 
     def __enter__(self) -> "Tracker":
         return self
 
     def __exit__(self, *error: object) -> None:
         self._outbox.put(None)
-        try:
-            self._process.wait(0 if self._failed else 10)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(10)
+        self._process.kill()
+        self._process.wait()
 
-    def log(self, point: Point) -> None:
-        series = {"lower": point.lower, "upper": point.upper, "seconds": point.seconds}
-        self.log_metrics(
-            series | {"gap": point.gap, "relative_gap": point.relative_gap}, point.iteration
-        )
+    def begin(self, key: str, name: str, params: Mapping[str, Any], **tags: str) -> None:
+        """Open the run that has this key, which is made if the store has none."""
+        texts = [{str(k): str(v) for k, v in x.items()} for x in (params, {**self.to.tags, **tags})]
+        self._outbox.put({"key": key, "name": name, "params": texts[0], "tags": texts[1]})
 
-    def log_metrics(self, metrics: Mapping[str, float], step: int) -> None:
-        """Infinite values are left out: MLflow would store them as 1.8e308."""
-        finite = {key: value for key, value in metrics.items() if math.isfinite(value)}
-        self._outbox.put({"metrics": finite, "step": step, "time": time.time()})
+    def begin_folder(
+        self, folder: RunFolder, more: Mapping[str, str] | None = None, **tags: str
+    ) -> None:
+        manifest = folder.manifest
+        params = {"game": manifest.game, "kind": manifest.kind, "game_hash": manifest.game_hash}
+        title = " ".join([manifest.game, *manifest.params.values(), manifest.settings["method"]])
+        everything = params | manifest.settings | manifest.size | manifest.params | dict(more or {})
+        self.begin(manifest.id, self.to.name or title, everything, **tags)
 
-    def finish(self, result: Result, folder: RunFolder) -> None:
+    def log(self, points: Iterable[Point]) -> None:
+        """Points at steps that the run already has are left out, so a history may be sent again."""
+        for point in points:
+            self._outbox.put(_metrics(_series(point), point.iteration))
+
+    def run_id(self) -> str:
+        self._outbox.put({"ask": True})
+        return self._reply(_SECONDS_TO_ANSWER)
+
+    def end(self, status: str, files: Iterable[Path] = (), root: Path = Path()) -> str:
+        """Upload files under their paths from `root`, and close the run."""
+        paths = {str(file.resolve()): str(file.relative_to(root).parent) for file in files}
+        self._outbox.put({"status": status, "files": paths, "folder": str(root.resolve())})
+        size = sum(Path(path).stat().st_size for path in paths)
+        return self._reply(_SECONDS_TO_ANSWER + size / _SLOWEST_UPLOAD)
+
+    def end_folder(self, folder: RunFolder) -> None:
         """Log a stored result's figures and files, and note the MLflow run in its manifest."""
-        if run_id := self._reply(_SECONDS_TO_ANSWER):
-            folder.note_mlflow_run(run_id)
-        figures = dict(_numbers(result.summary()))
-        self.log_metrics(
-            {k: v for k, v in figures.items() if k not in Point._fields}, result.iterations
-        )
-        self._outbox.put({"status": result.status, "folder": str(folder.path.resolve())})
-        size = sum(file.stat().st_size for file in folder.path.rglob("*") if file.is_file())
-        self._reply(_SECONDS_TO_ANSWER + size / _SLOWEST_UPLOAD)
+        assert folder.manifest.result is not None
+        run_id, last = self.run_id(), folder.history()[-1]
+        folder.update(mlflow_run_id=run_id, mlflow=self.to.record())
+        figures = dict(_numbers(folder.manifest.result.model_dump())) | _series(last)
+        self._outbox.put(_metrics(figures, last.iteration) | {"final": True})
+        files = (file.relative_to(folder.path) for file in folder.path.rglob("[!.]*"))
+        kept = (folder.path / file for file in files if file.parts[0] != CHECKPOINTS)
+        self.end(folder.manifest.status, filter(Path.is_file, kept), folder.path)
 
-    def _reply(self, seconds: float) -> str | None:
-        if self._failed:
-            return None
+    def send(self, folder: RunFolder, more: Mapping[str, str] | None = None, **tags: str) -> None:
+        """Log a finished run, with `more` parameters."""
+        self.begin_folder(folder, more, **tags)
+        self.log(folder.history())
+        self.end_folder(folder)
+
+    def _reply(self, seconds: float) -> str:
         try:
             reply = self._replies.get(timeout=seconds)
         except queue.Empty:
+            self._process.kill()
             reply = {"error": f"no answer in {seconds:.0f} s"}
         if "error" in reply:
-            self._failed = True
-            self._warn(f"MLflow logging failed ({reply['error']}); the run folder is complete")
-        return reply.get("run_id")
+            self._replies.put(reply)  # it is the answer to all later questions too
+            raise TrackingError(f"MLflow logging failed ({reply['error']})")
+        return reply["run_id"]
 
     def _write(self) -> None:
         assert self._process.stdin
@@ -136,6 +173,18 @@ class Tracker:
             for line in pipe:
                 self._replies.put(json.loads(line))
         self._replies.put({"error": "its process ended early"})
+
+
+def _series(point: Point) -> dict[str, float]:
+    return {
+        key: getattr(point, key) for key in ("lower", "upper", "gap", "relative_gap", "seconds")
+    }
+
+
+def _metrics(values: Mapping[str, float], step: int) -> dict[str, Any]:
+    """Infinite values are left out: MLflow would store them as 1.8e308."""
+    finite = {key: value for key, value in values.items() if math.isfinite(value)}
+    return {"metrics": finite, "step": step, "time": time.time()}
 
 
 def _numbers(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:

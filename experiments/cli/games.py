@@ -2,12 +2,15 @@
 
 import sys
 from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from feint.experiments.cli import options
 from feint.experiments.display import Progress
 from feint.experiments.signals import Signals
+from feint.solver.files.places import Place
 
 
 def solve(
@@ -22,10 +25,13 @@ def solve(
     max_iterations: options.MaxIterations = None,
     overrides: options.Overrides = None,
     workers: options.Workers = None,
+    address: options.Address = None,
     threads: options.Threads = None,
     max_ram: options.MaxRam = None,
     seed: options.Seed = None,
     out: options.Out = None,
+    resume: options.Resume = False,
+    checkpoint_every: options.CheckpointEvery = None,
     as_json: options.Json = False,
     tracking_uri: options.TrackingUri = None,
     experiment: options.Experiment = None,
@@ -34,20 +40,77 @@ def solve(
     no_track: options.NoTrack = False,
 ) -> None:
     """Solve a game, store the run and log it to MLflow."""
-    from feint.experiments.run import Output, execute
+    from feint.experiments.pipeline import Output, execute
     from feint.tracking.tracker import Destination
 
     settings, signals = options.read_settings(context.params), Signals()
     mlflow = Destination(tracking_uri, experiment, name, options.pairs("--tag", tags))
-    output = Output(store=True, out=out, mlflow=None if no_track else mlflow)
+    output = Output(store=True, out=out, resume=resume, mlflow=None if no_track else mlflow)
     with redirect_stdout(sys.stderr):  # stdout is for the result, whatever a user's memory prints
         solution = execute(
             options.read_game(game, overrides), settings, output, Progress(), signals
         )
-    lines = [*solution.explain(), f"Run folder: {solution.run}"]
-    if solution.mlflow_run_id:
-        lines.append(f"MLflow run: {solution.mlflow_run_id} (see it with `feint ui`)")
-    options.answer(as_json, solution.summary(), lines)
+    options.conclude(solution, signals, as_json)
+
+
+def sweep(
+    context: typer.Context,
+    game: options.GameName,
+    window: Annotated[
+        str | None, options.text("--window", "K,K,...", "Windows; may include full.")
+    ] = None,
+    memory: Annotated[
+        str | None, options.text("--memory", "FILE.py:NAME,...", "Your memories.")
+    ] = None,
+    method: Annotated[str | None, options.text("--method", "NAME,...", "Methods.")] = None,
+    seed: Annotated[str | None, options.text("--seed", "N,N,...", "Seeds.")] = None,
+    overrides: Annotated[
+        list[str] | None, options.text("--set", "KEY=V,V,...", "Values of a key.")
+    ] = None,
+    best_response: options.BestResponse = None,
+    gap: options.Gap = None,
+    time_limit: options.TimeLimit = None,
+    max_iterations: options.MaxIterations = None,
+    workers: Annotated[
+        str | None, options.text("--workers", "N", "Trials at once; 0: no Ray.")
+    ] = None,
+    address: options.Address = None,
+    threads: options.Threads = None,
+    max_ram: options.MaxRam = None,
+    out: Annotated[Path | None, options.text("--out", "DIR", "The sweep's folder.")] = None,
+    checkpoint_every: options.CheckpointEvery = None,
+    as_json: options.Json = False,
+    tracking_uri: options.TrackingUri = None,
+    experiment: options.Experiment = None,
+    name: options.RunName = None,
+    tags: options.Tags = None,
+    no_track: options.NoTrack = False,
+) -> None:
+    """Solve a grid of settings in parallel. The same command again finishes what is left."""
+    from feint.experiments.grid import Grid
+    from feint.experiments.sweep import run_sweep
+    from feint.solver.files.documents import parse_yaml
+    from feint.tracking.tracker import Destination
+
+    windows, memories, methods, seeds = (
+        [item.strip() for item in text.split(",")] if text else []
+        for text in (window, memory, method, seed)
+    )
+    values = {
+        key: parse_yaml(f"[{text}]", Place(f"--set {key}"))[0]
+        for key, text in options.pairs("--set", overrides).items()
+    }
+    common = options.read_settings(
+        context.params | dict.fromkeys(["window", "memory", "method", "seed"])
+    )
+    grid = Grid(game, values, windows, [options.read_memory(m) for m in memories], methods, seeds)
+    mlflow, signals = (
+        Destination(tracking_uri, experiment, name, options.pairs("--tag", tags)),
+        Signals(),
+    )
+    with redirect_stdout(sys.stderr):
+        done = run_sweep(grid, common, out, None if no_track else mlflow, Progress(), signals)
+    options.answer(as_json, done.summary(), done.explain())
     if signals.received:
         raise typer.Exit(128 + signals.received)
 

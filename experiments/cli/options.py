@@ -8,14 +8,16 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from feint.experiments.display import say
+from feint.experiments.signals import Signals
 from feint.solver.errors import InputError, suggest
 from feint.solver.files.places import FlagPlace, Place
 from feint.solver.observer.memory import Memory
 
 if TYPE_CHECKING:
+    from feint.experiments.solution import Solution
     from feint.solver.game import Game
     from feint.solver.settings import Settings
 
@@ -49,6 +51,13 @@ TimeLimit = Annotated[
 ]
 MaxIterations = Annotated[str | None, text("--max-iterations", "N", "Stop after N iterations.")]
 Workers = Annotated[str | None, text("--workers", "N", "Ray actors; 0 solves in this process.")]
+Address = Annotated[
+    str | None, text("--address", "HOST:PORT|auto", "Use this Ray cluster, from one of its nodes.")
+]
+CheckpointEvery = Annotated[
+    str | None, text("--checkpoint-every", "S", "Default: 10 s, or rarer if they cost over 4%.")
+]
+Resume = Annotated[bool, Option("--resume", help="With --out: go on if that run has begun.")]
 Threads = Annotated[str | None, text("--threads", "N", "Threads in each process.")]
 MaxRam = Annotated[
     str | None, text("--max-ram", "SIZE", "Refuse a game that needs more, such as 8GB.")
@@ -77,17 +86,14 @@ def pairs(flag: str, items: list[str] | None) -> dict[str, str]:
 
 def read_game(name: str, overrides: list[str] | None) -> "Game":
     """The game that GAME and `--set` name. Each value is read as YAML."""
-    from feint.experiments.examples import example
-    from feint.solver.families import load
+    from feint.experiments.examples import named_game
     from feint.solver.files.documents import parse_yaml
 
     values = {
         key: parse_yaml(value, Place(f"--set {key}"))[0]
         for key, value in pairs("--set", overrides).items()
     }
-    if name.startswith("example:"):
-        return example(name.removeprefix("example:"), **values)
-    return load(name, **values)
+    return named_game(name, values)
 
 
 def read_settings(arguments: Mapping[str, Any]) -> "Settings":
@@ -127,3 +133,13 @@ def answer(as_json: bool, fields: Mapping[str, Any], lines: Iterable[str]) -> No
         print(json.dumps(fields, allow_nan=False))
     else:
         say(lines, sys.stdout)
+
+
+def conclude(solution: "Solution", signals: Signals, as_json: bool) -> None:
+    """Print a run's result, and exit as the signal that stopped it asks."""
+    lines = [*solution.explain(), f"Run folder: {solution.run}"]
+    if solution.mlflow_run_id:
+        lines.append(f"MLflow run: {solution.mlflow_run_id} (see it with `feint ui`)")
+    answer(as_json, solution.summary(), lines)
+    if signals.received:
+        raise Exit(128 + signals.received)

@@ -6,10 +6,11 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Context, Option
 
 from feint.experiments.cli import options
-from feint.experiments.display import say
+from feint.experiments.display import Progress, say
+from feint.experiments.signals import Signals
 from feint.solver.errors import InputError, VerificationError
 
 
@@ -28,6 +29,46 @@ def verify(run: options.RunPath, as_json: options.Json = False) -> None:
     lines = ["Verified: the value is in [{}, {}].".format(*bounds.text())]
     about = {key: value for key, value in solution.answer.facts().items() if key == "observer"}
     options.answer(as_json, fields | about, lines + solution.answer.meaning(bounds))
+
+
+def resume(
+    context: Context,
+    run: options.RunPath,
+    gap: options.Gap = None,
+    time_limit: options.TimeLimit = None,
+    max_iterations: options.MaxIterations = None,
+    workers: options.Workers = None,
+    address: options.Address = None,
+    threads: options.Threads = None,
+    max_ram: options.MaxRam = None,
+    checkpoint_every: options.CheckpointEvery = None,
+    as_json: options.Json = False,
+    tracking_uri: options.TrackingUri = None,
+    no_track: options.NoTrack = False,
+) -> None:
+    """Go on from a run's last checkpoint, in the same folder and MLflow run."""
+    from feint.experiments.pipeline import go_on
+    from feint.tracking.tracker import Destination
+
+    changes, signals = options.read_settings(context.params), Signals()
+    mlflow = None if no_track else Destination(tracking_uri)
+    options.conclude(go_on(run, changes, mlflow, Progress(), signals), signals, as_json)
+
+
+def log(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders.")],
+    tracking_uri: options.TrackingUri = None,
+    experiment: options.Experiment = None,
+    name: options.RunName = None,
+    tags: options.Tags = None,
+    as_json: options.Json = False,
+) -> None:
+    """Send finished runs to MLflow. A run that the store already has is brought up to date."""
+    from feint.experiments.run import log
+
+    to = {"tracking_uri": tracking_uri, "experiment": experiment, "name": name}
+    ids = {str(run): log(run, tags=options.pairs("--tag", tags), **to) for run in runs}
+    options.answer(as_json, ids, (f"{run}: MLflow run {found}" for run, found in ids.items()))
 
 
 def ui(

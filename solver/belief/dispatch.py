@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feint.solver.arrays import Flags, Ints, Ragged, distinct, largest_first, offsets
+from feint.solver.arrays import Flags, Ints, Ragged, distinct, largest_first, runs
 from feint.solver.belief.growing import join
 from feint.solver.belief.library import Library
 from feint.solver.belief.lower import Leads
@@ -53,8 +53,7 @@ def dispatch(
     slack = _SLACK * (high - low) / library.unit / len(library.frames) if library.sweep else 0.0
     tasks = shelf.sites.beliefs.take(sites), support, upper[sites], lower[sites]
     hints, found = library.hints(t, sites), []
-    step = offsets(cost)[:-1] // (_STEP * host.size)
-    for part in np.split(np.arange(len(cost)), np.flatnonzero(np.diff(step)) + 1):
+    for part in (np.arange(*run) for run in runs(cost, _STEP * host.size)):
         shares = batches.take(part), largest_first(cost[part], host.size)
         limits = order.nudge, float(slack), deadline - time.perf_counter(), order.keep
         job = Job(t, offer.outlook, *tasks, *hints, *shares, order.favoured, *limits)

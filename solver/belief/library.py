@@ -32,10 +32,11 @@ class Library:
         self.shelves[-1].add_observer(
             ObserverNodes(nothing, np.zeros((1, 0)), *np.full((2, 1), -1))
         )
-        for t, spread in reversed(list(enumerate(spreads(stages)))):
+        self.spreads = spreads(stages)
+        for t in reversed(range(len(stages))):
             self.shelves[t] = _empty_shelf(stages[t].states)
             self._add_fallback(t)
-            self._add_revealed(t, stages[t], spread)
+            self._add_revealed(t, stages[t])
 
     def roots(self) -> tuple[Ints, Ints]:
         """Each player's best node of the opening."""
@@ -133,7 +134,7 @@ class Library:
         self._add_observer(t, node._replace(fallback=np.array([position])), alpha, np.array([-1]))
         return position
 
-    def _add_revealed(self, t: int, stage: Stage, spread: float) -> None:
+    def _add_revealed(self, t: int, stage: Stage) -> None:
         """For each state, the swarm's best play if the observer always learns the state."""
         rules, (_, points, _) = self.frames[t].rules, self.shelves[t + 1].offer().outlook
         successors = rules.successors
@@ -144,7 +145,7 @@ class Library:
         to = stage.successors.take(best)
         links = Mixes(*to, np.ones(len(to.items)))
         nodes = Plays(Mixes.pure(np.arange(stage.states)), Mixes.pure(best), links, to.items)
-        value = floors(rules, nodes, points, len(points.value), spread)
+        value = floors(rules, nodes, points, len(points.value), self.spreads[t])
         self._add_swarm(t, nodes, value, np.full(stage.states, -1))
 
 

@@ -10,11 +10,12 @@ also returns to the beliefs that the best controllers' nodes were made for.
 import math
 import time
 from collections import defaultdict
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 
 import numpy as np
 
 from feint.solver.arrays import Floats, Ints, sample
+from feint.solver.belief import saving
 from feint.solver.belief.answer import BeliefAnswer
 from feint.solver.belief.controllers import with_opening
 from feint.solver.belief.dispatch import Order, dispatch, join_leads
@@ -43,7 +44,7 @@ class BeliefSearch:
 
     def __init__(self, model: Model, settings: Settings, host: Host) -> None:
         self.model, self.host, self.gap = model, host, settings.gap
-        self.deadline = time.perf_counter() + settings.time_limit
+        self.deadline = time.perf_counter() + settings.seconds
         self.ram, self.room = settings.ram, min(settings.ram // 4, SHELVES)
         stages = with_opening(model)
         host.start(BeliefWorker, stages, model.unit)
@@ -59,19 +60,25 @@ class BeliefSearch:
     def certify(self) -> Bounds:
         return self.model.widen(*self.library.bounds())
 
-    def answer(self) -> BeliefAnswer:
+    def answer(self, gather: bool) -> BeliefAnswer:
         self.library.prune(math.inf)
         return BeliefAnswer(self.model, self.library.shelves)
 
+    def save(self) -> Iterator[tuple[str, Floats]]:
+        return saving.save(self.library)
+
+    def restore(self, saved: Mapping[str, Floats], iterations: int) -> None:
+        saving.load(self.library, saved)
+        self.iterations = self.library.sweep = iterations
+        self.rng = np.random.default_rng([self.rng.integers(2**32), iterations])
+
     def _sweeps(self) -> Iterator[bool]:
         library, idle, held = self.library, 0, 0
-        for t, used in reversed(list(enumerate(library.in_use()))):  # the middle of each support
-            supports = self.frames[t].supports
-            sites = library.shelves[t].visit(Mixes.even(supports), np.arange(supports.rows))
-            yield from self._back_up(Order(t, sites, sites, used.shown))
-        while True:
-            self.iterations = library.sweep = library.sweep + 1
+        if not library.sweep:
+            yield from self._begin()
+            self.iterations = library.sweep = 1
             yield True
+        while True:
             before = library.bounds()
             if library.bytes > max(2 * held, self.room):
                 held = self._make_room()
@@ -84,6 +91,16 @@ class BeliefSearch:
                 yield from self._back_up(Order(t, upper, lower, shown, nudge=renew * _NUDGE))
             idle = idle + 1 if library.bounds() == before and not len(explored[1]) else 0
             self.exhausted = idle > _RENEWAL or 3 * held > self.ram
+            self.iterations = library.sweep = library.sweep + 1
+            yield True
+
+    def _begin(self) -> Iterator[bool]:
+        """The first sweep solves the middle of each support, at the stages where it has not yet."""
+        for t, used in reversed(list(enumerate(self.library.in_use()))):
+            shelf, supports = self.library.shelves[t], self.frames[t].supports
+            if not (shelf.sites.latest >= 0).any():
+                sites = shelf.visit(Mixes.even(supports), np.arange(supports.rows))
+                yield from self._back_up(Order(t, sites, sites, used.shown))
 
     def _back_up(self, order: Order) -> Iterator[bool]:
         leads = yield from dispatch(order, self.library, self.host, self.deadline)

@@ -2,10 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from feint.solver.arrays import Floats
 from feint.solver.concealment.answer import Equilibrium, Proof
 from feint.solver.concealment.arena import Arena
 from feint.solver.concealment.ascent import Ascent
@@ -32,6 +33,7 @@ class TolledNewton:
             self.upper = Proof(game.average, arena.settled)
         elif game.alpha is not None and arena.open[model.initial]:
             self.upper = Proof(game.average, np.where(arena.open, game.alpha, arena.settled))
+        self._low: Ascent | None = None  # the lower ascent in progress
         self._steps = self._run()
 
     def step(self) -> bool:
@@ -47,8 +49,24 @@ class TolledNewton:
             self._offer_lower(self._unproven)
         return Bounds(self._at_start(self.lower), self._at_start(self.upper))
 
-    def answer(self) -> Equilibrium:
+    def answer(self, gather: bool = True) -> Equilibrium:
         return Equilibrium(self.arena.game, self.lower, self.upper)
+
+    def save(self) -> Iterator[tuple[str, Floats]]:
+        for name, proof in (("lower", self.lower), ("upper", self.upper)):
+            yield from zip((f"{name}.policy", f"{name}.values"), proof, strict=True)
+        if self._low is not None:
+            yield from (("opponent", self._low.opponent), ("values", self._low.value))
+
+    def restore(self, saved: Mapping[str, Floats], iterations: int) -> None:
+        game, self.iterations = self.arena.game, iterations
+        lower, upper = (Proof(saved[f"{x}.policy"], saved[f"{x}.values"]) for x in Bounds._fields)
+        if not (backup_faults(game, *lower, care=2) & self.arena.open).any():
+            self.lower = lower
+        if self._at_start(upper) < math.inf and not upper_faults(game, *upper, care=2).any():
+            self.upper = upper
+        if "values" in saved:
+            self._low = Ascent(self.arena, saved["values"], saved["opponent"], 0.0)
 
     def _at_start(self, proof: Proof) -> float:
         initial = self.arena.game.model.initial
@@ -59,7 +77,8 @@ class TolledNewton:
         arena, initial = self.arena, self.arena.game.model.initial
         # At first the player heads for the winning states, and the opponent keeps it away.
         cone = np.minimum(arena.depth * 1.0, arena.game.alpha or math.inf)
-        low = Ascent(arena, np.where(arena.open, cone, arena.settled), self.lower.policy, 0.0)
+        start = np.where(arena.open, cone, arena.settled)
+        low = self._low = self._low or Ascent(arena, start, self.lower.policy, 0.0)
         low.look(1e-3)
         low.settle(0.03)
         while low.settling:
@@ -79,7 +98,7 @@ class TolledNewton:
                 toll *= 1000
             elif (gap := upper - lower) > 0:
                 toll *= min(max(self._gap * upper / gap / 3, 1e-4), 0.3)
-            low = low.again(-toll)
+            low = self._low = low.again(-toll)
 
     def _raise_lower(self, low: Ascent, toll: float) -> Iterator[bool]:
         low.toll = -toll

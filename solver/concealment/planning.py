@@ -45,15 +45,10 @@ def measure(game: ConcealmentGame, settings: Settings) -> Measure:
 
 def plan(game: ConcealmentGame, settings: Settings) -> Plan:
     """How to solve the game, or a refusal before the solver's arrays are allocated."""
-    if settings.workers:
-        raise InputError(
-            f"--workers: {settings.workers} is not valid for a concealment game, which is solved "
-            "in this process; leave it out"
-        )
     require_room(Place(game.name), *_counts(game), settings.ram)
     size, arena = measure(game, settings), Arena.of(game)
     params = {"objective": game.objective}
-    return Plan("newton", params, size, 1.0, 1, False, lambda _: TolledNewton(arena, settings.gap))
+    return Plan("newton", params, size, 1.0, 1, 0, lambda _: TolledNewton(arena, settings.gap))
 
 
 def _counts(game: ConcealmentGame) -> tuple[int, int, int]:

@@ -4,12 +4,10 @@ Each sampled path of observations is followed by the exact Bayes filter. The pat
 guess's expected payoff and the expected rewards, so only the observations add noise.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from feint.solver.arrays import Floats, Ints, kernel
-from feint.solver.explicit.policies import Moves
+from feint.solver.arrays import Floats, Ints, distinct, kernel
+from feint.solver.explicit.policies import Policies
 from feint.solver.explicit.skeleton import Skeleton
 from feint.solver.observer.model import Model
 
@@ -18,19 +16,18 @@ _FEWEST_PATHS, _MOST_PATHS = 400, 10_000
 
 
 def against_recall(
-    model: Model, skeleton: Skeleton, policy: Sequence[Moves], seed: int
+    model: Model, skeleton: Skeleton, policies: Policies, seed: int
 ) -> dict[str, float]:
     """The mean, and the half-width of its 95% confidence interval."""
     work = sum(
-        4 * (stage.states + stage.payoff.shape[1]) + 3 * len(rows.move) / layer.memories + 50
-        for stage, layer, rows in zip(model.stages, skeleton.layers, policy, strict=True)
+        4 * (stage.states + stage.payoff.shape[1]) + layer.decisions.mean() + 50
+        for stage, layer in zip(model.stages, skeleton.layers, strict=True)
     )
     paths = int(np.clip(_WORK / work, _FEWEST_PATHS, _MOST_PATHS))
     rng, earned = np.random.default_rng(seed), np.zeros(paths)
     belief, memory = np.tile(model.prior, (paths, 1)), np.zeros(paths, np.int64)
-    for t, (stage, layer, rows) in enumerate(
-        zip(model.stages, skeleton.layers, policy, strict=True)
-    ):
+    for t, (stage, layer) in enumerate(zip(model.stages, skeleton.layers, strict=True)):
+        rows = policies.moves_at(t, distinct(memory))
         ahead = np.zeros((paths, model.stages[t + 1].states if len(stage.chance) else 0))
         runs = np.searchsorted(rows.memory, np.stack([memory, memory + 1], axis=1))
         shown = _filter(

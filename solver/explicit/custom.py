@@ -1,6 +1,6 @@
 """A user's memory, tabulated over everything that can be observed, and read back from its table."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,19 +13,27 @@ from feint.solver.explicit.size import Size
 from feint.solver.explicit.skeleton import Layer, Skeleton
 from feint.solver.observer.labels import label
 from feint.solver.observer.memory import Memory
-from feint.solver.observer.model import Model, Names
+from feint.solver.observer.model import Model
+from feint.solver.observer.tables import MEMORY, Columns, by_stage
 from feint.solver.units import format_bytes
 
 MOST_CALLS = 10_000_000  # of a user's update function
 
 
-def custom_skeleton(
-    model: Model,
-    memory: Memory,
-    ram: float,
-    view: Callable[[Names, int], Any] = lambda names, index: names.sight(index),
-) -> tuple[Skeleton, Size]:
-    """Call `update` on every reachable memory and observation. `view` is what it gets to see."""
+class Tabulated(Memory):
+    """A memory that was read from its table. Its `update` takes observations by their labels."""
+
+    @classmethod
+    def read(cls, name: str, table: pa.Table) -> "Tabulated":
+        keys = "stage", "memory", "observation", "next_memory"
+        rows = zip(*(table[key].to_pylist() for key in keys), strict=True)
+        updates = {(t, z, o): after for t, z, o, after in rows}
+        initial = next((z for t, z, _ in updates if t == 0), None)
+        return cls(name, initial, lambda t, z, o: updates[t, z, o])
+
+
+def custom_skeleton(model: Model, memory: Memory, ram: float) -> tuple[Skeleton, Size]:
+    """Call `update` on every reachable memory and observation."""
     brancher, size, calls = Brancher(), Size(), 0
     values: list[Hashable] = [memory.initial]
     supports, support = every_state(model.stages[0]), np.zeros(1, np.int64)
@@ -38,7 +46,8 @@ def custom_skeleton(
         _admit(memory, t, size, calls := calls + int(branching.cells.sizes[support].sum()), ram)
         routes = branching.cells.take(support)
         cell, owner = branching.cells.positions(support)
-        sights = [view(names, index) for index in range(stage.observations)]
+        view = names.observation if isinstance(memory, Tabulated) else names.sight
+        sights = [view(index) for index in range(stage.observations)]
         values, child = _update(memory, t, values, sights, owner, routes.items)
         seen, shared = _unions(branching.seen[0], branching.seen[1][cell], child, len(values))
         doubts, count = Doubts(stage, seen), len(support)
@@ -104,21 +113,16 @@ def _names(values: list[Hashable]) -> list[str]:
     return list(names)
 
 
-def memory_table(model: Model, skeleton: Skeleton, t: int) -> dict[str, pa.Array]:
-    """One stage of the tabulated update function."""
-    layer = skeleton.layers[t]
-    item, memory = layer.routes.positions(layer.route)
-    return {
-        "memory": skeleton.labels(model.names, t, memory),
-        "observation": label(layer.routes.items[item], model.names[t].observation),
-        "next_memory": skeleton.labels(model.names, t + 1, layer.route_child[item]),
-    }
+def memory_tables(model: Model, skeleton: Skeleton) -> dict[str, Callable[[], Iterator[pa.Table]]]:
+    """The tabulated update function, if the skeleton is a user's memory's."""
 
+    def columns(t: int) -> Columns:
+        layer = skeleton.layers[t]
+        item, memory = layer.routes.positions(layer.route)
+        return {
+            "memory": skeleton.labels(model.names, t, memory),
+            "observation": label(layer.routes.items[item], model.names[t].observation),
+            "next_memory": skeleton.labels(model.names, t + 1, layer.route_child[item]),
+        }
 
-def tabulated_skeleton(model: Model, name: str, table: pa.Table) -> Skeleton:
-    """The skeleton of the memory that a stored table describes."""
-    columns = (table[key].to_pylist() for key in ("stage", "memory", "observation", "next_memory"))
-    updates = {(t, z, o): after for t, z, o, after in zip(*columns, strict=True)}
-    initial = next((z for t, z, _ in updates if t == 0), None)
-    memory = Memory(name, initial, lambda t, z, o: updates[t, z, o])
-    return custom_skeleton(model, memory, np.inf, lambda names, o: names.observation(o))[0]
+    return {MEMORY: by_stage(columns, range(len(model.stages)))} if skeleton.memory_names else {}

@@ -1,8 +1,11 @@
 """The whole game as one linear program on HiGHS. Its duals are the observer's policy."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from feint.solver import highs
+from feint.solver.arrays import Floats
 from feint.solver.errors import SolverError
 from feint.solver.explicit.answer import ExplicitAnswer
 from feint.solver.explicit.method import ExplicitMethod
@@ -62,7 +65,12 @@ class LinearProgram(ExplicitMethod):
             raise SolverError(f"HiGHS ended with {ended}; --method regret needs no linear program")
         return self.exhausted
 
-    def answer(self) -> ExplicitAnswer:
+    def restore(self, saved: Mapping[str, Floats], iterations: int) -> None:
+        """HiGHS's own progress cannot be saved: a solve that was cut short starts again."""
+        super().restore(saved, iterations)
+        self.exhausted = iterations > 0
+
+    def answer(self, gather: bool) -> ExplicitAnswer:
         if self._running:
             self.host.run(LinearShard.cancel)
-        return super().answer()
+        return super().answer(gather)

@@ -1,12 +1,15 @@
 """What the explicit methods have in common on the driver: shards, certificates and the answer."""
 
 import math
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
+from feint.solver.arrays import Floats
+from feint.solver.explicit import transfer
 from feint.solver.explicit.answer import ExplicitAnswer
 from feint.solver.explicit.partition import partition
-from feint.solver.explicit.policies import collect
+from feint.solver.explicit.policies import Gathered, OnShards
 from feint.solver.explicit.shard import Blueprint, Shard
 from feint.solver.explicit.skeleton import Skeleton
 from feint.solver.hosts import Host
@@ -36,8 +39,8 @@ class ExplicitMethod:
         self.iterations, self.exhausted = 0, False
         self._bounds = Bounds(-math.inf, math.inf)
         self._certified = -1
-        shares = partition(problem.skeleton, host.size)
-        host.start(self.shard, Blueprint(problem.skeleton, shares, problem.model.prior))
+        self._shares = partition(problem.skeleton, host.size)
+        host.start(self.shard, Blueprint(problem.skeleton, self._shares, problem.model.prior))
 
     def due(self, least: int) -> bool:
         """A certificate costs about an iteration, so they grow rarer as the run grows longer."""
@@ -47,16 +50,27 @@ class ExplicitMethod:
         """Each bound is kept, with its policy, when it improves."""
         if self._certified != self.iterations:
             self._certified = self.iterations
-            shares = zip(*self.host.run(self.shard.certify), strict=True)
-            lower, upper = self.problem.model.widen(*map(math.fsum, shares))
+            lower, upper = self._prove(self.shard.certify)
             best = self._bounds
             self.host.run(Shard.keep, lower > best.lower, upper < best.upper)
             self._bounds = Bounds(max(best.lower, lower), min(best.upper, upper))
         return self._bounds
 
-    def answer(self) -> ExplicitAnswer:
-        problem = self.problem
-        policies = collect(self.host, len(problem.model.stages))
+    def _prove(self, program: Callable[..., Any]) -> Bounds:
+        shares = zip(*self.host.run(program), strict=True)
+        return self.problem.model.widen(*map(math.fsum, shares))
+
+    def save(self) -> Iterator[tuple[str, Floats]]:
+        return transfer.save(self.host, self.problem.skeleton, self._shares)
+
+    def restore(self, saved: Mapping[str, Floats], iterations: int) -> None:
+        transfer.load(self.host, self.problem.skeleton, self._shares, saved)
+        self.iterations = self._certified = iterations
+        self._bounds = self._prove(Shard.certify_best)
+
+    def answer(self, gather: bool) -> ExplicitAnswer:
+        problem, held = self.problem, OnShards(self.host, self.problem.skeleton)
+        policies = Gathered(held) if gather else held
         return ExplicitAnswer(
             problem.model, problem.recall, problem.skeleton, policies, problem.settings.seed
         )

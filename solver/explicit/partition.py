@@ -28,7 +28,7 @@ def partition(skeleton: Skeleton, shards: int) -> Partition:
     cut = [False] * len(layers)
     if shards == 1:
         return Partition(owner, cut)
-    work = [layer.branching.decisions[layer.support].astype(float) for layer in layers]
+    work = [layer.decisions.astype(float) for layer in layers]
     done = np.cumsum([stage.sum() for stage in work])
     t = max(1, int(np.searchsorted(done, _SLIGHT * done[-1])))
     while t < len(layers):

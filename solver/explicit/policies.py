@@ -1,17 +1,20 @@
-"""Policies as sparse rows of indices, out of the shards' flat arrays and back into them."""
+"""The best policies as sparse rows of indices, fetched from the shards a piece at a time."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from feint.solver.arrays import Floats, Ints, offsets, owners, spans
+from feint.solver.arrays import Floats, Ints, owners, runs, spans
 from feint.solver.explicit.shard import Shard
+from feint.solver.explicit.skeleton import Skeleton
 from feint.solver.hosts import Exchange, Host
+
+_PIECE = 2**18  # decisions or guesses
 
 
 class Moves(NamedTuple):
-    """The swarm's policy at one stage, on the nodes that it reaches."""
+    """The swarm's policy on nodes that it reaches, by memory."""
 
     memory: Ints
     move: Ints
@@ -20,7 +23,7 @@ class Moves(NamedTuple):
 
 
 class Guesses(NamedTuple):
-    """The observer's policy at one stage, on all its nodes (see `Layer.observer_nodes`)."""
+    """The observer's policy on its nodes (see `Layer.observer_nodes`), by memory."""
 
     memory: Ints
     observation: Ints
@@ -31,14 +34,50 @@ class Guesses(NamedTuple):
 _Rows = TypeVar("_Rows", Moves, Guesses)
 
 
-def collect(host: Host, stages: int) -> list[tuple[Moves, Guesses]]:
-    """Gather the best policies from all shards, a stage at a time."""
-    host.run(_finish)
-    found = []
-    for t in range(stages):
-        moves, guesses = zip(*host.run(_export, t), strict=True)
-        found.append((_merge(moves), _merge(guesses)))
-    return found
+class Policies(Protocol):
+    def moves(self, t: int) -> Iterator[Moves]: ...
+    def guesses(self, t: int) -> Iterator[Guesses]: ...
+
+    def moves_at(self, t: int, memories: Ints) -> Moves:
+        """The rows of at least these memories, which are sorted."""
+
+
+class OnShards:
+    """Policies that stay where they were computed, for as long as the host lasts."""
+
+    def __init__(self, host: Host, skeleton: Skeleton) -> None:
+        self.host, self.layers = host, skeleton.layers
+        host.run(_finish)
+
+    def moves(self, t: int) -> Iterator[Moves]:
+        for first, end in runs(self.layers[t].decisions, _PIECE):
+            yield self.moves_at(t, np.arange(first, end))
+
+    def moves_at(self, t: int, memories: Ints) -> Moves:
+        return _merge(self.host.run(reached_moves, t, memories))
+
+    def guesses(self, t: int) -> Iterator[Guesses]:
+        layer = self.layers[t]
+        for first, end in runs(layer.per_owner(layer.doubts.guesses.sizes), _PIECE):
+            yield _merge(self.host.run(_guesses, t, first, end))
+
+
+class Gathered:
+    """Policies in this process."""
+
+    def __init__(self, source: OnShards) -> None:
+        stages = range(len(source.layers))
+        self._moves = [_merge(list(source.moves(t))) for t in stages]
+        self._guesses = [list(source.guesses(t)) for t in stages]
+
+    def moves(self, t: int) -> Iterator[Moves]:
+        yield self._moves[t]
+
+    def moves_at(self, t: int, memories: Ints) -> Moves:
+        return self._moves[t]
+
+    def guesses(self, t: int) -> Iterator[Guesses]:
+        return iter(self._guesses[t])
 
 
 def _merge(parts: Sequence[_Rows]) -> _Rows:
@@ -54,45 +93,50 @@ def _finish(shard: Shard) -> Exchange[float]:
     return shard.push(shard.best.swarm)
 
 
-def _export(shard: Shard, t: int) -> tuple[Moves, Guesses]:
-    return reached_moves(shard, t), _guesses(shard, t)
-
-
-def swarm_nodes(shard: Shard, t: int) -> tuple[Ints, Ints, Ints]:
-    """The memory, state and first decision of each swarm node that a shard has at a stage."""
+def swarm_nodes(shard: Shard, t: int, wanted: Ints | None = None) -> tuple[Ints, Ints, Ints, Ints]:
+    """The memory, state, entry in the vectors and first decision of a shard's nodes at a stage."""
     layer, share = shard.skeleton.layers[t], shard.slice.shares[t]
-    supports = layer.branching.supports
-    position, index = supports.positions(layer.support[share.memories])
-    state = supports.items[position]
-    first = share.first_decision + offsets(layer.branching.stage.moves.sizes[state])
-    return share.memories[index], state, first[:-1]
+    own: Ints = np.arange(len(share.memories))
+    if wanted is not None:
+        own = np.searchsorted(share.memories, wanted)
+        own = own[np.append(share.memories, -1)[own] == wanted]
+    side, supports, local = shard.slice.swarm, layer.branching.supports, share.first_memory + own
+    position, index = supports.positions(layer.support[share.memories[own]])
+    first = side.first_node[side.pattern[local]].astype(np.int64)
+    node = spans(first, supports.sizes[layer.support[share.memories[own]]]).astype(np.uint64)
+    entry = side.node_shift[local][index] + node
+    decision = side.decision_shift[local][index] + side.first_decision[node]
+    return (
+        share.memories[own][index],
+        supports.items[position],
+        entry.view(np.int64),
+        decision.view(np.int64),
+    )
 
 
-def reached_moves(shard: Shard, t: int) -> Moves:
+def reached_moves(shard: Shard, t: int, wanted: Ints | None = None) -> Moves:
     """The best swarm policy at a stage. `shard.mass` must be that policy's."""
     stage = shard.skeleton.layers[t].branching.stage
-    memory, state, first = swarm_nodes(shard, t)
-    mass = shard.mass[shard.slice.shares[t].first_node :][: len(state)]
-    reached = np.flatnonzero(mass)
+    memory, state, entry, first = swarm_nodes(shard, t, wanted)
+    reached = np.flatnonzero(shard.mass[entry])
     counts = stage.moves.sizes[state[reached]]
     move, node = stage.moves.positions(state[reached])
     probability = _shares(shard.best.swarm[spans(first[reached], counts)], counts)
     played = np.flatnonzero(probability)
     node, probability = reached[node[played]], probability[played]
     indices = memory[node].astype(np.int32), move[played].astype(np.int32)
-    return Moves(*indices, probability, probability * mass[node])
+    return Moves(*indices, probability, probability * shard.mass[entry[node]])
 
 
-def _guesses(shard: Shard, t: int) -> Guesses:
+def _guesses(shard: Shard, t: int, first: int, end: int) -> Guesses:
     layer, shares = shard.skeleton.layers[t], shard.slice.shares
-    memory, observation, doubt = layer.observer_nodes(
-        shares[t if layer.shared is None else t + 1].memories
-    )
+    own = shares[t if layer.shared is None else t + 1].memories
+    first, end = np.searchsorted(own, [first, end])
+    memory, observation, doubt = layer.observer_nodes(own[first:end])
     position, node = layer.doubts.guesses.positions(doubt)
-    weight = np.ones(len(node))
-    weight[layer.doubts.open[doubt][node]] = shard.best.observer[
-        shares[t].first_choice : shares[t + 1].first_choice
-    ]
+    weight, stored = np.ones(len(node)), layer.doubts.open[doubt][node]
+    begin = shares[t].first_choice + layer.per_owner(layer.doubts.choices)[own[:first]].sum()
+    weight[stored] = shard.best.observer[begin : begin + stored.sum()]
     probability = _shares(weight, layer.doubts.guesses.sizes[doubt])
     played = np.flatnonzero(probability)
     node = node[played]

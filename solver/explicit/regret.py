@@ -4,10 +4,12 @@ The swarm's nodes learn from Q-values, backward, and the observer's from the mas
 Nothing here has to be exact: the bounds come from best responses to the averages.
 """
 
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from feint.solver.arrays import Floats
 from feint.solver.explicit import kernels
 from feint.solver.explicit.kernels import Learner, Rule
 from feint.solver.explicit.method import ExplicitMethod, Problem
@@ -64,6 +66,16 @@ class RegretShard(Shard):
         )
         return super().certify()
 
+    def state(self) -> dict[str, tuple[str, Floats]]:
+        return super().state() | {
+            "swarm.regret": ("decision", self.regret),
+            "swarm.policy": ("decision", self.policy),
+            "observer.regret": ("choice", self.learner.regret),
+            "observer.policy": ("choice", self.learner.policy),
+            "observer.counted": ("watcher", self.learner.counted),
+            "observer.stirred": ("watcher", self.learner.stirred),
+        }
+
     def retire(self) -> None:
         super().retire()
         self.regret = self.policy = NOWHERE
@@ -81,6 +93,14 @@ class RegretMatching(ExplicitMethod):
         self.weight = 0.0
         # Options too rare to move a bound are dropped, which keeps the stored policies short.
         self.least = 0.01 * min(problem.settings.gap, 1e-3) * model.unit / model.largest
+
+    def save(self) -> Iterator[tuple[str, Floats]]:
+        yield "weight", np.array(self.weight)
+        yield from super().save()
+
+    def restore(self, saved: Mapping[str, Floats], iterations: int) -> None:
+        super().restore(saved, iterations)
+        self.weight = float(saved["weight"])
 
     def step(self) -> bool:
         schedule, t = self.schedule, self.iterations

@@ -94,8 +94,23 @@ class Shard:
 
     def certify(self) -> Exchange[tuple[float, float]]:
         """My shares of the bounds that the average policies prove."""
-        lower = yield from self.lower(self.average.swarm)
-        return lower, (yield from self.upper(self.average.observer))
+        return self._prove(self.average)
+
+    def certify_best(self) -> Exchange[tuple[float, float]]:
+        return self._prove(self.best)
+
+    def _prove(self, policies: Pair) -> Exchange[tuple[float, float]]:
+        lower = yield from self.lower(policies.swarm)
+        return lower, (yield from self.upper(policies.observer))
+
+    def state(self) -> dict[str, tuple[str, Floats]]:
+        """The arrays that a checkpoint holds, each with what indexes it."""
+        return {
+            "swarm.average": ("decision", self.average.swarm),
+            "swarm.best": ("decision", self.best.swarm),
+            "observer.average": ("choice", self.average.observer),
+            "observer.best": ("choice", self.best.observer),
+        }
 
     def retire(self) -> None:
         """Free what only further iterations would need."""

@@ -42,6 +42,17 @@ class Layer:
         """[memory] how many states it leaves possible: its swarm nodes."""
         return self.branching.supports.sizes[self.support]
 
+    @property
+    def decisions(self) -> Ints:
+        """[memory]"""
+        return self.branching.decisions[self.support]
+
+    def per_owner(self, per_doubt: Ints) -> Ints:
+        """Sums over the observer nodes that go with each memory (see `observer_nodes`)."""
+        if self.shared is not None:
+            return per_doubt[self.shared]
+        return self.branching.per_support(per_doubt[self.branching.seen[1]])[self.support]
+
     def follow(self, memory: Ints, observation: Ints) -> Ints:
         """The next memory."""
         item = self.routes.find(self.route[memory], observation)

@@ -36,7 +36,7 @@ class Share(NamedTuple):
     """What a shard holds of one stage."""
 
     memories: Ints
-    first_node: int
+    first_memory: int
     first_decision: int
     first_choice: int
 
@@ -74,7 +74,7 @@ class _Builder:
         for t, layer in enumerate(self.layers):
             own, later = self.own[t], self.own[t + 1]
             following = self.layers[t + 1] if t + 1 < len(self.layers) else None
-            shares.append(Share(own, int(nodes[0]), self.decisions, self.choices))
+            shares.append(Share(own, self.memories, self.decisions, self.choices))
             self.memories += len(own)
             block = Block((begun, self.memories), entries)
             if self.partition.cut[t]:
@@ -85,7 +85,7 @@ class _Builder:
             if following is not None:
                 next_nodes = self.allocate(following.width[later])
                 targets = self.reach(t, following.width, next_nodes, block)
-            decisions = self.decisions + offsets(layer.branching.decisions[layer.support[own]])
+            decisions = self.decisions + offsets(layer.decisions[own])
             self.decisions = int(decisions[-1])
             pattern = self.add_patterns(layer, following, own)
             self.per_memory.append([pattern, nodes[:-1], decisions[:-1], slots, targets])
@@ -93,7 +93,7 @@ class _Builder:
             if self.partition.cut[t] or following is None:
                 blocks.append(block)
                 begun, entries = self.memories, (int(nodes[0]), int(nodes[-1]))
-        shares.append(Share(self.own[-1], self.entries, self.decisions, self.choices))
+        shares.append(Share(self.own[-1], self.memories, self.decisions, self.choices))
         swarm, observer = self.swarm_side(), self.observer_side()
         longest = np.diff(swarm.first_decision[swarm.first_node]), np.diff(observer.first_guess)
         scratch = max(int(sizes.max(initial=1)) for sizes in longest)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from feint.solver.arrays import Flags, Ints
+from feint.solver.arrays import Ints
 from feint.solver.errors import VerificationError
 from feint.solver.explicit.partition import partition
 from feint.solver.explicit.policies import reached_moves, swarm_nodes
@@ -27,13 +27,12 @@ def verify_explicit(model: Model, skeleton: Skeleton, tables: Mapping[str, pa.Ta
 
 def _verify(shard: Shard, model: Model, tables: Mapping[str, pa.Table]) -> Exchange[Bounds]:
     stages = range(len(model.stages))
-    defined = [_load_moves(shard, model, rows) for rows in StageRows.split(tables, SWARM, stages)]
+    undefined = [_load_moves(shard, model, rows) for rows in StageRows.split(tables, SWARM, stages)]
     for rows in StageRows.split(tables, OBSERVER, stages):
         _load_guesses(shard, model, rows)
     lower = yield from shard.lower(shard.best.swarm)
     for t, rows in enumerate(StageRows.split(tables, OCCUPANCY, stages)):
-        mass = shard.mass[shard.slice.shares[t].first_node :][: len(defined[t])]
-        if mass[~defined[t]].any():
+        if shard.mass[undefined[t]].any():
             raise VerificationError(f"{SWARM}, stage {t}: no move is given where play can get to")
         _check_occupancy(shard, model, rows)
     upper = yield from shard.upper(shard.best.observer)
@@ -45,16 +44,16 @@ def _memories(skeleton: Skeleton, model: Model, rows: StageRows, stage: int) -> 
     return rows.indices("memory", labels.dictionary)
 
 
-def _load_moves(shard: Shard, model: Model, rows: StageRows) -> Flags:
-    """Put the rows into the shard's best policy, and say which swarm nodes have any."""
+def _load_moves(shard: Shard, model: Model, rows: StageRows) -> Ints:
+    """Put the rows into the shard's best policy, and return the nodes that have none."""
     t, stage = rows.stage, model.stages[rows.stage]
-    memory, state, first = swarm_nodes(shard, t)
+    memory, state, entry, first = swarm_nodes(shard, t)
     move = rows.moves(stage, model.names[t])
     wanted = _memories(shard.skeleton, model, rows, t) * stage.states + stage.state[move]
     node = rows.find(memory * stage.states + state, wanted, "the memory rules this state out")
     probability, defined = rows.distributions(node, len(state))
     np.add.at(shard.best.swarm, first[node] + move - stage.moves.start[state[node]], probability)
-    return defined
+    return entry[~defined]
 
 
 def _load_guesses(shard: Shard, model: Model, rows: StageRows) -> None:

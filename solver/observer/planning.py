@@ -1,6 +1,7 @@
 """Choosing an observer game's method, and refusing a game that will not fit."""
 
 import importlib
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from feint.solver.errors import InputError, TooLargeError, VerificationError
 from feint.solver.explicit.branching import Brancher
-from feint.solver.explicit.custom import tabulated_skeleton
+from feint.solver.explicit.custom import Tabulated, custom_skeleton, memory_tables
 from feint.solver.explicit.method import Problem
 from feint.solver.explicit.size import window_size
 from feint.solver.explicit.skeleton import window_skeleton
@@ -29,6 +30,7 @@ _METHODS = {  # imported when chosen: only some need HiGHS and SciPy
     "lp": ("explicit.linear", "LinearProgram"),
     "belief": ("belief.search", "BeliefSearch"),
 }
+_WORTH_A_THREAD = 60  # columns of the largest belief program
 _PER_THREAD = 60_000  # decisions, for each exchange, that pay for a thread's synchronisation
 
 
@@ -50,10 +52,14 @@ def plan(game: ObserverGame, settings: Settings) -> Plan:
     if sizing.bytes > settings.ram:
         raise TooLargeError(f"{game.name}: {sizing.refusal()}")
     method, recall, threads = sizing.method, sizing.recall, 1
+    inputs = {}
     arguments: tuple[Any, ...] = model, settings
-    if method != "belief":
+    if method == "belief":  # its Python holds the GIL for about a third of the time
+        threads = 2 if sizing.belief.columns >= _WORTH_A_THREAD else 1
+    else:
         skeleton = sizing.skeleton()
         arguments = (Problem(model, recall, skeleton, settings),)
+        inputs = memory_tables(model, skeleton)
         if recall.window != 1:  # which has one memory a stage
             exchanges = 2 + len(model.stages) // max(skeleton.span, 1)
             threads = max(1, sizing.size.decisions // (_PER_THREAD * exchanges))
@@ -66,7 +72,16 @@ def plan(game: ObserverGame, settings: Settings) -> Plan:
         return solver
 
     params = {"observer": str(recall)}
-    return Plan(method, params, sizing.measure(), model.unit, threads, method != "lp", start)
+    return Plan(
+        method,
+        params,
+        sizing.measure(),
+        model.unit,
+        threads,
+        1 if method == "lp" else None,
+        start,
+        inputs,
+    )
 
 
 def _check(settings: Settings) -> None:
@@ -86,7 +101,8 @@ def verify(game: ObserverGame, result: Mapping[str, Any], tables: Mapping[str, p
     try:
         recall = Recall.parse(str(result.get("observer")))
         if recall.memory is not None:
-            skeleton = tabulated_skeleton(model, recall.memory, tables[MEMORY])
+            memory = Tabulated.read(recall.memory, tables[MEMORY])
+            skeleton = custom_skeleton(model, memory, math.inf)[0]
     except (ValueError, KeyError) as error:
         raise VerificationError(f"the stored memory is incomplete: {error}") from None
     if result["method"] == "belief" and not recall.limited:

@@ -20,13 +20,17 @@ SUM_TOLERANCE = 1e-9
 Columns = Mapping[str, pa.Array | Floats]
 
 
-def by_stage(columns: Callable[[int], Columns], stages: range) -> Callable[[], Iterator[pa.Table]]:
-    """A table that is made a stage at a time, with the stage as its first column."""
+def by_stage(
+    columns: Callable[[int], Columns | Iterator[Columns]], stages: range
+) -> Callable[[], Iterator[pa.Table]]:
+    """A table that is made a stage, or part of one, at a time, with the stage as first column."""
 
     def pieces() -> Iterator[pa.Table]:
         for t in stages:
-            table = pa.table(dict(columns(t)))
-            yield table.add_column(0, "stage", pa.array(np.full(len(table), t, np.int32)))
+            made = columns(t)
+            for part in [made] if isinstance(made, Mapping) else made:
+                table = pa.table(dict(part))
+                yield table.add_column(0, "stage", pa.array(np.full(len(table), t, np.int32)))
 
     return pieces
 

@@ -1,0 +1,41 @@
+"""What a Ray cluster has room for. Ray itself waits without a word for what it lacks."""
+
+import time
+
+import ray
+
+from feint.solver.errors import InputError
+
+
+def nodes() -> list[dict[str, float]]:
+    """The resources of each live node."""
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+
+
+def room_for(threads: int) -> int:
+    """How many workers of this many threads the live nodes could hold."""
+    return sum(int(node.get("CPU", 0) // threads) for node in nodes())
+
+
+def memory() -> list[int]:
+    """The bytes that Ray allots to tasks and actors on each node that has CPUs."""
+    return [int(node.get("memory", 0)) for node in nodes() if node.get("CPU")]
+
+
+def free_room(threads: int) -> int:
+    """As `room_for`, less what other jobs hold."""
+    free = ray._private.state.available_resources_per_node()
+    return sum(int(node.get("CPU", 0) // threads) for node in free.values())
+
+
+def require_cpus(actors: int, threads: int) -> None:
+    """Refuse what the cluster cannot give now. CPUs that were just let go take a moment to show."""
+    deadline = time.monotonic() + 5
+    while (free := free_room(threads)) < actors:
+        if (total := room_for(threads)) < actors or time.monotonic() > deadline:
+            busy = f", and other jobs leave room for {free}" if total >= actors else ""
+            raise InputError(
+                f"{actors} workers with {threads} threads each need {actors * threads} CPUs; the "
+                f"Ray cluster has room for {total} such workers{busy}; ask for fewer"
+            )
+        time.sleep(0.1)

@@ -1,0 +1,52 @@
+"""Plain functions as Ray tasks, each in a fresh process, within the cluster's CPUs and memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from feint.cluster.resources import nodes
+from feint.solver.errors import SolverError, TooLargeError
+from feint.solver.units import format_bytes
+
+
+class Call(NamedTuple):
+    """`arguments` are made only when the call is about to start."""
+
+    arguments: Callable[[], tuple[Any, ...]]
+    cpus: int
+    memory: int
+
+
+def run_calls(
+    function: Callable[..., Any], calls: Sequence[Call], at_once: int, stop: Callable[[], bool]
+) -> Iterator[tuple[int, Any]]:
+    """Each call's index and its result or exception, as they end.
+
+    Once `stop` is true no more start, and those that are running get a Ctrl-C.
+    """
+    task: Any = ray.remote(max_calls=1, max_retries=1, scheduling_strategy="SPREAD")(function)
+    waiting, running, cancelled = list(enumerate(calls)), {}, False
+    while running or (waiting and not stop()):
+        while waiting and len(running) < at_once and not stop():
+            index, (arguments, cpus, memory) = waiting.pop(0)
+            if any(n.get("CPU", 0) >= cpus and n.get("memory", 0) >= memory for n in nodes()):
+                running[task.options(num_cpus=cpus, memory=memory).remote(*arguments())] = index
+            else:
+                yield (
+                    index,
+                    TooLargeError(f"no node has {cpus} CPUs and {format_bytes(memory)} of RAM"),
+                )
+        if stop() and not cancelled:
+            cancelled = True
+            for reference in running:
+                ray.cancel(reference)
+        for reference in ray.wait(list(running), timeout=0.2)[0] if running else ():
+            try:
+                result = ray.get(reference)
+            except RayTaskError as error:
+                result = error.cause
+            except RayError as error:
+                result = SolverError(" ".join(str(error).split())[:300])
+            yield running.pop(reference), result

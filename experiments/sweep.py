@@ -1,0 +1,225 @@
+"""A sweep: a grid of runs under one folder and one MLflow parent run, and their comparison."""
+
+import json
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from feint.experiments.display import Display, Progress
+from feint.experiments.grid import Grid, Trial, identity
+from feint.experiments.signals import Signals
+from feint.experiments.trials import run_trials
+from feint.solver.errors import InputError, TooLargeError
+from feint.solver.files.places import Place
+from feint.solver.game import Game
+from feint.solver.observer.memory import Memory
+from feint.solver.settings import Settings
+from feint.tracking.atomic import replacing, write_json
+from feint.tracking.folder import MANIFEST, RunFolder, locked, new_path, require_unused
+from feint.tracking.parquet import write_table
+from feint.tracking.sweeps import FIGURE, FILES, RECORD, TABLE, as_text, tabulate, trade_off
+from feint.tracking.tracker import Destination, Tracker, TrackingError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """`table` has a row for each trial."""
+
+    path: Path
+    table: pa.Table
+    mlflow_run_id: str | None
+
+    def summary(self) -> dict[str, Any]:
+        where = {"sweep": str(self.path.resolve()), "mlflow_run_id": self.mlflow_run_id}
+        return where | {"trials": self.table.to_pylist()}
+
+    def explain(self) -> list[str]:
+        logged = [f"MLflow parent run: {self.mlflow_run_id}"] if self.mlflow_run_id else []
+        return [*as_text(self.table), f"Sweep folder: {self.path}", *logged]
+
+    def plot(self) -> "Figure":
+        return trade_off(self.table)
+
+    def __str__(self) -> str:
+        return "\n".join(self.explain())
+
+
+def sweep(
+    game: Game | str | PathLike[str],
+    *,
+    window: Iterable[int | str] | int | str = (),
+    memory: Iterable[Memory] | Memory = (),
+    method: Iterable[str] | str = (),
+    seed: Iterable[int] | int = (),
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    out: str | PathLike[str] | None = None,
+    tracking_uri: str | None = None,
+    experiment: str | None = None,
+    track: bool | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Sweep:
+    """Solve every combination, and compare them. Calling it again finishes what is left.
+
+    `vary` gives values for keys of a file or parameters of `"example:NAME"`. Trials run one by one
+    in this process unless `workers` or `address` is given. The other settings are `solve`'s.
+    """
+    axes: list[list[Any]] = [
+        list(axis) if isinstance(axis, Iterable) and not isinstance(axis, str) else [axis]
+        for axis in (window, memory, method, seed)
+    ]
+    values = {key: list(options) for key, options in (vary or {}).items()}
+    grid = Grid(game if isinstance(game, Game) else fspath(game), values, *axes)
+    common = Settings.read(
+        {"workers": None if settings.get("address") else 0} | settings, Place("sweep")
+    )
+    track = bool(tracking_uri or experiment) if track is None else track
+    mlflow, display = Destination(tracking_uri, experiment), Progress() if progress else Display()
+    return run_sweep(
+        grid, common, Path(out) if out else None, mlflow if track else None, display, Signals()
+    )
+
+
+def run_sweep(
+    grid: Grid,
+    common: Settings,
+    out: Path | None,
+    mlflow: Destination | None,
+    display: Display,
+    signals: Signals,
+) -> Sweep:
+    trials = grid.trials(common)
+    name = next(trial.game.name for trial in trials if trial.game)
+    path = out or new_path(name, f"sweep-{identity(trials)}")
+    if not (path / RECORD).exists():
+        require_unused(path)
+    with ExitStack() as stack:
+        stack.enter_context(locked(path))
+        stack.enter_context(signals)
+        record = _read_record(path, name)
+        write_json(path / RECORD, record)
+        log = _Log(
+            mlflow
+            and stack.enter_context(
+                Tracker(Destination(mlflow.tracking_uri, mlflow.experiment, None, mlflow.tags))
+            ),
+            display,
+        )
+        params = {"game": name, "trials": len(trials)}
+        parent = record["id"], (mlflow and mlflow.name) or f"{name} sweep", params
+        display.tell([f"{name}: {len(trials)} trials, in {path}"])
+        record["mlflow_run_id"] = log.parent(parent, "running", path) or record["mlflow_run_id"]
+        for done, trial in enumerate(run_trials(trials, path / "trials", common, signals), start=1):
+            if trial.peak:
+                record["peaks"][trial.slug] = max(trial.peak, record["peaks"].get(trial.slug, 0))
+                write_json(path / RECORD, record)
+            row = _row(trial, path, record)
+            display.tell([f"[{done}/{len(trials)}] {trial.name}: {row['error'] or row['status']}"])
+            log.child(trial, row, f"{record['id']}{trial.slug}", record["mlflow_run_id"])
+        table = tabulate([_row(trial, path, record) for trial in trials])
+        with replacing(path / TABLE) as file:
+            write_table(file, [table])
+        with replacing(path / FIGURE) as file:
+            trade_off(table).savefig(file, format="png", dpi=130)
+        write_json(path / RECORD, record)
+        log.parent(parent, "interrupted" if signals.received else "finished", path)
+    return Sweep(path, table, record["mlflow_run_id"])
+
+
+def _read_record(path: Path, name: str) -> dict[str, Any]:
+    fresh = {
+        "format": 1,
+        "id": secrets.token_hex(16),
+        "game": name,
+        "mlflow_run_id": None,
+        "peaks": {},
+    }
+    try:
+        return (
+            fresh | json.loads((path / RECORD).read_bytes()) if (path / RECORD).exists() else fresh
+        )
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"{path / RECORD} is damaged ({error}); replace its text with {{}}"
+        ) from None
+
+
+def _row(trial: Trial, root: Path, record: Mapping[str, Any]) -> dict[str, Any]:
+    """A trial as a row of the table, from its folder."""
+    settings, path = trial.settings, root / "trials" / trial.slug
+    observer = settings.window and (
+        "perfect recall" if settings.window == "full" else f"window {settings.window}"
+    )
+    row: dict[str, Any] = {
+        "trial": trial.name,
+        "status": "missing",
+        "error": None,
+        "observer": observer,
+    }
+    row |= {
+        "method": settings.method,
+        "seed": settings.seed,
+        "ram_bytes": record["peaks"].get(trial.slug),
+    }
+    row |= {f"set_{key}": value for key, value in trial.values.items()}
+    if trial.error is not None:
+        status = "too_large" if isinstance(trial.error, TooLargeError | MemoryError) else "failed"
+        return row | {"status": status, "error": str(trial.error) or type(trial.error).__name__}
+    manifest = RunFolder.open(path).manifest if (path / MANIFEST).exists() else None
+    if manifest is None or manifest.result is None:
+        return row
+    result = manifest.result.model_dump(mode="json")
+    sampled = result.get("against_recall") or {}
+    row |= {key: result.get(key) for key in ("status", "observer", "method", "lower", "upper")}
+    row |= {key: manifest.size.get(key) for key in ("memories", "decisions")}
+    row |= {"against_recall": sampled.get("mean"), "against_recall_ci95": sampled.get("ci95")}
+    return row | {"seconds": result["build_seconds"] + result["solve_seconds"], "run": str(path)}
+
+
+class _Log:
+    """The sweep's MLflow runs. After one failure it warns, and logs no more."""
+
+    def __init__(self, tracker: Tracker | None, display: Display) -> None:
+        self.tracker, self.display = tracker, display
+
+    def parent(
+        self, opening: tuple[str, str, Mapping[str, Any]], status: str, path: Path
+    ) -> str | None:
+        with self._attempt() as tracker:
+            if tracker:
+                tracker.begin(*opening)
+                return tracker.end(
+                    status, filter(Path.exists, (path / file for file in FILES)), path
+                )
+        return None
+
+    def child(self, trial: Trial, row: Mapping[str, Any], key: str, parent: str | None) -> None:
+        tags = {"mlflow.parentRunId": parent or "", "mlflow.runName": trial.name}
+        params = {name: value for name, value in row.items() if name.startswith("set_")}
+        with self._attempt() as tracker:
+            if tracker and row.get("run"):
+                with RunFolder.claim(Path(row["run"])) as folder:
+                    folder.update(id=key)  # a trial that failed before keeps its MLflow run
+                    tracker.send(folder, params, **tags)
+            elif tracker and row["error"]:
+                tracker.begin(
+                    key, trial.name, params, **tags, **{"feint.error": row["error"][:5000]}
+                )
+                tracker.end(row["status"])
+
+    @contextmanager
+    def _attempt(self) -> Iterator[Tracker | None]:
+        try:
+            yield self.tracker
+        except TrackingError as error:
+            self.tracker = None
+            self.display.warn(f"{error}; the same command again logs the sweep")

@@ -1,0 +1,131 @@
+"""Running a sweep's trials. Each is a run folder that is prepared here and resumed by a task."""
+
+import resource
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from feint.experiments.display import Display
+from feint.experiments.grid import Trial
+from feint.experiments.pipeline import go_on, prepare
+from feint.experiments.placement import cores
+from feint.experiments.signals import Signals
+from feint.solver.errors import FeintError
+from feint.solver.settings import Settings
+from feint.tracking.atomic import replacing
+from feint.tracking.folder import MANIFEST, RunFolder
+
+_OVERHEAD = 300_000_000  # bytes that a process takes before it holds a game
+_Files = dict[str, bytes]
+
+
+def run_trials(
+    trials: Sequence[Trial], root: Path, common: Settings, signals: Signals
+) -> Iterator[Trial]:
+    """Yield each trial when it is done with, or found to be. A failure is kept in its `error`."""
+    pending = []
+    for trial in trials:
+        if signals.received:
+            return
+        try:
+            if trial.game is not None and _needs_work(trial, root / trial.slug):
+                pending.append(trial)
+                continue
+        except FeintError as error:
+            trial.error = error
+        yield trial
+    if common.workers == 0 or not pending:
+        yield from _run_here(pending, root, signals)
+    else:
+        yield from _run_on_ray(pending, root, common, signals)
+
+
+def _needs_work(trial: Trial, path: Path) -> bool:
+    assert trial.game is not None
+    prepare(trial.game, trial.settings, path)
+    manifest, settings = RunFolder.open(path).manifest, trial.settings
+    if (result := manifest.result) is None or result.status in ("time_limit", "interrupted"):
+        return True
+    if result.status == "iteration_limit" and manifest.settings["max_iterations"] is not None:
+        return settings.max_iterations is None or settings.max_iterations > result.iterations
+    return bool(settings.gap < manifest.settings["gap"])
+
+
+def _changes(settings: Settings) -> Settings:
+    """What a trial's run takes from this command rather than from its folder."""
+    keys = "gap", "time_limit", "max_iterations", "threads", "max_ram", "checkpoint_every"
+    return Settings(**{key: getattr(settings, key) for key in keys})
+
+
+def _run_here(trials: Sequence[Trial], root: Path, signals: Signals) -> Iterator[Trial]:
+    for trial in (trial for trial in trials if not signals.received):
+        try:
+            go_on(root / trial.slug, _changes(trial.settings), None, Display(), signals)
+        except (FeintError, MemoryError) as error:
+            trial.error = error
+        yield trial
+
+
+def _run_on_ray(
+    trials: list[Trial], root: Path, common: Settings, signals: Signals
+) -> Iterator[Trial]:
+    from feint.cluster import embedded, joining, resources, tasks
+
+    def needs(trial: Trial) -> int:
+        return int(RunFolder.open(root / trial.slug).manifest.size["bytes"]) + _OVERHEAD
+
+    def arguments(trial: Trial) -> tuple[Path, _Files | None, Settings]:
+        path = (root / trial.slug).resolve()
+        return path, _pack(path) if len(resources.nodes()) > 1 else None, _changes(trial.settings)
+
+    threads = common.threads or 1
+    trials.sort(key=needs, reverse=True)
+    at_once = common.workers or max(cores() // threads, 1)
+    ram = common.ram + _OVERHEAD * min(at_once, len(trials))
+    ray = (
+        joining.joined_ray(common.address)
+        if common.address
+        else embedded.local_ray(min(at_once, len(trials)) * threads, ram)
+    )
+    with ray:
+        calls = [tasks.Call(partial(arguments, trial), threads, needs(trial)) for trial in trials]
+        at_once = common.workers or max(resources.room_for(threads), 1)
+        for index, result in tasks.run_calls(_task, calls, at_once, lambda: bool(signals.received)):
+            trial = trials[index]
+            if not isinstance(result, BaseException):
+                trial.peak, files = result
+                _unpack(files, root / trial.slug)
+            elif isinstance(result, Exception) and not signals.received:
+                trial.error = result
+            yield trial
+
+
+def _task(path: Path, files: _Files | None, changes: Settings) -> tuple[int, _Files]:
+    """Resume a run. On a node that does not see its folder, the files travel both ways."""
+    with ExitStack() as stack:
+        away = files is not None and not _holds(path, files)
+        if files is not None and away:
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            _unpack(files, path)
+        go_on(path, changes, None, Display(), Signals())
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return peak * (1 if sys.platform == "darwin" else 1024), _pack(path) if away else {}
+
+
+def _holds(path: Path, files: _Files) -> bool:
+    return (path / MANIFEST).is_file() and (path / MANIFEST).read_bytes() == files[MANIFEST]
+
+
+def _pack(path: Path) -> _Files:
+    files = (file for file in path.rglob("[!.]*") if file.is_file() and file.stem != "previous")
+    return {str(file.relative_to(path)): file.read_bytes() for file in files}
+
+
+def _unpack(files: _Files, path: Path) -> None:
+    for name in sorted(files, key=lambda name: name == MANIFEST):  # the manifest last
+        (path / name).parent.mkdir(exist_ok=True)
+        with replacing(path / name) as file:
+            file.write(files[name])

@@ -1,0 +1,82 @@
+"""Runs on a real two-node cluster, which loses an actor and then a node."""
+
+import json
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from conftest import GAMES, feint_command, started, wait_for
+
+import feint
+from feint.cluster.embedded import OFFLINE
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """The cluster's process, its address, and its two raylets."""
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")  # no cloud metadata lookups
+        monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
+        with subprocess.Popen(
+            [sys.executable, Path(__file__).with_name("two_nodes.py")],
+            env=dict(os.environ) | OFFLINE | {"HOME": home, "RAY_TMPDIR": home},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        ) as process:
+            address, *raylets = process.stdout.readline().split()
+            family = psutil.Process(process.pid).children(recursive=True)
+            yield process, address, [psutil.Process(int(pid)) for pid in raylets]
+        for member in family:  # a killed node leaves its agents behind
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+
+
+def actors(raylet):
+    found = []
+    for child in raylet.children():
+        with suppress(psutil.Error):
+            found += [child] * "".join(child.cmdline()).startswith("ray::Rack")
+    return found
+
+
+def test_a_run_outlives_an_actor_and_a_node(cluster, monkeypatch):
+    process, address, raylets = cluster
+    on_cluster = ["--address", address, "--no-track"]
+    refusal = feint_command("solve", "example:line", *on_cluster, "--workers", 3, status=2)
+    assert "room for 2" in refusal.stderr
+    with monkeypatch.context() as patch:
+        patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
+        assert "token" in feint_command("solve", "example:line", *on_cluster, status=2).stderr
+
+    game = [GAMES / "mesh2-h20-n3.yaml", "--window", 2, "--checkpoint-every", 0.5]
+    checkpoint = Path("run/checkpoints/latest.npz")
+    with started("solve", *game, *on_cluster, "--out", "run", "--json") as run:
+        wait_for(checkpoint.exists)
+        assert [len(actors(raylet)) for raylet in raylets] == [1, 1]
+        actors(raylets[0])[0].kill()
+        next(line for line in run.stderr if "Going on from the checkpoint" in line)
+        print("kill", file=process.stdin, flush=True)
+        output, messages = run.communicate(timeout=300)
+    assert "worker was lost" in messages and "Going on from the checkpoint" in messages
+    result = json.loads(output)
+    assert result["status"] == "converged"
+    assert result["lower"] <= 26.5922114 <= result["upper"]
+    feint.open_run("run").verify()
+
+
+def test_an_address_with_no_cluster_is_refused():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"127.0.0.1:{server.getsockname()[1]}"
+        silent = feint_command("solve", "example:line", "--address", address, status=2)
+    assert "does not answer as a Ray head" in silent.stderr
+    closed = feint_command("solve", "example:line", "--address", address, status=2)
+    assert "nothing answers" in closed.stderr
+    assert not list(Path().iterdir())

@@ -1,0 +1,125 @@
+"""A sweep's table, and the trade-off that it shows: what each memory claims, earns and costs."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from feint.solver.loop import Bounds
+from feint.solver.units import format_bytes
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+RECORD, TABLE, FIGURE = FILES = "sweep.json", "sweep.parquet", "sweep.png"
+_TRUE = "perfect recall"
+_MEASURED = "lower", "upper", "against_recall", "against_recall_ci95", "true_lower", "true_upper"
+_Row = Mapping[str, Any]
+
+
+def tabulate(rows: Sequence[_Row]) -> pa.Table:
+    """The trials' rows, each with the tightest bounds that any proved on its true game."""
+    true: dict[str, dict[str, float]] = defaultdict(dict)
+    for row in rows:
+        if row.get("observer") == _TRUE and row.get("run"):
+            best = true[_game(row)]
+            best["true_lower"] = max(row["lower"], best.get("true_lower", row["lower"]))
+            best["true_upper"] = min(row["upper"], best.get("true_upper", row["upper"]))
+    text = (
+        "trial",
+        "status",
+        "observer",
+        "method",
+        *(key for key in rows[0] if key.startswith("set_")),
+    )
+    schema = pa.schema(
+        [(name, pa.string()) for name in text]
+        + [("seed", pa.int64())]
+        + [(name, pa.float64()) for name in _MEASURED]
+        + [("memories", pa.int64()), ("decisions", pa.int64()), ("seconds", pa.float64())]
+        + [("ram_bytes", pa.int64()), ("run", pa.string()), ("error", pa.string())]
+    )
+    return pa.Table.from_pylist([{**row, **true[_game(row)]} for row in rows], schema)
+
+
+def _game(row: _Row) -> str:
+    return " ".join(f"{key[4:]}={value}" for key, value in row.items() if key.startswith("set_"))
+
+
+def as_text(table: pa.Table) -> list[str]:
+    """The table in aligned columns, less those that are empty."""
+
+    def interval(lower: float | None, upper: float | None) -> str:
+        if lower is None:
+            return ""
+        return "[{}, {}]".format(*Bounds(lower, float("inf") if upper is None else upper).text(6))
+
+    def cells(row: _Row) -> list[str]:
+        earned = "{against_recall:.4g} ± {against_recall_ci95:.2g}"
+        return [
+            row["trial"],
+            row["status"],
+            interval(row["lower"], row["upper"]),
+            "" if row["against_recall"] is None else earned.format(**row),
+            interval(row["true_lower"], row["true_upper"]),
+            "" if row["memories"] is None else f"{row['memories']:,}",
+            "" if row["seconds"] is None else f"{row['seconds']:.1f} s",
+            "" if row["ram_bytes"] is None else format_bytes(row["ram_bytes"]),
+        ]
+
+    header = ["trial", "status", "value", "against recall", "true game", "memories", "time", "RAM"]
+    columns = [c for c in zip(header, *map(cells, table.to_pylist()), strict=True) if any(c[1:])]
+    padded = ([cell.ljust(max(map(len, column))) for cell in column] for column in columns)
+    return ["  ".join(line).rstrip() for line in zip(*padded, strict=True)]
+
+
+def trade_off(table: pa.Table) -> "Figure":
+    """Values, memories, time and RAM by trial. Observer games get a row of panels each."""
+    from matplotlib.figure import Figure
+
+    solved = [row for row in table.to_pylist() if row["run"]]
+    games: dict[str, list[_Row]] = defaultdict(list)
+    for row in solved:
+        games[_game(row) if row["observer"] else ""].append(row)
+    figure = Figure(figsize=(13, 0.4 + 3.2 * max(len(games), 1)), layout="constrained")
+    panels = figure.subplots(max(len(games), 1), 4, squeeze=False, width_ratios=[2, 1, 1, 1])
+    for (game, rows), (value, *costs) in zip(games.items(), panels, strict=False):
+        _draw_values(value, rows)
+        value.set_title(game, parse_math=False, loc="left")
+        measures = (
+            ("memories", 1, "memory states"),
+            ("seconds", 1, "seconds"),
+            ("ram_bytes", 1e6, "peak RAM (MB)"),
+        )
+        for axes, (key, unit, title) in zip(costs, measures, strict=True):
+            known = [(x, row[key] / unit) for x, row in enumerate(rows) if row[key]]
+            axes.set_visible(bool(known))
+            if known:
+                axes.bar(*zip(*known, strict=True), color="0.6", log=key == "memories")
+                axes.set_ylabel(title)
+        labels = [row["trial"].removeprefix(game).strip() for row in rows]
+        for axes in (value, *costs):
+            axes.set_xticks(range(len(rows)), labels, rotation=35, ha="right", parse_math=False)
+            axes.set_xlim(-0.6, len(rows) - 0.4)
+    return figure
+
+
+def _draw_values(axes: Any, rows: Sequence[_Row]) -> None:
+    bounded = [
+        (x, r["lower"], r["upper"])
+        for x, r in enumerate(rows)
+        if None not in (r["lower"], r["upper"])
+    ]
+    if bounded:
+        points = [(x, (low + high) / 2, (high - low) / 2) for x, low, high in bounded]
+        axes.errorbar(*zip(*points, strict=True), fmt="o", capsize=4, label="value of its own game")
+    sampled = [(x, r["against_recall"], r["against_recall_ci95"]) for x, r in enumerate(rows)]
+    if sampled := [point for point in sampled if point[1] is not None]:
+        label = "its policy against perfect recall"
+        axes.errorbar(*zip(*sampled, strict=True), fmt="s", capsize=4, color="C3", label=label)
+    if (low := rows[0]["true_lower"]) is not None:
+        axes.axhspan(low, rows[0]["true_upper"], color="C2", alpha=0.6, label="the true game")
+    axes.set_ylabel("value")
+    if bounded:
+        axes.legend(fontsize="small")
