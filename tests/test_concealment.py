@@ -180,6 +180,47 @@ def test_a_tiny_chance_is_not_zero(chance):
     assert (solution.kl, solution.win_probability) == pytest.approx((solution.upper, 1))
 
 
+def lingering(average, rows):
+    rows = [dict(zip(("from", "player", "to", "p"), row, strict=False)) for row in rows]
+    return feint.concealment_game(initial="s", winning="win", average=average, transitions=rows)
+
+
+@pytest.mark.parametrize("chance", [1e-12, 1e-17, 1e-300])
+def test_shunning_a_rare_action_for_long_has_its_cost(chance):
+    rows = [("s", "go", "s", 1 - chance), ("s", "go", "win", chance), ("s", "quit", "lose")]
+    solution = certified(lingering({"s": {"go": 1 - chance, "quit": chance}}, rows))
+    assert_holds(solution, 1, 1e-11)
+    assert solution.kl == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "player",
+    [{"stay": 1}, {"stay": 1, "go": 1e-300}],
+    ids=["never goes", "its chance of the toll underflows"],
+)
+def test_rounding_does_not_prove_that_a_toll_is_free(player):
+    rows = [("s", "stay", "s"), ("s", "go", "s"), ("s", "go", "toll", 1e-300)]
+    rows += [("toll", "pay", "win"), ("toll", "quit", "lose")]
+    game = lingering({"s": {"stay": 1, "go": 1e-300}, "toll": {"pay": 0.1, "quit": 0.9}}, rows)
+    policy = [{"state": "s", "action": action, "p": float(p)} for action, p in player.items()]
+    values = {"state": ["s", "toll", "win", "lose"], "lower": [0.0] * 4, "upper": [0, 2.31, 0, 0]}
+    tables = dict(feint.solve(game, max_iterations=1).tables)
+    tables["player_policy"] = pa.Table.from_pylist(
+        [*policy, {"state": "toll", "action": "pay", "p": 1.0}]
+    )
+    tables["values"] = pa.table(values)
+    with pytest.raises(feint.VerificationError, match="does not prove the upper bound at s"):
+        family(game).verify(game, {}, tables)
+
+
+def test_underflow_does_not_prove_a_lower_bound():
+    game = lingering({}, [("s", "go", "s"), ("s", "go", "win", 5e-324)])
+    tables = dict(feint.solve(game).tables)
+    tables["values"] = pa.table({"state": ["s", "win"], "lower": [0.25, 0], "upper": [0.25, 0]})
+    with pytest.raises(feint.VerificationError, match="does not prove the lower bound at s"):
+        family(game).verify(game, {}, tables)
+
+
 def test_occupancy_conserves_flow():
     toy = random_toy(3, states=6, alpha=4)
     flow = dict.fromkeys([*toy.moves, "win", "lose"], 0.0) | {"s0": 1.0}
@@ -234,6 +275,48 @@ def test_an_endless_exploration_is_refused():
             opponent_actions=lambda s: [],
             transition=lambda s, a, b: s + 1,
             max_states=50,
+        )
+
+
+def courier(**changes):
+    keys = {
+        "initial": "gate",
+        "winning": ["town"],
+        "average": {"gate": {"short": 0.9, "long": 0.1}}.get,
+        "opponent_actions": lambda s: ["guard"],
+        "transition": lambda s, a, b: "caught" if (a, b) == ("short", "guard") else "town",
+    }
+    return feint.concealment_game_from_functions(**keys | changes)
+
+
+def test_a_lone_name_is_not_split_into_letters():
+    lone = courier(winning="town", opponent_actions=lambda s: "guard")
+    assert lone.fingerprint == courier().fingerprint
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"winning": ["twon"]}, "none of 'twon' can be reached.*'town'"),
+        ({"average": lambda s: np.array([0.9, 0.1])}, r"average\('gate'\) gives"),
+        ({"transition": lambda s, a, b: [("town", 1)]}, "is not hashable"),
+    ],
+)
+def test_bad_functions_are_refused(changes, message):
+    with pytest.raises(feint.InputError, match=message):
+        courier(**changes)
+
+
+@pytest.mark.parametrize(
+    ("initial", "winning", "message"),
+    [([0, 1, 0], [1], "is not one state"), (0, [0, 1, 0], "repeats an index")],
+)
+def test_a_row_of_zeros_and_ones_is_not_taken_for_indices(initial, winning, message):
+    transition = np.zeros((3, 2, 1, 3))
+    transition[0, :, 0, 1:] = np.eye(2)
+    with pytest.raises(feint.InputError, match=message):
+        feint.concealment_game_from_arrays(
+            transition=transition, average=np.full((3, 2), 0.5), initial=initial, winning=winning
         )
 
 
@@ -302,7 +385,6 @@ def test_an_unwinnable_game_says_why():
     [
         ({"window": 2}, "--window: 2 applies only to swarm"),
         ({"method": "regret"}, "--method: regret applies only"),
-        ({"workers": 2}, "solved in this process"),
         ({"max_ram": "10kB"}, "10.0 kB is allowed"),
     ],
 )
@@ -310,6 +392,11 @@ def test_settings_that_cannot_be_met_are_refused(settings, message):
     with pytest.raises(feint.InputError, match=message):
         feint.solve(feint.example("cyber"), out="run", **settings)
     assert not Path("run").exists()
+
+
+def test_workers_that_cannot_help_change_nothing():
+    game = feint.example("cyber")
+    assert feint.solve(game, workers=2).bounds == feint.solve(game).bounds
 
 
 def test_a_huge_example_is_refused_before_it_is_built():

@@ -223,3 +223,23 @@ def test_learn_stores_its_policy_and_refuses_bad_settings():
     assert "--beta: '1' is not valid" in done.stderr
     with pytest.raises(feint.InputError, match="is for concealment games"):
         feint.detect(feint.example("line"))
+
+
+def test_a_run_that_stopped_early_does_not_pass_for_the_equilibrium():
+    game = feint.example("cyber")
+    early = feint.solve(game, max_iterations=1)
+    for report in (
+        feint.detect(early, samples=1000),
+        feint.evaluate(early, player="equilibrium", opponent="equilibrium"),
+        feint.learn(early, opponent="equilibrium", runs=100),
+    ):
+        (warning,) = report["warnings"]
+        assert "[0, inf]" in warning and warning in str(report)
+    assert "warnings" not in feint.evaluate(early, opponent="uniform").summary()
+    assert "warnings" not in feint.detect(feint.solve(game), samples=1000).summary()
+
+
+def test_the_guarantee_stays_finite_for_the_smallest_terms():
+    game = feint.example("cyber")
+    report = feint.learn(game, opponent="uniform", runs=100, epsilon=1e-320, delta=1e-320)
+    assert 640 < report.save("learned")["guarantee"]["log10_m"] < 700

@@ -138,7 +138,7 @@ def detect_at(place: Place, read: Policies, settings: dict[str, Any]) -> Detecti
         rows = table.to_pylist()
         figures["scores"] = [row | {"score": finite(row["score"])} for row in rows]
         lines += _score_lines(rows)
-    return Detection(game, figures, lines, tables)
+    return Detection(game, figures, lines, tables).warned(read.warnings)
 
 
 def _auc_interval(drawn: list[Floats], runs: int) -> float:

@@ -86,7 +86,8 @@ def evaluate_at(place: Place, read: Policies, player: Any, opponent: Any) -> Rep
         for row in results
     ]
     tables["results"] = pa.Table.from_pylist(flat).drop_columns("average_players")
-    return Report(game, {"objective": game.objective, "results": results}, lines, tables)
+    figures = {"objective": game.objective, "results": results}
+    return Report(game, figures, lines, tables).warned(read.warnings)
 
 
 def _several(given: Any, role: str) -> list[tuple[str, Any]]:

@@ -109,7 +109,7 @@ def learn_at(place: Place, read: Policies, settings: dict[str, Any]) -> Report:
             {"state": model.labels(shown), "samples": samples[shown], "known": known[shown]}
         ),
     }
-    return Report(game, figures, lines + _guarantee_lines(terms), tables)
+    return Report(game, figures, lines + _guarantee_lines(terms), tables).warned(read.warnings)
 
 
 def _against(learner: Learner, true: Floats, lines: list[str]) -> dict[str, Any]:

@@ -23,8 +23,10 @@ from feint.solver.errors import InputError, suggest
 from feint.solver.files.fields import to_probability
 from feint.solver.files.places import Place
 from feint.solver.game import Game
+from feint.solver.loop import Bounds
 
 LEARNED = "learned_policy"
+_ROUGH = 1e-2  # the relative gap past which a pair of policies is not called an equilibrium
 
 
 class Policies:
@@ -35,11 +37,23 @@ class Policies:
         if not isinstance(game, ConcealmentGame):
             raise InputError(f"{study} is for concealment games, and {game!r} is not one")
         self.game, self._solution = game, source if isinstance(source, Solution) else None
+        self.warnings: list[str] = []  # about the policies read so far
 
     @cached_property
     def solved(self) -> TolledNewton:
         self.require_feasible()
-        return converge(Arena.of(self.game), 1e-8)
+        method = converge(Arena.of(self.game), 1e-8)
+        self._doubt(method.certify(), "play lasts too long for double precision to do better")
+        return method
+
+    def _doubt(self, bounds: Bounds, why: str) -> None:
+        lower, upper = bounds.text()
+        warning = (
+            f"The policies and the value called 'equilibrium' may be far from it: the value is "
+            f"only known to be in [{lower}, {upper}]; {why}."
+        )
+        if bounds.lower < (1 - _ROUGH) * bounds.upper - 1e-6 and warning not in self.warnings:
+            self.warnings.append(warning)
 
     def require_feasible(self) -> None:
         if not self.game.feasible:
@@ -86,6 +100,7 @@ class Policies:
         if isinstance(given, Solution):
             if given is self._solution:
                 self.require_feasible()
+                self._doubt(given.bounds, "solve the game to a smaller gap")
                 return stored_policies(game, given.tables)[not mine]
             if (name := f"{side.role}_policy") not in given.tables:
                 raise place.error(f"that run has no {name}; give a solved concealment game")

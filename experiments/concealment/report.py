@@ -35,6 +35,13 @@ class Report:
         folder = str(self.folder.resolve()) if self.folder else None
         return {"game": self.game.name, **self.figures, "folder": folder}
 
+    def warned(self, warnings: list[str]) -> Self:
+        """The same report, with any warnings in both its figures and its sentences."""
+        if not warnings:
+            return self
+        figures = {**self.figures, "warnings": list(warnings)}
+        return replace(self, figures=figures, lines=self.lines + warnings)
+
     def __getitem__(self, key: str) -> Any:
         return self.summary()[key]
 

@@ -11,6 +11,7 @@ from scipy import sparse
 from feint.solver.arrays import Ints
 from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.schema import read_game
+from feint.solver.errors import listing
 from feint.solver.files.places import Place
 
 
@@ -36,13 +37,20 @@ def concealment_game_from_functions(
     the game is lost. `transition(state, action, reply)` gives the next state or `{next state:
     probability}`; the reply is None where `opponent_actions(state)` is empty.
     """
-    place, wins = Place(name), winning if callable(winning) else set(winning).__contains__
+    place, goals = Place(name), [] if callable(winning) else _several(winning)
+    wins = winning if callable(winning) else set(goals).__contains__
     words: dict[str, dict[Hashable, str]] = {"state": {}, "action": {}, "reply": {}}
     owners: dict[tuple[str, str], Hashable] = {}
     queue: list[Hashable] = []
 
-    def word(kind: str, value: Hashable) -> str:
-        if value not in (known := words[kind]):
+    def word(kind: str, value: Any) -> str:
+        try:
+            new = value not in (known := words[kind])
+        except TypeError:
+            raise place.error(
+                f"the {kind} {value!r} is not hashable; use a string, a number or a tuple"
+            ) from None
+        if new:
             known[value] = str(value).strip()
             if (other := owners.setdefault((kind, known[value]), value)) is not value:
                 raise place.error(f"{other!r} and {value!r} have one name; rename one {kind}")
@@ -61,10 +69,15 @@ def concealment_game_from_functions(
         if wins(state):
             won.append(here)
             continue
-        if not (odds := average(state)):
+        if not isinstance(odds := average(state), Mapping | None):
+            raise place.error(
+                f"average({state!r}) gives {odds!r}; return {{action: probability}}, or None "
+                "where the game is lost"
+            )
+        if not odds:
             continue
         policy[here] = {word("action", action): p for action, p in odds.items()}
-        for reply in list(opponent_actions(state)) or [None]:
+        for reply in _several(opponent_actions(state)) or [None]:
             other = None if reply is None else word("reply", reply)
             for action in odds:
                 result = transition(state, action, reply)
@@ -78,12 +91,24 @@ def concealment_game_from_functions(
                 rows += ((here, own, other, word("state", to), p) for to, p in outcomes if p != 0)
     if not rows:
         raise place.error(f"the game is over at the initial state {initial!r}; start at another")
+    if goals and not won:
+        raise (place / "winning").error(
+            f"none of {listing(map(repr, goals))} can be reached; list states that `transition` "
+            f"gives, such as {listing(map(repr, queue[::-1]))}"
+        )
     *names, chances = zip(*rows, strict=True)
     columns = [*(pa.array(column, pa.string()) for column in names), [str(p) for p in chances]]
     table = pa.table(columns, names=["from", "player", "opponent", "to", "p"])
     return concealment_game(
         name=name, initial=start, winning=won, average=policy, transitions=table, alpha=alpha
     )
+
+
+def _several(given: Any) -> list[Any]:
+    """A lone name stands for itself, as it does in a file, and not for its letters."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return list(given)
+    return [] if given is None else [given]
 
 
 def concealment_game_from_arrays(
@@ -131,11 +156,17 @@ def concealment_game_from_arrays(
         return pa.array(words[key], pa.string()).take(indices)
 
     def states(key: str, value: ArrayLike) -> list[str]:
-        given = np.atleast_1d(value)
+        given = np.atleast_1d(sorted(value) if isinstance(value, set) else value)
         if given.dtype == bool and given.shape == (count,):
             given = np.flatnonzero(given)
         if given.dtype.kind not in "iu" or ((given < 0) | (given >= count)).any():
             raise (place / key).error(f"{value!r} is not valid; give indices below {count}")
+        if key == "initial" and given.size != 1:
+            raise (place / key).error(f"{value!r} is not one state; give its index")
+        if len(np.unique(given)) < given.size:
+            raise (place / key).error(
+                f"{value!r} repeats an index; give each once, or a mask of booleans"
+            )
         return [words["states"][index] for index in given.ravel()]
 
     state, action, reply, to = moves.coords

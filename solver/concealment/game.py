@@ -42,8 +42,12 @@ class ConcealmentGame(Game):
 
     @cached_property
     def log_average(self) -> Floats:
-        with np.errstate(divide="ignore"):
-            return np.asarray(np.log(self.average))
+        """A chance near 1 is what the others leave, so that they count even if they are 1e-300."""
+        side, likely = self.model.player, self.average > 0.75
+        rest = side.total(np.where(likely, 0, self.average))[side.state[likely]]
+        logs = _log(self.average)
+        logs[likely] = np.log1p(-rest)
+        return logs
 
     @cached_property
     def regions(self) -> Regions:
@@ -69,15 +73,21 @@ class ConcealmentGame(Game):
 
     def evidence(self, player: Floats) -> Floats:
         """Each action's log-likelihood ratio of this policy to the average one."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.where(player == self.average, 0.0, np.log(player) - self.log_average)
+        with np.errstate(invalid="ignore"):
+            return np.where(player == self.average, 0.0, _log(player) - _log(self.average))
 
     def step_cost(self, player: Floats) -> tuple[Floats, Floats]:
-        """Each state's KL divergence from the average policy, and the size of its terms."""
-        side, counts = self.model.player, (player > 0) & (player != self.average)
+        """Each state's KL divergence from the average policy, and the size of its terms.
+
+        It is summed as p log(p/q) - p + q. Shunning an action then has its cost even where the
+        other chances are too large to show the difference.
+        """
+        side, shunned = self.model.player, self.average - player
+        counts = (player > 0) & (shunned != 0)
         ratio = np.where(counts, self.evidence(player), 0)
         size = np.where(counts, abs(ratio) - 2 * self.log_average + (player < 1), 0)
-        return np.maximum(side.total(player * ratio), 0), side.total(player * size)
+        cost = side.total(player * ratio + shunned)
+        return np.maximum(cost, 0), side.total(player * size + abs(shunned))
 
     def document(self) -> dict[str, Any]:
         """A draw of several states that several cells share is stored once, under a number."""
@@ -131,6 +141,11 @@ class ConcealmentGame(Game):
         parts = (cells, _mix(actions, self.average.view(np.uint64)), states[model.winning])
         facts = [*(int(part.sum()) for part in parts), model.states[model.initial], self.alpha]
         return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def _log(chances: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(chances))
 
 
 def _hashes(names: list[str]) -> Ints:

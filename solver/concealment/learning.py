@@ -73,12 +73,14 @@ class Learner:
         allowed = beta - slack * (1 - beta) ** 2
         states, log_m, log_n = len(model.states), None, None
         if beta < 1:
-            spread = 2 * math.log(2) * max(model.widest) + math.log(2 * states / delta)
-            logs = 2 * math.log(max(c_max, 1e-12) / epsilon) + 4 * math.log(steps / (1 - beta))
+            spread = 2 * math.log(2) * max(model.widest) + math.log(2 * states) - math.log(delta)
+            logs = 2 * (math.log(max(c_max, 1e-12)) - math.log(epsilon))
+            logs += 4 * math.log(steps / (1 - beta))
             log_m = max(math.log(4 * spread) + logs, 0.0)
             w = (value + math.log(2) + epsilon) / lose
-            terms = 2 * w + math.log(math.log(4 / delta) / 2), math.log(2 * states) + w + log_m
-            log_n = float(np.logaddexp(*terms)) if math.isfinite(w) else None
+            surprise = math.log(4) - math.log(delta)
+            terms = 2 * w + math.log(surprise / 2), math.log(2 * states) + w + log_m
+            log_n = float(np.logaddexp(*terms)) if math.isfinite(2 * w) else None
         return {
             "epsilon": epsilon,
             "lambda": lose,

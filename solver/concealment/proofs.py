@@ -10,7 +10,7 @@ Each check allows for its own rounding errors, and shares only `expect` with the
 
 import numpy as np
 
-from feint.solver.arrays import Flags, Floats
+from feint.solver.arrays import Flags, Floats, spans
 from feint.solver.concealment import kernels
 from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.model import Model, Side
@@ -32,6 +32,22 @@ def gains(model: Model, side: Side, other_policy: Floats, value: Floats) -> tupl
     return gain, size
 
 
+def _hidden_rises(
+    model: Model, slack: Floats, actions: Flags, replies: Flags, value: Floats
+) -> Flags:
+    """The states with a step to a higher value, and so little slack that underflow may hide it."""
+    thin = np.flatnonzero((slack < model.rounding * 2.0**-1020) & ~model.over)
+    rises = np.zeros(len(value), bool)
+    if len(thin):
+        first = model.reply_cells[model.opponent.start[thin]]
+        cells = spans(first, model.player.sizes[thin] * model.opponent.sizes[thin])
+        cells = cells[actions[model.cell_action[cells]] & replies[model.cell_reply[cells]]]
+        highest = np.maximum.reduceat(value[model.draws.indices], model.draws.indptr[:-1])
+        state = model.player.state[model.cell_action[cells]]
+        rises[state[highest[model.cell_draw[cells]] > value[state]]] = True
+    return rises
+
+
 def upper_faults(game: ConcealmentGame, player: Floats, upper: Floats, care: float = 1) -> Flags:
     """The states at which the player's policy does not prove these upper bounds."""
     model, regions = game.model, game.regions
@@ -39,8 +55,9 @@ def upper_faults(game: ConcealmentGame, player: Floats, upper: Floats, care: flo
     gain, size = gains(model, model.opponent, player, upper)
     error = care * model.rounding
     with np.errstate(invalid="ignore"):
-        holds: Flags = model.opponent.largest(gain + error * size) + cost + error * cost_size <= 0
-    holds &= np.isfinite(upper)
+        slack = -(model.opponent.largest(gain + error * size) + cost + error * cost_size)
+    holds: Flags = (slack >= 0) & np.isfinite(upper)
+    holds &= ~_hidden_rises(model, slack, player > 0, np.ones(len(gain), bool), upper)
     if game.alpha is not None:
         return ~(holds & (upper >= game.alpha * regions.trap))
     # With a finite cost and safe actions, the player cannot stay in S⁺ for ever without winning.
@@ -60,7 +77,9 @@ def backup_faults(game: ConcealmentGame, opponent: Floats, lower: Floats, care: 
         total = side.total(share)
         size = side.total(np.where(allowed, share * (size - game.log_average), 0)) / total
         size += side.total(allowed) > 1
-        holds = (-peak - np.log(total) >= care * model.rounding * size) & ~model.over
+        slack = -peak - np.log(total) - care * model.rounding * size
+    holds = (slack >= 0) & ~model.over
+    holds &= ~_hidden_rises(model, slack, allowed, opponent > 0, -lower)
     faults: Flags = ~(np.isfinite(lower) & (holds | (lower == 0)))
     return faults
 
