@@ -122,13 +122,25 @@ class Tracker:
         for point in points:
             self._outbox.put(_metrics(_series(point), point.iteration))
 
+    def log_series(self, name: str, values: Iterable[float]) -> None:
+        for step, value in enumerate(values):
+            self._outbox.put(_metrics({name: value}, step))
+
     def run_id(self) -> str:
         self._outbox.put({"ask": True})
         return self._reply(_SECONDS_TO_ANSWER)
 
-    def end(self, status: str, files: Iterable[Path] = (), root: Path = Path()) -> str:
-        """Upload files under their paths from `root`, and close the run."""
+    def end(
+        self,
+        status: str,
+        files: Iterable[Path] = (),
+        root: Path = Path(),
+        extra: Path | None = None,
+    ) -> str:
+        """Upload files by their paths from `root`, and `extra`'s by its name; close the run."""
         paths = {str(file.resolve()): str(file.relative_to(root).parent) for file in files}
+        if extra is not None:
+            paths |= {str(file): extra.resolve().name for file in extra.resolve().iterdir()}
         self._outbox.put({"status": status, "files": paths, "folder": str(root.resolve())})
         size = sum(Path(path).stat().st_size for path in paths)
         return self._reply(_SECONDS_TO_ANSWER + size / _SLOWEST_UPLOAD)
