@@ -9,6 +9,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from feint.experiments.answers.export import export as export
+    from feint.experiments.answers.report import Page as Page
+    from feint.experiments.answers.report import report as report
+    from feint.experiments.answers.show import Overview as Overview
+    from feint.experiments.answers.show import show as show
+    from feint.experiments.answers.simulate import Simulation as Simulation
+    from feint.experiments.answers.simulate import simulate as simulate
     from feint.experiments.concealment.detect import Detection as Detection
     from feint.experiments.concealment.detect import detect as detect
     from feint.experiments.concealment.evaluate import evaluate as evaluate
@@ -18,6 +25,7 @@ if TYPE_CHECKING:
     from feint.experiments.examples import example as example
     from feint.experiments.kinds import open_run as open_run
     from feint.experiments.observer import ObserverSolution as ObserverSolution
+    from feint.experiments.papers.reproduce import reproduce as reproduce
     from feint.experiments.run import log as log
     from feint.experiments.run import resume as resume
     from feint.experiments.run import size as size
@@ -39,6 +47,7 @@ if TYPE_CHECKING:
     from feint.solver.errors import VerificationError as VerificationError
     from feint.solver.families import load as load
     from feint.solver.game import Game as Game
+    from feint.solver.json_schema import json_schema as json_schema
     from feint.solver.loop import Status as Status
     from feint.solver.observer.builders import observer_game as observer_game
     from feint.solver.observer.builders import (
@@ -51,6 +60,12 @@ if TYPE_CHECKING:
     from feint.solver.swarm.game import swarm_game as swarm_game
 
 _MODULES = {
+    "experiments.answers.export": ["export"],
+    "experiments.answers.report": ["Page", "report"],
+    "experiments.answers.show": ["Overview", "show"],
+    "experiments.answers.simulate": ["Simulation", "simulate"],
+    "experiments.papers.reproduce": ["reproduce"],
+    "solver.json_schema": ["json_schema"],
     "experiments.concealment.detect": ["Detection", "detect"],
     "experiments.concealment.evaluate": ["evaluate"],
     "experiments.concealment.learn": ["learn"],

@@ -3,10 +3,12 @@
 import json
 from pathlib import Path
 
+import jsonschema
 import networkx as nx
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import yaml
 from conftest import GAMES
 
 import feint
@@ -44,12 +46,54 @@ def test_spellings_of_one_yaml_game(text):
     [
         "from,to,cost\nno,010,0.5\n010,1.10,\n",
         "\ufeffFrom ; TO ;Cost\r\nno;010;0,5\r\n;;\r\n010;1.10;\r\n",
+        "from,to,cost\r\nno,010,0.5\n   \n010,1.10,\r",
         "My edges\n\nfrom\tto\tcost\nno\t010\t1/2\n010\t1.10\t0\n",
     ],
 )
 def test_spellings_of_one_table(table):
     game = load("kind: swarm\nagents: 2\nedges: e.csv", e_csv=table)
     assert game.fingerprint == load(CLEAN).fingerprint
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [("", "is empty"), (" \n\n", "is empty"), (b"from,to\ncaf\xe9,b\n", "not text in UTF-8")],
+)
+def test_unreadable_tables(table, message):
+    with pytest.raises(feint.InputError, match=f"e.csv: .*{message}"):
+        load("kind: swarm\nagents: 2\nedges: e.csv", e_csv=table)
+
+
+def test_a_prior_from_a_table():
+    game = "kind: swarm\nagents: 2\nedges: [[a, c], [b, c]]\nprior: "
+    listed = load(game + "[{at: {a: 1, b: 1}, p: 1/4}, {at: {b: all}, p: 3/4}]")
+    table = "case,node,count,p\nsplit,a,1,0.25\nsplit,b,1,\nmassed,b,all,0.75\n"
+    assert load(game + "p.csv", p_csv=table).fingerprint == listed.fingerprint
+    with pytest.raises(feint.InputError, match=r"row 2 .* differ in 'p'"):
+        load(game + "p.csv", p_csv=table.replace("1,\n", "1,0.5\n"))
+
+
+def test_positions_are_stored_but_are_no_part_of_the_game():
+    graph = nx.DiGraph([("no", "010", {"cost": 0.5}), ("010", "1.10")])
+    graph.nodes["no"].update(Longitude="10", Latitude="60")
+    game = feint.swarm_game(agents=2, graph=graph, positions=[("010", 1, 2)])
+    assert game.positions == {0: pytest.approx((5, 60)), 1: (1, 2)}
+    assert game.fingerprint == load(CLEAN).fingerprint
+    feint.solve(game, out="run")
+    assert feint.open_run("run").game.positions == game.positions
+
+
+def test_the_published_schema():
+    schema = json.loads((GAMES.parent.parent / "docs/game.schema.json").read_text())
+    assert schema == feint.json_schema(), "run: feint schema > docs/game.schema.json"
+    jsonschema.Draft7Validator.check_schema(schema)
+    valid = jsonschema.Draft7Validator(schema).is_valid
+    for file in GAMES.rglob("*.yaml"):
+        game = yaml.load(file.read_text(), yaml.CSafeLoader)
+        assert valid(game), file
+    assert not valid(yaml.safe_load(CLEAN + "agnets: 3"))
+    assert not valid(yaml.safe_load(CLEAN.replace("cost: 0.5", "loss: 1.5")))
+    assert not valid({"kind": "concealment", "initial": "a"})
 
 
 def test_json_parquet_and_graph_files():

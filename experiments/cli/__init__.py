@@ -1,5 +1,6 @@
 """The `feint` command. Each command imports what it needs when it runs, so `--help` is quick."""
 
+import os
 import signal
 import sys
 from importlib.metadata import version
@@ -7,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from feint.experiments.cli import concealment, games, runs
+from feint.experiments.cli import answers, concealment, games, runs
 from feint.experiments.display import say
 from feint.solver.errors import FeintError, InputError
 
@@ -24,10 +25,16 @@ for command in (
     runs.resume,
     runs.log,
     games.sweep,
+    answers.show,
+    answers.simulate,
+    answers.report,
+    answers.export,
     concealment.evaluate,
     concealment.learn,
     concealment.detect,
     games.examples,
+    answers.reproduce,
+    answers.schema,
     runs.ui,
 ):
     app.command()(command)
@@ -50,7 +57,9 @@ def feint(
 
 def main() -> None:
     """Run a command. An expected error is one message and an exit status, with no traceback."""
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    signal.signal(
+        signal.SIGTERM, lambda number, frame: os._exit(128 + number)
+    )  # a run sets its own
     try:
         app(prog_name="feint")
     except FeintError as error:

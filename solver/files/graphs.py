@@ -1,13 +1,15 @@
 """Graph files and NetworkX graphs, as lists of directed edges between named nodes."""
 
 import json
+import math
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from feint.solver.errors import listing, suggest
-from feint.solver.files.fields import show, to_name
+from feint.solver.files.fields import show, to_name, to_number
 from feint.solver.files.places import Place
 
 MOST_BYTES = 256 * 2**20
@@ -19,6 +21,7 @@ class Nodes:
 
     names: list[str]
     aliases: dict[str, dict[int, str]]  # an id or a label -> the nodes that have it, with their ids
+    positions: dict[int, tuple[float, float]] = field(default_factory=dict)  # for figures
 
     @classmethod
     def named(cls, names: list[str]) -> "Nodes":
@@ -71,7 +74,24 @@ def _name_nodes(graph: Any, place: Place) -> Nodes:
         label if label and list(aliases[label]) == [node] else ids[node]
         for node, label in enumerate(labels)
     ]
-    return Nodes(names, dict(aliases))
+    return Nodes(names, dict(aliases), _positions(graph))
+
+
+def _positions(graph: Any) -> dict[int, tuple[float, float]]:
+    """The nodes' coordinates, where they have any. Degrees are scaled so that maps look right."""
+    found, degrees = {}, "4326" in str(graph.graph.get("crs"))
+    for node, (_, attributes) in enumerate(graph.nodes(data=True)):
+        given = {str(key).casefold(): value for key, value in attributes.items()}
+        for keys in (("longitude", "latitude"), ("lon", "lat"), ("x", "y"), ()):
+            with suppress(KeyError, TypeError, ValueError):
+                x, y = [given[key] for key in keys] or given["pos"]
+                found[node] = to_number(x), to_number(y)
+                degrees |= "lon" in "".join(keys)
+                break
+    if degrees and found:
+        scale = math.cos(math.radians(sum(y for _, y in found.values()) / len(found)))
+        return {node: (x * scale, y) for node, (x, y) in found.items()}
+    return found
 
 
 def _read_file(path: Path) -> Any:

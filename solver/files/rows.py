@@ -1,6 +1,5 @@
 """Rows from a list in a document, or from a CSV or Parquet table, read column by column."""
 
-import glob
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from feint.solver.arrays import Floats, Ints
-from feint.solver.errors import InputError, listing, suggest
+from feint.solver.errors import listing, suggest
 from feint.solver.files.fields import show, to_name, to_number
 from feint.solver.files.places import Place
+from feint.solver.files.sheets import read_table
 
 MOST_BYTES = 4 * 2**30
 
@@ -63,7 +63,7 @@ def read_rows(source: Any, place: Place, required: Sequence[str], optional: Sequ
     """Rows from a path, a data frame, or a list of mappings or of lists of the required values."""
     if isinstance(source, str | Path):
         path = place.file(source, MOST_BYTES)
-        return _from_table(_read_table(path), Place(str(path)), required, optional)
+        return _from_table(read_table(path), Place(str(path)), required, optional)
     if hasattr(source, "__arrow_c_stream__"):
         return _from_table(pa.table(source), place, required, optional)
     if not isinstance(source, list | tuple):
@@ -89,37 +89,6 @@ def _encode(cells: list[Any]) -> Column:
     index: dict[str, int] = {}
     codes = [-1 if cell is None else index.setdefault(str(cell), len(index)) for cell in cells]
     return Column(np.array(codes, np.int64), list(index))
-
-
-def _read_table(path: Path) -> pa.Table:
-    if path.suffix.lower() in (".parquet", ".pq"):
-        import pyarrow.parquet as pq
-
-        try:
-            return pq.ParquetFile(path).read()
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(f"{path}: not a readable Parquet file ({error})") from None
-    import duckdb
-
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with duckdb.connect(config={**offline}) as database:
-        try:
-            relation = database.read_csv(
-                glob.escape(str(path.resolve())),
-                header=True,
-                all_varchar=True,
-                comment="",
-                quotechar='"',
-                sample_size=-1,
-                hive_partitioning=False,
-            )
-            return relation.to_arrow_table()
-        except duckdb.Error as error:
-            reason = " ".join(str(error).split("Possible")[0].split("The search")[0].split())
-            raise InputError(
-                f"{path}: not a readable CSV table ({reason[:300]}); save it as UTF-8, with the "
-                "same number of cells in every row"
-            ) from None
 
 
 def _from_table(

@@ -1,11 +1,13 @@
 """The swarm game: agents cross a graph while an observer estimates where they are."""
 
 import bisect
+import copy
 from collections import defaultdict
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from feint.solver.errors import listing
 from feint.solver.files.fields import sums_to_one
@@ -16,7 +18,13 @@ from feint.solver.observer.model import Model, ObserverGame, Outline
 from feint.solver.swarm.counts import unrank, ways
 from feint.solver.swarm.layers import Edge, Shape, layer_dag, unroll
 from feint.solver.swarm.outline import outline_swarm
-from feint.solver.swarm.schema import ATTRIBUTES, PriorRow, SwarmFile, read_network
+from feint.solver.swarm.schema import (
+    ATTRIBUTES,
+    SwarmFile,
+    read_network,
+    read_positions,
+    read_prior,
+)
 from feint.solver.swarm.stages import Built, SwarmNames, build_stage, counts_label
 from feint.solver.units import format_count
 
@@ -37,6 +45,7 @@ class SwarmGame(ObserverGame):
         spec = SwarmFile.read(data, place)
         self.name, self.agents = name, spec.agents
         self.network, nodes = read_network(spec, place)
+        self.positions = read_positions(spec.positions, nodes, place / "positions")
         self._unrolling: dict[str, Any] = {}
         if spec.horizon is None:
             for key in ("start", "goal", "wait"):
@@ -62,12 +71,8 @@ class SwarmGame(ObserverGame):
 
     def _read_prior(self, source: Any, nodes: Nodes, root: Place) -> _Prior:
         place = root / "prior"
-        if isinstance(source, list | tuple):
-            rows = [(PriorRow.read(row, place / i), place / i) for i, row in enumerate(source)]
-        else:
-            rows = [(PriorRow.read({"at": source}, place), place)]
         prior: _Prior = defaultdict(float)
-        for row, here in rows:
+        for row, here in read_prior(source, place):
             counts = dict.fromkeys(self._first, 0)
             for name, count in row.at.items():
                 if (node := nodes.find(name, here)) in counts:
@@ -142,6 +147,15 @@ class SwarmGame(ObserverGame):
             f"prior: {prior}",
         ]
 
+    @cached_property
+    def fingerprint(self) -> str:
+        """Where the nodes are drawn is no part of the game."""
+        if not self.positions:
+            return super().fingerprint
+        bare = copy.copy(self)
+        bare.positions = {}
+        return bare.fingerprint
+
     def document(self) -> dict[str, Any]:
         network, names = self.network, self.network.names
         usual = Edge(-1, -1, network.hide)
@@ -162,4 +176,8 @@ class SwarmGame(ObserverGame):
                 {"at": {x: n for x, n in zip(first, counts, strict=True) if n}, "p": p}
                 for counts, p in self._prior.items()
             ]
+        if self.positions:
+            x, y = zip(*self.positions.values(), strict=True)
+            placed = [names[node] for node in self.positions]
+            document["positions"] = pa.table({"node": placed, "x": x, "y": y})
         return document | self._unrolling

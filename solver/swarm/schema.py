@@ -1,5 +1,6 @@
 """The keys of a `kind: swarm` file, and the network that they describe."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -13,6 +14,7 @@ from feint.solver.files.fields import (
     Probability,
     Schema,
     to_count,
+    to_name,
     to_probability,
 )
 from feint.solver.files.graphs import Nodes, read_graph
@@ -54,6 +56,7 @@ class SwarmFile(Schema):
     start: Names | None = None
     goal: Names | None = None
     wait: bool | None = None
+    positions: Any = None
 
 
 def read_network(spec: SwarmFile, place: Place) -> tuple[Network, Nodes]:
@@ -77,6 +80,39 @@ def read_network(spec: SwarmFile, place: Place) -> tuple[Network, Nodes]:
     per_node = [weights.get(node, 1.0) for node in range(len(nodes.names))]
     edges.sort(key=lambda edge: edge[:2])  # labels list legs in this order, whatever the source
     return Network(nodes.names, per_node, edges, spec.hide, sensors), nodes
+
+
+def read_prior(source: Any, place: Place) -> list[tuple[PriorRow, Place]]:
+    """The prior's cases. In a table, the rows of one `case` place its agents and share its `p`."""
+    if isinstance(source, list | tuple):
+        return [(PriorRow.read(row, place / i), place / i) for i, row in enumerate(source)]
+    if not isinstance(source, str | Path) and not hasattr(source, "__arrow_c_stream__"):
+        return [(PriorRow.read({"at": source}, place), place)]
+    rows = read_rows(source, place, ("case", "node", "count"), ["p"])
+    case, chances = rows.names("case", {}), rows.numbers("p", -1, to_probability)
+    nodes, counts = rows.parse("node", to_name, True), rows.parse("count", str.strip, True)
+    cases: dict[int, tuple[dict[str, Any], Place]] = {}
+    for row in range(rows.count):
+        found, _ = cases.setdefault(case[row], ({"at": {}}, rows.place(row)))
+        if (node := nodes.values[nodes.codes[row]]) in found["at"]:
+            raise rows.place(row).error(f"its case has {node!r} twice; keep one")
+        found["at"][node] = counts.values[counts.codes[row]]
+        if chances[row] >= 0 and found.setdefault("p", chances[row]) != chances[row]:
+            raise rows.place(row).error("the rows of its case differ in 'p'; give them one value")
+    return [(PriorRow.read(found, here), here) for found, here in cases.values()]
+
+
+def read_positions(source: Any, nodes: Nodes, place: Place) -> dict[int, tuple[float, float]]:
+    """Where figures draw the nodes: the graph file's coordinates, then those of these rows."""
+    rows, index = (
+        read_rows([] if source is None else source, place, ("node", "x", "y"), ()),
+        dict[str, int](),
+    )
+    codes, names = rows.names("node", index), list(index)
+    points = zip(rows.numbers("x").tolist(), rows.numbers("y").tolist(), strict=True)
+    return nodes.positions | {
+        nodes.find(names[codes[row]], rows.place(row)): point for row, point in enumerate(points)
+    }
 
 
 def _listed_edges(source: Any, hide: int, place: Place) -> tuple[Nodes, list[Edge]]:

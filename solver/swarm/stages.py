@@ -147,17 +147,26 @@ class SwarmNames:
         return {self.layer.legs[i]: n for i, n in zip(self._watched, shown, strict=True)}
 
     def observation(self, index: int) -> str:
-        return ", ".join(f"{leg}: {n}" for leg, n in self.sight(index).items() if n) or "nothing"
+        return sight_label(self.sight(index))
 
     def move(self, index: int) -> str:
-        shown = self.sight(self.built.stage.shows[index])
         flow = self.built.flows[self.built.flow[index]].tolist()
-        parts = (
-            f"{leg}: {n}" + (f" ({hidden} hidden)" if (hidden := n - shown.get(leg, n)) else "")
-            for leg, n in zip(self.layer.legs, flow, strict=True)
-            if n
-        )
-        return ", ".join(parts) or "nobody moves"
+        return move_label(self.layer.legs, flow, self.sight(self.built.stage.shows[index]))
+
+
+def sight_label(shown: dict[str, int]) -> str:
+    """An observation, by the legs that show anyone."""
+    return ", ".join(f"{leg}: {n}" for leg, n in shown.items() if n) or "nothing"
+
+
+def move_label(legs: tuple[str, ...], flow: list[int], shown: dict[str, int]) -> str:
+    """A move, by the legs that it uses."""
+    parts = (
+        f"{leg}: {n}" + (f" ({hidden} hidden)" if (hidden := n - shown.get(leg, n)) else "")
+        for leg, n in zip(legs, flow, strict=True)
+        if n
+    )
+    return ", ".join(parts) or "nobody moves"
 
 
 def counts_label(positions: tuple[str, ...], counts: list[int]) -> str:

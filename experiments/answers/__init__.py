@@ -1,0 +1,1 @@
+"""Understanding an answer: show, simulate, report and export."""

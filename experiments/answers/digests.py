@@ -1,0 +1,99 @@
+"""Policies boiled down to tables that a person can read."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from feint.experiments.answers.simulate import STORED, episodes_of
+from feint.experiments.concealment.solution import ConcealmentSolution
+from feint.experiments.observer import ObserverSolution
+from feint.solver.files.places import Place
+from feint.solver.files.sheets import plain
+from feint.solver.observer.labels import quote
+from feint.solver.swarm.traffic import DUST
+
+CAPTIONS = {
+    "swarm": "The swarm's moves: the chance of each state, and of each move there. They are "
+    "averaged over what the swarm remembers; the table swarm_policy has the policy itself.",
+    "observer": "The observer's guesses after each observation, as seen in sampled episodes. They "
+    "are averaged over what it remembers; the table observer_policy has the policy itself.",
+    "player": "The player's policy beside the average player's, the most visited states first.",
+    "opponent": "The opponent's policy, where it has a choice.",
+    "values": "Bounds on the value from each state, and its expected visits in a run.",
+    "states": "Which states are winning, traps, and in the almost-sure winning set.",
+}
+EPISODES = 1000
+
+
+def swarm_digest(solution: ObserverSolution) -> pa.Table:
+    return _conditional(solution.occupancy.unify_dictionaries(), "state", "move", "occupancy")
+
+
+def observer_digest(steps: pa.Table) -> pa.Table:
+    """From the steps of some episodes."""
+    weight = np.full(len(steps), 1 / (steps["episode"][-1].as_py() + 1))
+    return _conditional(steps.append_column("weight", [weight]), "observation", "guess", "weight")
+
+
+def sampled_steps(solution: ObserverSolution, stages: int = 0, observer: str = STORED) -> pa.Table:
+    """Fewer episodes where they are long."""
+    episodes = int(np.clip(50_000 / solution.size["stages"], 10, EPISODES))
+    return episodes_of(solution, episodes, 0, Place("simulate"), observer=observer, stages=stages)
+
+
+def _conditional(table: pa.Table, given: str, choice: str, weight: str) -> pa.Table:
+    """Each stage's likeliest cases first, with the likeliest choices in each."""
+    joint = plain(table.group_by(["stage", given, choice]).aggregate([(weight, "sum")]))
+    mass = f"{weight}_sum"
+    cases = joint.group_by(["stage", given]).aggregate([(mass, "sum")])
+    rows = joint.filter(pc.field(mass) > DUST).join(cases, ["stage", given])
+    columns = {key: rows[key] for key in ("stage", given)} | {
+        "chance": rows[f"{mass}_sum"],
+        choice: rows[choice],
+        "probability": pc.divide(rows[mass], rows[f"{mass}_sum"]),
+    }
+    order = ["stage", ("chance", "descending"), given, ("probability", "descending"), choice]
+    return pa.table(columns).sort_by([(k, "ascending") if isinstance(k, str) else k for k in order])
+
+
+def concealment_digests(
+    solution: ConcealmentSolution, place: Place, player: object = STORED, opponent: object = STORED
+) -> dict[str, pa.Table]:
+    """The tables `player`, `opponent` and `values`, or for a game that cannot be won, `states`."""
+    from feint.experiments.concealment.policies import Policies
+    from feint.solver.concealment.play import Play
+
+    if "player_policy" not in solution.tables:
+        return {"states": plain(solution.states)}
+    read = Policies(solution, "show")
+    game, model = read.game, read.game.model
+    mine, theirs = (
+        read.player(player, place / "player"),
+        read.opponent(opponent, place / "opponent"),
+    )
+    visits = np.full(len(model.states), np.nan)
+    if "occupancy" in solution.tables:  # else play lasts too long to count them
+        visits = Play(game, mine.policy, theirs, mine.switch).visits
+    tables = {}
+    for side, odds in (
+        (model.player, {"probability": mine.policy, "average": game.average}),
+        (model.opponent, {"probability": theirs}),
+    ):
+        rows = np.flatnonzero(side.sizes[side.state] > 1)
+        rows = rows[np.argsort(-visits[side.state[rows]], kind="stable")]
+        columns = {"state": model.labels(side.state[rows]), "visits": visits[side.state[rows]]}
+        columns["action"] = side.labels(rows)
+        tables[side.role] = plain(pa.table(columns | {key: p[rows] for key, p in odds.items()}))
+    values = plain(solution.values)
+    at = visits[[model.index[state] for state in values["state"].to_pylist()]]
+    tables["values"] = values.add_column(1, "visits", [at]).take(np.argsort(-at, kind="stable"))
+    return tables
+
+
+def matching_states(labels: Iterable[str], wanted: str) -> list[str]:
+    """The state of that name, or else a swarm's states with agents on the node of that name."""
+    known, node = list(labels), re.compile(rf"(^|, ){re.escape(quote(wanted))}: \d")
+    return [wanted] if wanted in known else [label for label in known if node.search(label)]

@@ -1,0 +1,159 @@
+"""A run or a sweep as one HTML page, with its figures and tables as files."""
+
+import itertools
+import json
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from feint.experiments.answers import sections
+from feint.experiments.answers.outputs import drafted, require_new
+from feint.experiments.answers.runs import Run, solution_of
+from feint.experiments.concealment.solution import ConcealmentSolution
+from feint.experiments.display import Display
+from feint.experiments.observer import ObserverSolution
+from feint.experiments.solution import Solution
+from feint.solver.errors import InputError
+from feint.solver.files.places import Place
+from feint.solver.files.sheets import plain
+from feint.tracking.folder import RunFolder, new_path
+from feint.tracking.pages import PAGE, Section, write_page
+from feint.tracking.parquet import read_table
+from feint.tracking.sweeps import RECORD, TABLE
+from feint.tracking.tracker import Destination, Tracker, TrackingError
+
+Log = Callable[[Tracker, Path], str]  # logs a page's folder, and returns the MLflow run's id
+
+
+@dataclass(frozen=True)
+class Page:
+    """A page that has been written. Its `figures` are matplotlib's, to restyle for a paper."""
+
+    path: Path
+    sections: Sequence[Section] = field(repr=False)
+    mlflow_run_id: str | None = None
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        return {part.name: part.figure for part in self.sections if part.figure is not None}
+
+    @property
+    def tables(self) -> dict[str, Any]:
+        return {part.name: part.table for part in self.sections if part.table is not None}
+
+    def summary(self) -> dict[str, Any]:
+        files = sorted(file.name for file in self.path.parent.iterdir())
+        return {
+            "page": str(self.path.resolve()),
+            "files": files,
+            "mlflow_run_id": self.mlflow_run_id,
+        }
+
+
+def report(
+    run: Run,
+    *,
+    out: str | PathLike[str] | None = None,
+    player: Any = None,
+    opponent: Any = None,
+    track: bool = False,
+    tracking_uri: str | None = None,
+    experiment: str | None = None,
+) -> Page:
+    """Write a report of a run or of a sweep's folder, by default in a new folder inside it.
+
+    In a concealment game, `player` and `opponent` are policies to show in place of the run's.
+    Nothing is logged to MLflow unless `track` is true or `tracking_uri` or `experiment` is given.
+    """
+    to = Destination(tracking_uri, experiment) if track or tracking_uri or experiment else None
+    given = {"player": player, "opponent": opponent}
+    return report_at(Place("report"), run, out, given, to, Display().warn)
+
+
+def report_at(
+    place: Place,
+    run: Run,
+    out: str | PathLike[str] | None,
+    policies: Mapping[str, Any],
+    to: Destination | None,
+    warn: Callable[[str], None],
+) -> Page:
+    if out is not None:
+        require_new(Path(out))
+    given = {role: policy for role, policy in policies.items() if policy is not None}
+    swept = isinstance(run, str | PathLike) and Path(run, RECORD).is_file()
+    source = Path(str(run)) if swept else solution_of(run)
+    if given and not isinstance(source, ConcealmentSolution):
+        raise (place / next(iter(given))).error(
+            "it applies only to a concealment run; leave it out"
+        )
+    if isinstance(source, Path):
+        home, (title, parts, log) = source, _sweep(source)
+    else:
+        title, parts, log = source.game.name, sections.common(source), _log_run(source)
+        home = source.run or new_path(title)
+        if isinstance(source, ConcealmentSolution):
+            parts += sections.concealed(source, place, given)
+        elif isinstance(source, ObserverSolution):
+            parts += sections.observed(source)
+        if to is not None and source.run is not None:
+            to = to.after(RunFolder.open(source.run).manifest.mlflow)
+    names = (home / ("report" if n == 1 else f"report-{n}") for n in itertools.count(1))
+    folder = next(path for path in names if not path.exists()) if out is None else Path(out)
+    return publish(folder, title, parts, to, log, warn)
+
+
+def publish(
+    folder: Path,
+    title: str,
+    parts: Sequence[Section],
+    to: Destination | None,
+    log: Log,
+    warn: Callable[[str], None],
+) -> Page:
+    """Write the page's folder, and log it. A failure to log is only a warning."""
+    run_id = None
+    with Tracker(to) if to else nullcontext() as tracker:  # MLflow starts while figures are drawn
+        with drafted(folder) as draft:
+            write_page(draft, title, parts)
+        try:
+            run_id = log(tracker, folder) if tracker else None
+        except TrackingError as error:
+            warn(f"{error}; {folder} is complete")
+    return Page(folder / PAGE, parts, run_id)
+
+
+def _log_run(solution: Solution) -> Log:
+    """The report joins the run's own MLflow run, which is made if the store has none."""
+
+    def log(tracker: Tracker, folder: Path) -> str:
+        if solution.run is None:
+            tracker.begin(secrets.token_hex(16), solution.game.name, solution.settings)
+        else:
+            tracker.begin_folder(RunFolder.open(solution.run))
+        tracker.log(solution.history)
+        return tracker.end(solution.status, root=solution.run or folder, extra=folder)
+
+    return log
+
+
+def _sweep(home: Path) -> tuple[str, list[Section], Log]:
+    try:
+        record = json.loads((home / RECORD).read_bytes())
+        title, key = f"{record['game']} sweep", str(record["id"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{home / RECORD} is damaged ({error}); run the sweep again") from None
+    if not (home / TABLE).is_file():
+        raise InputError(f"{home} has no {TABLE}; let the sweep finish first")
+    trials = plain(next(read_table(home / TABLE)))
+    unfinished = {"missing", "interrupted"} & set(trials["status"].to_pylist())
+
+    def log(tracker: Tracker, folder: Path) -> str:
+        tracker.begin(key, title, {})
+        return tracker.end("interrupted" if unfinished else "finished", root=home, extra=folder)
+
+    return title, sections.swept(trials), log

@@ -1,0 +1,129 @@
+"""What a report says of each kind of run."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from feint.experiments.answers import digests
+from feint.experiments.answers.show import opening
+from feint.experiments.answers.simulate import STORED, interval
+from feint.experiments.answers.text import filled
+from feint.experiments.concealment.solution import ConcealmentSolution
+from feint.experiments.observer import ObserverSolution
+from feint.experiments.solution import Solution
+from feint.solver.files.places import Place
+from feint.solver.swarm.game import SwarmGame
+from feint.solver.swarm.traffic import traffic
+from feint.tracking import maps, stages, states
+from feint.tracking.pages import Section
+from feint.tracking.sweeps import trade_off
+
+_ROC_RUNS, _ROC_SAMPLES = [1, 2, 5], 200_000
+
+
+def swept(trials: pa.Table) -> list[Section]:
+    counts = (f"{n['counts']} {n['values']}" for n in trials["status"].value_counts().to_pylist())
+    words = [f"{len(trials)} trials: {', '.join(counts)}."]
+    if trials["against_recall"].null_count < len(trials):
+        words.append(
+            "With a window or a memory, a trial's value is only an upper bound on the true one. "
+            "The column against_recall is what its swarm policy earns against perfect recall."
+        )
+    return [
+        Section("Trade-off", words, "trade_off", trade_off(trials)),
+        Section("Trials", [], "trials", None, filled(trials.drop_columns("run")), 1000),
+    ]
+
+
+def common(solution: Solution) -> list[Section]:
+    words = ["The best bounds so far, and the relative gap between them."]
+    return [
+        Section("Result", solution.explain()),
+        Section("Game", opening(solution)),
+        Section("Convergence", words, "convergence", solution.plot()),
+    ]
+
+
+def observed(solution: ObserverSolution) -> list[Section]:
+    game = solution.game
+    swarm = game if isinstance(game, SwarmGame) else None
+    steps, count = digests.sampled_steps(solution), solution.size["stages"]
+    errors, episodes = {"stage": list(range(count))}, len(steps) // count
+    for key, played in (("stored", steps), ("bayes", digests.sampled_steps(solution, 0, "bayes"))):
+        paid = played["payoff"].to_numpy().reshape(-1, count).T
+        errors[key], errors[f"{key}_ci95"] = map(list, zip(*map(interval, paid), strict=True))
+    by_stage = stages.error_by_stage(pa.table(errors), "weighted L1 error" if swarm else "payoff")
+    totals = steps["payoff"].to_numpy().reshape(-1, count).sum(axis=1)
+    typical = int(np.argsort(totals, kind="stable")[episodes // 2])
+    one = steps.slice(typical * count, count).drop_columns("episode")
+    sections = [
+        Section(
+            "The observer's error" if swarm else "Payoffs by stage",
+            [
+                f"The mean of {episodes:,} sampled episodes, with 95% confidence bands. The Bayes "
+                "observer knows the swarm's policy and forgets nothing."
+            ],
+            "errors",
+            by_stage,
+            pa.table(errors),
+            0,
+        ),
+        Section(
+            "One episode",
+            ["Of the sampled episodes, the one with the median total payoff."]
+            + ["The figure counts agents; of a long episode it shows the start."] * bool(swarm),
+            "episode",
+            stages.episode(swarm, one) if swarm else None,
+            one,
+            200,
+        ),
+        _digest("The swarm's policy", "swarm", digests.swarm_digest(solution)),
+        _digest("The observer's policy", "observer", digests.observer_digest(steps)),
+    ]
+    return [*(_flows(swarm, solution) if swarm else []), *sections]
+
+
+def _flows(game: SwarmGame, solution: Solution) -> list[Section]:
+    totals = maps.edge_totals(traffic(game, solution.tables))
+    words = [
+        "The expected agents that take each edge in an episode, and the share of them that is "
+        "hidden. These are exact. Pale lines are edges that the swarm uses rarely or never."
+    ]
+    return [Section("Flow and concealment", words, "flows", maps.flow_map(game, totals), totals)]
+
+
+def _digest(title: str, name: str, table: pa.Table, figure: Any = None, *more: str) -> Section:
+    return Section(title, [digests.CAPTIONS[name], *more], name, figure, table, 100)
+
+
+def concealed(solution: ConcealmentSolution, place: Place, given: dict[str, Any]) -> list[Section]:
+    """`given` may name a `player` and an `opponent` to show in place of the run's."""
+    from feint.experiments.concealment.detect import detect_at
+    from feint.experiments.concealment.policies import Policies, title
+
+    tables = digests.concealment_digests(solution, place, **given)
+    if "states" in tables:
+        return [_digest("States", "states", tables["states"])]
+    notes = {
+        role: [f"This is the policy {title(given[role], 'given')}, not the run's own."]
+        if given.get(role, STORED) is not STORED
+        else []
+        for role in ("player", "opponent")
+    }
+    figure = states.policy_beside_average(tables["player"]) if len(tables["player"]) else None
+    sections = [
+        _digest("The player's policy", "player", tables["player"], figure, *notes["player"]),
+        _digest("The opponent's policy", "opponent", tables["opponent"], None, *notes["opponent"]),
+        _digest("Values", "values", tables["values"], states.state_values(tables["values"])),
+    ]
+    if "occupancy" not in solution.tables:
+        return [*sections, Section("Detection", ["Play lasts too long for runs to be sampled."])]
+    length = sum(solution.occupancy["occupancy"].to_numpy())
+    samples = int(np.clip(1e7 / (1 + length), 1000, _ROC_SAMPLES))
+    trial = given | {"runs": _ROC_RUNS, "samples": samples}
+    found = detect_at(place, Policies(solution, "report"), trial)
+    return [
+        *sections,
+        Section("Detection", found.lines, "roc", found.plot(), found.tables["roc"], 0),
+    ]

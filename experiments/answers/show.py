@@ -1,0 +1,158 @@
+"""A run's result and policies in words and small tables; several runs, a row each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+
+from feint.experiments.answers import digests
+from feint.experiments.answers.runs import Run, solution_of
+from feint.experiments.answers.text import filled, records, table_lines
+from feint.experiments.concealment.solution import ConcealmentSolution
+from feint.experiments.observer import ObserverSolution
+from feint.experiments.solution import Solution
+from feint.solver.errors import suggest
+from feint.solver.files.fields import Count, Name, Schema
+from feint.solver.files.places import Place
+from feint.solver.files.sheets import plain
+from feint.tracking.pages import Section, fragment
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class View(Schema):
+    """The settings of `feint show`."""
+
+    stage: Count | None = None
+    state: Name | None = None
+    table: Name | None = None
+    rows: Annotated[Count, Field(ge=1)] = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Overview:
+    """Sentences and tables. `overview["swarm"]` is a whole table as a pandas data frame."""
+
+    facts: Mapping[str, Any]
+    words: list[str]
+    tables: Mapping[str, pa.Table]
+    rows: int | None = None  # that are printed of each table
+
+    def __getitem__(self, name: str) -> "pd.DataFrame":
+        if name not in self.tables:
+            raise Place("show").error(f"there is no table {name!r}; {suggest(name, self.tables)}")
+        return self.tables[name].to_pandas()
+
+    def summary(self) -> dict[str, Any]:
+        """The result, and every row of each table, as strict JSON values."""
+        return {**self.facts, "tables": {name: records(t) for name, t in self.tables.items()}}
+
+    def lines(self) -> list[str]:
+        lines = list(self.words)
+        for name, table in self.tables.items():
+            lines += ["", digests.CAPTIONS.get(name, f"{name}:")] if self.words else []
+            lines += table_lines(table, self.rows, " (filter them, or raise --rows)")
+        return lines
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines())
+
+    def _repr_html_(self) -> str:
+        parts = (
+            Section(name, [digests.CAPTIONS.get(name, "")], table=table, rows=self.rows)
+            for name, table in self.tables.items()
+        )
+        return fragment([Section("", self.words), *parts])
+
+
+def show(*runs: Run, **settings: Any) -> Overview:
+    """One run's result and policies, or the table `runs` with a row for each of several.
+
+    `stage` and `state` filter the tables; in a swarm game `state` may also be a node. `table` picks
+    one of them, or any table of the run folder. `rows` (20) is how many of each are printed.
+    """
+    return show_at(Place("show"), runs, settings)
+
+
+def show_at(place: Place, runs: Sequence[Run], settings: Mapping[str, Any]) -> Overview:
+    view, solutions = View.read(settings, place), list(map(solution_of, runs))
+    if not solutions:
+        raise place.error("no run is given; give one or more")
+    if len(solutions) > 1:
+        for key in ("stage", "state", "table"):
+            if getattr(view, key) is not None:
+                raise (place / key).error("it applies to one run, and several are given; keep one")
+        return Overview({}, [], {"runs": _compare(solutions)})
+    (solution,) = solutions
+    if view.stage is not None and view.stage >= (stages := solution.size.get("stages", 0)):
+        remedy = f"they run from 0 to {stages - 1}" if stages else "this game has none; use a state"
+        raise (place / "stage").error(f"there is no stage {view.stage}; {remedy}")
+    tables = _tables(solution, view, place)
+    if view.stage is not None:
+        tables = {name: t.filter(pc.field("stage") == view.stage) for name, t in tables.items()}
+    if view.state is not None:
+        tables = _at_state(tables, view.state, place / "state")
+    return Overview(
+        solution.summary(), [*opening(solution), *solution.explain()], tables, view.rows
+    )
+
+
+def opening(solution: Solution) -> list[str]:
+    """The game in a few lines."""
+    from feint.solver.concealment.explain import describe
+
+    game: Any = solution.game
+    first, *rest = game.describe() if isinstance(solution, ObserverSolution) else describe(game)
+    return [f"{game.name}: {first}", *rest]
+
+
+def _tables(solution: Solution, view: View, place: Place) -> dict[str, pa.Table]:
+    if view.table is not None and view.table in solution.tables and view.table != "values":
+        return {view.table: plain(solution.tables[view.table])}
+    if isinstance(solution, ConcealmentSolution):
+        tables = digests.concealment_digests(solution, place)
+    else:
+        assert isinstance(solution, ObserverSolution)
+        tables = {"swarm": digests.swarm_digest(solution)}
+        if view.table != "swarm" and (view.state is None or view.table is not None):
+            steps = digests.sampled_steps(solution, 0 if view.stage is None else view.stage + 1)
+            tables["observer"] = digests.observer_digest(steps)
+    if view.table is None:
+        return tables
+    if view.table not in tables:
+        remedy = suggest(view.table, dict.fromkeys([*tables, *solution.tables]))
+        raise (place / "table").error(f"there is no table {view.table!r}; {remedy}")
+    return {view.table: tables[view.table]}
+
+
+def _at_state(tables: dict[str, pa.Table], state: str, place: Place) -> dict[str, pa.Table]:
+    if lacking := [name for name, table in tables.items() if "state" not in table.column_names]:
+        raise place.error(f"the table {lacking[0]} has no states; leave one of the two out")
+    known = dict.fromkeys(
+        s for table in tables.values() for s in table["state"].unique().to_pylist()
+    )
+    if not (found := digests.matching_states(known, state)):
+        raise place.error(f"no row has the state {state!r}; {suggest(state, known)}")
+    return {name: table.filter(pc.field("state").isin(found)) for name, table in tables.items()}
+
+
+def _compare(solutions: Sequence[Solution]) -> pa.Table:
+    rows = []
+    for solution in solutions:
+        facts = solution.summary()
+        rows.append(
+            {
+                "run": solution.run and str(solution.run),
+                "game": solution.game.name,
+                **{key: facts.get(key) for key in ("observer", "objective", "method", "status")},
+                **solution.bounds._asdict(),
+                "against_recall": (facts.get("against_recall") or {}).get("mean"),
+                "iterations": solution.iterations,
+                "seconds": solution.build_seconds + solution.solve_seconds,
+            }
+        )
+    return filled(pa.Table.from_pylist(rows))

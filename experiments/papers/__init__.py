@@ -1,0 +1,1 @@
+"""Reproductions of the experiments in both papers."""

@@ -1,0 +1,23 @@
+"""What each reproduction takes and gives."""
+
+from typing import NamedTuple
+
+from feint.solver.files.fields import Count, Schema
+from feint.tracking.pages import Section
+
+
+class Effort(Schema):
+    """The settings of `feint reproduce`."""
+
+    quick: bool = False
+    seed: Count = 0
+
+
+class Finding(NamedTuple):
+    section: Section
+    series: dict[str, list[float]]  # for MLflow
+
+
+def verdict(holds: bool, claim: str, evidence: str) -> str:
+    """A claim of the paper, and whether our numbers bear it out."""
+    return f"{'Agrees' if holds else 'Differs'}: in the paper, {claim}. Here, {evidence}."

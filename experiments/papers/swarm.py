@@ -1,0 +1,143 @@
+"""The swarm paper's §5: up to five agents on a line, under three memories."""
+
+import math
+import time
+from collections.abc import Callable
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from matplotlib.figure import Figure
+
+from feint.experiments.examples import example
+from feint.experiments.papers.findings import Effort, Finding, verdict
+from feint.solver.explicit.fictitious import FictitiousShard
+from feint.solver.families import family
+from feint.solver.game import Solver
+from feint.solver.hosts import Exchange, ThreadHost
+from feint.solver.settings import Settings
+from feint.tracking.pages import Section
+
+WINDOWS: dict[str, int | str] = {"no compression": "full", "window 2": 2, "window 1": 1}
+PUBLISHED = {("no compression", 3): 4.5, ("no compression", 4): 186.4, ("window 1", 6): 4.6}
+_ITERATIONS, _HORIZON = 100, 3  # the paper gives no horizon for Figure 3; its Figure 1 has this one
+
+
+def _start(horizon: int, window: int | str) -> tuple[Solver, ThreadHost, int]:
+    game, host = example("line", agents=5, horizon=horizon), ThreadHost()
+    given = {"window": window, "method": "fictitious-play", "best_response": "lp"}
+    plan = family(game).plan(game, Settings.model_validate(given))
+    return plan.start(host), host, plan.size.figures["decisions"]
+
+
+def _swarm_program(shard: FictitiousShard) -> Exchange[float]:
+    shard.programs = {}  # so that building it counts, and HiGHS starts cold
+    return shard._respond_by_lp(1.0)
+
+
+def _observer_program(shard: FictitiousShard) -> Exchange[float]:
+    return shard.lower(shard.average.swarm, shard.response.observer)
+
+
+def _seconds(host: ThreadHost, program: Callable[..., Exchange[float]], repeats: int) -> float:
+    """The fastest run, which leaves out compiling."""
+    best = math.inf
+    for _ in range(repeats):
+        began = time.perf_counter()
+        host.run(program)
+        best = min(best, time.perf_counter() - began)
+    return best
+
+
+def figure_2(effort: Effort) -> Finding:
+    rows, repeats = list[dict[str, Any]](), 2 if effort.quick else 7
+    for (name, window), horizon in product(WINDOWS.items(), range(2, 7)):
+        method, host, decisions = _start(horizon, window)
+        method.step()
+        rows.append(
+            {
+                "memory": name,
+                "horizon": horizon,
+                "decisions": decisions,
+                "swarm_seconds": _seconds(host, _swarm_program, repeats),
+                "published_swarm_seconds": PUBLISHED.get((name, horizon)),
+                "observer_seconds": _seconds(host, _observer_program, repeats),
+            }
+        )
+    figure, series = Figure(figsize=(9, 3.8), layout="constrained"), {}
+    panels = figure.subplots(1, 2)
+    for axes, side in zip(panels, ("swarm", "observer"), strict=True):
+        for name in WINDOWS:
+            seconds = [row[f"{side}_seconds"] for row in rows if row["memory"] == name]
+            series[f"{side} seconds from horizon 2 with {name}"] = seconds
+            axes.plot(range(2, 7), seconds, "o-", label=name)
+        axes.set(title=f"the {side}'s best response", xlabel="horizon", ylabel="seconds")
+        axes.set(yscale="log", xticks=range(2, 7))
+    for (name, horizon), published in PUBLISHED.items():
+        panels[0].plot(horizon, published, "*", ms=11, color=f"C{list(WINDOWS).index(name)}")
+    panels[0].plot([], [], "k*", label="published")
+    panels[0].legend(loc="center left")
+    ours = {(row["memory"], row["horizon"]): row for row in rows}
+    full = [ours["no compression", horizon] for horizon in (3, 4, 6)]
+    short = ours["window 1", 6]
+    words = [
+        verdict(
+            full[2]["swarm_seconds"] > short["swarm_seconds"],
+            "window 1 is the fastest as the horizon grows",
+            f"at horizon 6 it takes {short['swarm_seconds']:.2g} s, against "
+            f"{full[2]['swarm_seconds']:.2g} s with no compression",
+        ),
+        verdict(
+            full[1]["swarm_seconds"] > 10 * full[0]["swarm_seconds"],
+            "the swarm's LP grows 41-fold from horizon 3 to 4, to 186.4 s",
+            f"it grows {full[1]['swarm_seconds'] / full[0]['swarm_seconds']:.1f}-fold, to "
+            f"{full[1]['swarm_seconds']:.2g} s",
+        ),
+        "The paper indexes all 6^t histories, and feint only those that can occur; the machines "
+        "and LP solvers differ too. The swarm's time is for building its LP and solving it on "
+        "HiGHS. The observer's LP splits into a minimum at each memory, taken directly.",
+    ]
+    title = "Swarm paper, Figure 2: best-response time by horizon and window"
+    return Finding(
+        Section(title, words, "swarm-figure-2", figure, pa.Table.from_pylist(rows)), series
+    )
+
+
+def figure_3(effort: Effort) -> Finding:
+    figure, series = Figure(figsize=(9, 3.8), layout="constrained"), {}
+    panels, steps = figure.subplots(1, 2), np.arange(1, _ITERATIONS + 1)
+    for name, window in WINDOWS.items():
+        method, host, _ = _start(_HORIZON, window)
+        series[name] = gaps = list[float]()
+        for _ in steps:
+            method.step()
+            lower, upper = host.run(FictitiousShard.certify)[0]  # of the averages: criterion (3)
+            gaps.append(upper - lower)
+        for axes in panels:
+            axes.plot(steps, gaps, label=name)
+    for axes, scale in zip(panels, ("linear", "log"), strict=True):
+        axes.set(xlabel="iteration", ylabel="gap", xscale=scale, yscale=scale)
+    panels[0].legend()
+    logs = np.log(list(series.values())).T
+    powers, by_power = np.polyfit(np.log(steps), logs, 1, full=True)[:2]
+    by_exponential = np.polyfit(steps, logs, 1, full=True)[1]
+    words = [
+        verdict(
+            bool((logs[-1] < logs[0]).all()),
+            "the gap falls under all three memories",
+            "after 100 iterations it is "
+            + ", ".join(f"{g[-1]:.3g} ({n})" for n, g in series.items()),
+        ),
+        verdict(
+            bool((by_exponential < by_power).all()),
+            "it falls exponentially",
+            f"a power of the iteration k fits {sum(by_power < by_exponential)} of the 3 curves "
+            f"better, with the exponents {', '.join(f'{power:.2f}' for power in powers[0])}",
+        ),
+        "Theorem 3's rate is in continuous time, which runs as log k. The paper's text gives no "
+        f"numbers or horizon for this figure; this is horizon {_HORIZON}.",
+    ]
+    table = pa.table({"iteration": steps, **series})
+    title = "Swarm paper, Figure 3: the gap over 100 iterations of fictitious play"
+    return Finding(Section(title, words, "swarm-figure-3", figure, table, 5), series)

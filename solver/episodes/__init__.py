@@ -1,0 +1,1 @@
+"""Seeded episodes of both families of games, with stored policies or others."""

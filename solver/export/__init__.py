@@ -1,0 +1,1 @@
+"""Observer games in the formats of other solvers."""
