@@ -71,7 +71,7 @@ class RayHost:
     def _await_racks(self, threads: int, shrink: bool) -> None:
         """Ray would wait for ever for an actor that has no room, as when a node has just died."""
         pending = {rack.__ray_ready__.remote(): rack for rack in self._racks}
-        ready, deadline = [], time.monotonic() + _SECONDS_TO_START
+        ready, deadline = list[Any](), time.monotonic() + _SECONDS_TO_START
         while pending and len(ready) < room_for(threads) and time.monotonic() < deadline:
             for done in ray.wait(list(pending), timeout=0.5)[0]:
                 try:

@@ -5,6 +5,8 @@ import os
 import secrets
 import signal
 import site
+import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
@@ -28,9 +30,7 @@ def local_ray(cpus: int, memory: int | None = None) -> Iterator[None]:
         yield
         return
     with ExitStack() as stack:
-        # Under /tmp because the paths of Ray's sockets may not pass 107 bytes.
-        folder = tempfile.TemporaryDirectory(prefix="feint", dir="/tmp", ignore_cleanup_errors=True)
-        home = Path(stack.enter_context(folder))
+        home = stack.enter_context(_private_folder())
         # Without this file in HOME, the head node asks cloud metadata addresses where it runs.
         (home / "ray_bootstrap_config.yaml").write_text("{}\n")
         (home / ".ray").mkdir(0o700)
@@ -54,6 +54,16 @@ def local_ray(cpus: int, memory: int | None = None) -> Iterator[None]:
                 _temp_dir=str(home / "ray"),
             )
         yield
+
+
+@contextmanager
+def _private_folder() -> Iterator[Path]:
+    """Under /tmp, because the paths of Ray's sockets may not pass 107 bytes."""
+    home = tempfile.mkdtemp(prefix="feint", dir="/tmp")
+    script = Path(__file__).with_name("reaper.py")
+    command = [sys.executable, "-P", str(script), str(os.getpid()), home]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
+        yield Path(home)
 
 
 def _private_home(home: Path) -> dict[str, str]:

@@ -24,7 +24,7 @@ def memory() -> list[int]:
 
 def free_room(threads: int) -> int:
     """As `room_for`, less what other jobs hold."""
-    free = ray._private.state.available_resources_per_node()
+    free = ray._private.state.available_resources_per_node()  # type: ignore[no-untyped-call]
     return sum(int(node.get("CPU", 0) // threads) for node in free.values())
 
 

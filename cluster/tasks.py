@@ -27,7 +27,7 @@ def run_calls(
     Once `stop` is true no more start, and those that are running get a Ctrl-C.
     """
     task: Any = ray.remote(max_calls=1, max_retries=1, scheduling_strategy="SPREAD")(function)
-    waiting, running, cancelled = list(enumerate(calls)), {}, False
+    waiting, running, cancelled = list(enumerate(calls)), dict[Any, int](), False
     while running or (waiting and not stop()):
         while waiting and len(running) < at_once and not stop():
             index, (arguments, cpus, memory) = waiting.pop(0)

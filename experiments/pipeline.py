@@ -218,7 +218,7 @@ class _Run:
         with ExitStack() as stack:
             stack.enter_context(self.display.solving())
             stack.enter_context(self.placement.ray())
-            store, timer = folder and folder.checkpoints, None
+            store, timer = folder.checkpoints if folder else None, None
             if store is None and self.placement.workers:
                 store = Checkpoints(Path(stack.enter_context(tempfile.TemporaryDirectory())))
             if store is not None:

@@ -21,7 +21,6 @@ _ENDINGS = {
     Status.TIME_LIMIT: "Stopped at the time limit",
     Status.ITERATION_LIMIT: "Stopped at the iteration limit",
     Status.INTERRUPTED: "Interrupted",
-    Status.INFEASIBLE: "Found infeasible",
 }
 
 
@@ -39,6 +38,8 @@ class Solution(Result):
     def explain(self) -> list[str]:
         """The outcome, and what the bounds mean, in a few sentences."""
         lower, upper = self.bounds.text()
+        if self.status == Status.INFEASIBLE:
+            return ["The game is infeasible.", *self.answer.meaning(self.bounds)]
         return [
             f"{_ENDINGS[self.status]} after {self.iterations:,} iterations of {self.method} "
             f"(build {self.build_seconds:.2f} s, solve {self.solve_seconds:.2f} s).",
@@ -59,9 +60,7 @@ class Solution(Result):
         Raises VerificationError unless they are the bounds that this solution states.
         """
         proven = family(self.game).verify(self.game, self.summary(), self.tables)
-        slack = 1e-11 * max(
-            (abs(bound) for bound in self.history[0][2:] if math.isfinite(bound)), default=0
-        )
+        slack = 10 * self.game.rounding
         for name, found, stated in zip(Bounds._fields, proven, self.bounds, strict=True):
             if not math.isclose(found, stated, rel_tol=1e-9, abs_tol=slack):
                 raise VerificationError(

@@ -107,13 +107,7 @@ def run_sweep(
         stack.enter_context(signals)
         record = _read_record(path, name)
         write_json(path / RECORD, record)
-        log = _Log(
-            mlflow
-            and stack.enter_context(
-                Tracker(Destination(mlflow.tracking_uri, mlflow.experiment, None, mlflow.tags))
-            ),
-            display,
-        )
+        log = _Log(stack.enter_context(Tracker(mlflow)) if mlflow else None, display)
         params = {"game": name, "trials": len(trials)}
         parent = record["id"], (mlflow and mlflow.name) or f"{name} sweep", params
         display.tell([f"{name}: {len(trials)} trials, in {path}"])

@@ -25,7 +25,6 @@ class Game(ABC):
     """An immutable, validated game."""
 
     kind: ClassVar[str]
-    decoration: ClassVar[tuple[str, ...]] = ()  # keys of the document that only figures use
     name: str
 
     @abstractmethod
@@ -37,11 +36,14 @@ class Game(ABC):
         """A hash that changes when the game does, and not with its file's name or layout."""
         digest = hashlib.sha256()
         for key, value in sorted(self.document().items()):
-            if key in self.decoration:
-                continue
             plain = value.to_pydict() if isinstance(value, pa.Table) else value
             digest.update(json.dumps([key, plain], sort_keys=True).encode())
         return digest.hexdigest()
+
+    @property
+    def rounding(self) -> float:
+        """By how much two computations of one bound may differ, however near to 0 it is."""
+        return 1e-13
 
     def __repr__(self) -> str:
         return f"<{self.kind} game {self.name!r}>"

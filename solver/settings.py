@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import psutil
-from pydantic import BeforeValidator, ByteSize, Field
+from pydantic import BeforeValidator, ByteSize, Field, TypeAdapter, ValidationError
 
 from feint.solver.files.fields import Count, Name, Number, Schema, to_count
 from feint.solver.observer.memory import Memory
@@ -21,6 +21,15 @@ def _to_window(value: Any) -> Any:
     except ValueError:
         pass
     raise ValueError("give a number of observations, 1 or more, or full")
+
+
+def _to_bytes(value: Any) -> int:
+    try:
+        if (size := TypeAdapter(ByteSize).validate_python(value)) > 0:
+            return int(size)
+    except ValidationError:
+        pass
+    raise ValueError("give a size, such as 500MB or 8GiB")
 
 
 def _to_seconds(value: Any) -> Any:
@@ -40,7 +49,7 @@ class Settings(Schema):
     workers: Annotated[Count, Field(le=4096)] | None = None
     address: Name | None = None
     threads: Annotated[Count, Field(ge=1, le=1024)] | None = None
-    max_ram: Annotated[ByteSize, Field(gt=0)] | None = None
+    max_ram: Annotated[int, BeforeValidator(_to_bytes)] | None = None
     seed: Count = 0
     checkpoint_every: Annotated[float, BeforeValidator(_to_seconds), Field(ge=0)] | None = None
 

@@ -7,6 +7,7 @@ import random
 import statistics
 
 import highspy
+import numpy as np
 import oracle
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,6 +18,8 @@ from hypothesis import strategies as st
 
 import feint
 from feint.solver.belief import worker
+from feint.solver.belief.controllers import Plays, Points, Rules, floors
+from feint.solver.belief.mixes import Mixes
 
 EXPECTED = json.loads((GAMES / "expected.json").read_text())
 seeds = st.integers(0, 10**6)
@@ -191,7 +194,7 @@ def skew(*keys):
     ("table", "change"),
     [
         ("swarm_beliefs", skew("stage", "node")),
-        ("swarm_transitions", skew("stage", "node", "next_state")),
+        ("swarm_transitions", lambda rows: [row | {"probability": 0.3} for row in rows]),
         ("swarm_transitions", redirect("next_node")),
         ("swarm_transitions", lambda rows: rows[1:]),
         ("swarm_policy", lambda rows: rows[:-1]),
@@ -213,3 +216,18 @@ def test_verify_needs_no_program_and_fails_on_a_tampered_controller(table, chang
     with pytest.raises(feint.VerificationError) as error:
         feint.open_run("run").verify()
     assert "edited" not in str(error.value)  # the proof failed, not only the checksum
+
+
+def test_a_link_to_a_node_that_lacks_the_state_proves_nothing():
+    first, second = Mixes.pure(np.array([0])), Mixes.pure(np.array([0, 1]))
+    halves = Mixes(np.array([0, 2]), np.array([0, 1]), np.array([0.5, 0.5]))
+    zero = np.zeros(1, np.int64)
+    rules = Rules(zero, zero, np.zeros(1), halves, np.zeros((1, 1)), 1)
+    ahead = Points(second, np.zeros((2, 3)))
+    right = Mixes(np.array([0, 2]), np.array([0, 1]), np.ones(2)), np.array([0, 1])
+    wrong = (
+        Mixes(np.array([0, 3]), np.array([0, 0, 1]), np.array([1, 0.5, 0.5])),
+        np.array([0, 1, 1]),
+    )
+    sure = [floors(rules, Plays(first, first, *links), ahead, 2)[0, 0] for links in (right, wrong)]
+    assert sure == [0, -np.inf]

@@ -157,3 +157,35 @@ def test_a_game_worth_zero_converges():
     solution = feint.solve(zero, window=1)
     assert solution.status == "converged"
     assert solution.bounds == pytest.approx((0, 0), abs=1e-6)
+
+
+@pytest.mark.parametrize("method", ["regret", "lp", "belief"])
+def test_a_prohibitive_cost_changes_nothing(method):
+    edges = [
+        {"from": "camp", "to": "forest", "cost": 0.1, "loss": 0.3},
+        {"from": "road", "to": "outpost", "hide": 0},
+        {"from": "forest", "to": "outpost"},
+    ]
+    keys = {"agents": 2, "horizon": 3, "start": "camp", "goal": "outpost"}
+    dear, forbidden = (
+        feint.swarm_game(**keys, edges=[*edges, {"from": "camp", "to": "road", "cost": cost}])
+        for cost in (100, 1e9)
+    )
+    solution = feint.solve(forbidden, method=method, max_iterations=3000)
+    assert solution.status == "converged"
+    assert_holds(solution, feint.solve(dear, method="lp").lower)
+    solution.verify()
+
+
+@pytest.mark.parametrize("large", [1e6, 1e9, 1e12])
+def test_bounds_hold_when_large_payoffs_cancel(large):
+    prior, payoff = [1 / 3, 1 / 6, 1 / 4, 1 / 4], [large + 1.1, 0.3 - 2 * large, 1, 1]
+    game = feint.observer_game_from_arrays(
+        horizon=0,
+        prior=prior,
+        transition=[[[1, 0, 0, 0]]] * 4,
+        shows=[[0]] * 4,
+        payoff=[[value] for value in payoff],
+    )
+    solution = feint.solve(game, max_iterations=1)
+    assert solution.lower <= 11 / 12 <= solution.upper

@@ -97,11 +97,11 @@ def test_a_truncated_checkpoint_falls_back_on_the_one_before():
     feint.solve(feint.example("mesh"), window=2, max_iterations=10, out="run")
     feint.resume("run", max_iterations=20)
     truncate("run/checkpoints/latest.npz")
-    with pytest.warns(UserWarning, match="latest.npz is truncated"):
+    with pytest.warns(UserWarning, match=r"latest\.npz is truncated"):
         assert_holds(feint.resume("run", max_iterations=30), 5.6)
     truncate("run/checkpoints/latest.npz")
     truncate("run/checkpoints/previous.npz")
-    with pytest.raises(feint.SolverError, match="previous.npz is truncated"), pytest.warns():
+    with pytest.raises(feint.SolverError, match=r"previous\.npz is truncated"), pytest.warns():
         feint.resume("run")
     feint.open_run("run").verify()
 
@@ -146,7 +146,7 @@ def test_a_killed_driver_leaves_no_ray_and_resumes_into_the_same_mlflow_run():
             return True
 
     assert len(family) > 4
-    wait_for(lambda: all(map(gone, family)), 90)
+    wait_for(lambda: all(map(gone, family)), 45)
     result = feint_json("resume", "run", "--workers", 0, "--checkpoint-every", 60)
     assert result["status"] == "converged"
     assert result["lower"] <= 26.5922114 <= result["upper"]

@@ -66,6 +66,7 @@ class Manifest(pydantic.BaseModel, defer_build=True):
     result: _Outcome | None = None
     meaning: list[str] = []
     tables: dict[Annotated[str, pydantic.Field(pattern=r"^\w+$")], str] = {}  # with checksums
+    history: str = ""  # its checksum
     mlflow: dict[str, Any] | None = None  # where the run is logged
     mlflow_run_id: str | None = None
 
@@ -161,11 +162,11 @@ class RunFolder:
             HISTORY.removesuffix(".parquet"): lambda: iter([history]),
         }
         checksums = self._write_tables(makers, lambda: self.update(status="running", result=None))
-        checksums.popitem()  # the history proves nothing
         self.update(
             status=str(result.status),
             result=outcome,
             meaning=meaning,
+            history=checksums.popitem()[1],
             tables=checksums,
             settings=dict(result.settings),
         )
@@ -191,8 +192,10 @@ class RunFolder:
                 f"{self.path} holds no result: its run is still going, or was cut short; "
                 "`feint resume` goes on with it"
             )
-        rows = next(read_table(self.path / HISTORY, Point._fields)).to_pylist()
-        return tuple(Point(**row) for row in rows)
+        table = next(read_table(self.path / HISTORY, Point._fields))
+        if f"{checksum(table):016x}" != self.manifest.history:
+            raise VerificationError(f"{self.path / HISTORY} has been edited since the run wrote it")
+        return tuple(Point(**row) for row in table.to_pylist())
 
     def read(self, game: Game | None = None) -> Result:
         """The stored result. `game` spares reading the game again."""

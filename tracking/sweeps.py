@@ -1,5 +1,6 @@
 """A sweep's table, and the trade-off that it shows: what each memory claims, earns and costs."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -24,8 +25,8 @@ def tabulate(rows: Sequence[_Row]) -> pa.Table:
     for row in rows:
         if row.get("observer") == _TRUE and row.get("run"):
             best = true[_game(row)]
-            best["true_lower"] = max(row["lower"], best.get("true_lower", row["lower"]))
-            best["true_upper"] = min(row["upper"], best.get("true_upper", row["upper"]))
+            best["true_lower"] = max(float(row["lower"]), best.get("true_lower", -math.inf))
+            best["true_upper"] = min(float(row["upper"]), best.get("true_upper", math.inf))
     text = (
         "trial",
         "status",
@@ -53,7 +54,7 @@ def as_text(table: pa.Table) -> list[str]:
     def interval(lower: float | None, upper: float | None) -> str:
         if lower is None:
             return ""
-        return "[{}, {}]".format(*Bounds(lower, float("inf") if upper is None else upper).text(6))
+        return "[{}, {}]".format(*Bounds(lower, math.inf if upper is None else upper).text(6))
 
     def cells(row: _Row) -> list[str]:
         earned = "{against_recall:.4g} ± {against_recall_ci95:.2g}"

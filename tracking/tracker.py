@@ -65,7 +65,7 @@ class Destination:
         uri = old.tracking_uri or ""
         if uri.startswith(_SQLITE) and not Path(uri.removeprefix(_SQLITE)).exists():
             old = replace(old, tracking_uri=None)
-        given = {key: value for key, value in vars(self).items() if value}
+        given: dict[str, Any] = {key: value for key, value in vars(self).items() if value}
         return replace(old, **given | {"tags": {**old.tags, **self.tags}})
 
 

@@ -17,6 +17,8 @@ from feint.solver.errors import InputError, VerificationError
 def verify(run: options.RunPath, as_json: options.Json = False) -> None:
     """Recompute both bounds from a run's stored game and policies alone."""
     from feint.experiments.kinds import open_run
+    from feint.solver.observer.model import ObserverGame
+    from feint.solver.observer.recall import Recall
 
     try:
         solution = open_run(run)
@@ -26,9 +28,11 @@ def verify(run: options.RunPath, as_json: options.Json = False) -> None:
     fields = {
         key: value if math.isfinite(value) else None for key, value in bounds._asdict().items()
     }
-    lines = ["Verified: the value is in [{}, {}].".format(*bounds.text())]
-    about = {key: value for key, value in solution.answer.facts().items() if key == "observer"}
-    options.answer(as_json, fields | about, lines + solution.answer.meaning(bounds))
+    lines, about = ["Verified: the value is in [{}, {}].".format(*bounds.text())], {}
+    if isinstance(solution.game, ObserverGame):  # said afresh: the stored words prove nothing
+        about["observer"] = solution.summary()["observer"]
+        lines += Recall.parse(about["observer"]).meaning(bounds, len(solution.game.model.stages))
+    options.answer(as_json, fields | about, lines)
 
 
 def resume(

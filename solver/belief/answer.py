@@ -48,7 +48,7 @@ class BeliefAnswer:
     def _plays(self, t: int) -> Plays:
         opening = self.shelves[0].swarm
         if t < 0:
-            return opening.nodes.take(opening.value.argmax(keepdims=True))
+            return opening.nodes.take(opening.value.argmax(0, keepdims=True))
         return self.shelves[t + 1].swarm.nodes
 
     def _beliefs(self, t: int) -> Columns:

@@ -42,12 +42,6 @@ def with_opening(model: Model) -> list[Stage]:
     return [Stage(only, np.zeros(1), drawn, model.prior, np.zeros((1, 1)), 1), *model.stages]
 
 
-def spreads(stages: Sequence[Stage]) -> Floats:
-    """[stage] by how much two plays from the next stage on can differ."""
-    ranges = {stage: np.ptp(stage.payoff) + np.ptp(stage.reward) for stage in set(stages)}
-    return np.cumsum([0, *(ranges[stage] for stage in stages[:0:-1])])[::-1]
-
-
 class Watches(NamedTuple):
     """Observer nodes. A *reply* to an observation draws a guess and the next node.
 
@@ -131,58 +125,71 @@ def _worth(rules: Rules, m: int, guesses: Mixes, nexts: Mixes, reply: int, ahead
 
 
 class Points(NamedTuple):
-    """Swarm nodes as the stage before sees them: beliefs, and what each is sure to earn."""
+    """Swarm nodes as the stage before sees them."""
 
     beliefs: Mixes
-    value: Floats
+    worth: Floats  # [node, 3] what it is sure to earn; the least and most that a play from it earns
+
+
+SURE, LEAST, MOST = range(3)
+_ROUNDING = 2.0**-48  # mass out of place by this share is float64's own, as in any other sum
 
 
 @kernel
-def floors(rules: Rules, nodes: Plays, ahead: Points, states: int, spread: float) -> Floats:
-    """L[node]: what it earns at least, even if the observer is told every node.
+def floors(rules: Rules, nodes: Plays, ahead: Points, states: int) -> Floats:
+    """Each node's `Points.worth`. It earns the first even if the observer is told every node.
 
-    A next node should receive the next stage's `states` in the proportions of its belief. Where
-    rounding makes it not quite so, the mass out of place is charged `spread`, the most that it can
-    matter. A node that leaves a reachable next state without a link gets -inf.
+    A next node should receive the next stage's `states` in the proportions of its belief. Mass that
+    is out of place is charged the range of what plays from that node can earn, which is the most
+    that it can matter. A node whose play can get to a state with no move for it is sure of -inf.
     """
     beliefs, moves, links, successors = nodes.beliefs, nodes.moves, nodes.links, rules.successors
-    value = np.zeros(len(beliefs.start) - 1)
+    worth = np.zeros((len(beliefs.start) - 1, 3))
     belief, paid = np.zeros(len(rules.payoff)), np.zeros(rules.payoff.shape[1])
-    arriving, share, received = np.zeros(states), np.zeros(states), np.zeros(states)
-    for n in range(len(value)):
-        for scratch in (belief, paid, arriving, share):
+    arriving, linked, received = np.zeros(states), np.zeros(states), np.zeros(states)
+    for n in range(len(worth)):
+        for scratch in (belief, paid, arriving, linked, received):
             scratch[:] = 0
+        least, most = np.inf, -np.inf
+        for k in range(moves.start[n], moves.start[n + 1]):
+            m = moves.items[k]
+            least = min(least, rules.reward[m] + rules.payoff[rules.state[m]].min())
+            most = max(most, rules.reward[m] + rules.payoff[rules.state[m]].max())
         for k in range(beliefs.start[n], beliefs.start[n + 1]):
             belief[beliefs.items[k]] = beliefs.weight[k]
             for g in range(len(paid)):
                 paid[g] += beliefs.weight[k] * rules.payoff[beliefs.items[k], g]
-        value[n] = paid.min()
+        sure = paid.min()
         for k in range(moves.start[n], moves.start[n + 1]):
             m = moves.items[k]
             mass = belief[rules.state[m]] * moves.weight[k]
-            value[n] += mass * rules.reward[m]
+            sure += mass * rules.reward[m]
             for j in range(successors.start[m], successors.start[m + 1]):
                 arriving[successors.items[j]] += mass * successors.weight[j]
-        total = 0.0
+        worth[n, LEAST], worth[n, MOST] = (np.inf, -np.inf) if states else (least, most)
+        first, total = links.start[n], 0.0
         for k in range(links.start[n], links.start[n + 1]):  # those to one node are adjacent
             target, s = links.items[k], nodes.link_state[k]
-            flow = arriving[s] * links.weight[k]
-            share[s] += links.weight[k]
-            received[s] += flow
-            total += flow
-            if k + 1 == links.start[n + 1] or links.items[k + 1] != target:
-                misplaced = 0.0
-                for j in range(ahead.beliefs.start[target], ahead.beliefs.start[target + 1]):
-                    s = ahead.beliefs.items[j]
-                    misplaced += abs(received[s] - total * ahead.beliefs.weight[j])
-                    received[s] = 0
-                value[n] += total * ahead.value[target] - misplaced / 2 * spread
-                total = 0.0
+            linked[s] += links.weight[k]
+            received[s] += arriving[s] * links.weight[k]
+            total += arriving[s] * links.weight[k]
+            if k + 1 < links.start[n + 1] and links.items[k + 1] == target:
+                continue
+            misplaced, then = -_ROUNDING * total, ahead.worth[target]
+            for j in range(ahead.beliefs.start[target], ahead.beliefs.start[target + 1]):
+                s = ahead.beliefs.items[j]
+                misplaced += abs(received[s] - total * ahead.beliefs.weight[j])
+                received[s] = 0
+            sure += total * then[SURE] - max(misplaced, 0.0) / 2 * (then[MOST] - then[LEAST])
+            worth[n, LEAST] = min(worth[n, LEAST], least + then[LEAST])
+            worth[n, MOST] = max(worth[n, MOST], most + then[MOST])
+            for j in range(first, k + 1):
+                sure = -np.inf if received[nodes.link_state[j]] > 0 else sure
+            first, total = k + 1, 0.0
         for s in range(states):
-            if received[s] > 0 or (arriving[s] > 0 and share[s] == 0):
-                value[n] = -np.inf  # or it links a state to a node that has no move for it
-            received[s] = 0
-    return value
+            sure = -np.inf if arriving[s] > 0 and linked[s] == 0 else sure
+        worth[n, SURE] = sure
+    return worth
 
 
 def occupancy(stages: Sequence[Stage], nodes: Sequence[Plays]) -> list[Floats]:

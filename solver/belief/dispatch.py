@@ -56,7 +56,7 @@ def dispatch(
     for part in (np.arange(*run) for run in runs(cost, _STEP * host.size)):
         shares = batches.take(part), largest_first(cost[part], host.size)
         limits = order.nudge, float(slack), deadline - time.perf_counter(), order.keep
-        job = Job(t, offer.outlook, *tasks, *hints, *shares, order.favoured, *limits)
+        job = Job._make([t, offer.outlook, *tasks, *hints, *shares, order.favoured, *limits])
         found += host.run(BeliefWorker.work, job)
         yield False
     watched, played, leads = (

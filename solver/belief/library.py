@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feint.solver.arrays import Flags, Floats, Ints, Ragged, owners
-from feint.solver.belief.controllers import Plays, Watches, ceilings, floors, spreads
+from feint.solver.belief.controllers import SURE, Plays, Watches, ceilings, floors
 from feint.solver.belief.frames import Frames
 from feint.solver.belief.mixes import Mixes
 from feint.solver.belief.shelf import ObserverNodes, Offer, Shelf, SwarmNodes, best_of_each
@@ -28,11 +28,11 @@ class Library:
     def __init__(self, stages: Sequence[Stage], frames: Sequence[Frames], unit: float) -> None:
         self.frames, self.unit, self.sweep = frames, unit, 0
         self.shelves = [_empty_shelf(0) for _ in range(len(stages) + 1)]
-        nothing = Watches(Ragged.single(_NONE), *[Mixes.pure(_NONE)] * 2, np.zeros(1, np.int64))
+        no_rows = Mixes.pure(_NONE)
+        nothing = Watches(Ragged.single(_NONE), no_rows, no_rows, np.zeros(1, np.int64))
         self.shelves[-1].add_observer(
             ObserverNodes(nothing, np.zeros((1, 0)), *np.full((2, 1), -1))
         )
-        self.spreads = spreads(stages)
         for t in reversed(range(len(stages))):
             self.shelves[t] = _empty_shelf(stages[t].states)
             self._add_fallback(t)
@@ -41,7 +41,7 @@ class Library:
     def roots(self) -> tuple[Ints, Ints]:
         """Each player's best node of the opening."""
         opening = self.shelves[0]
-        return opening.observer.alpha.argmin(axis=0), opening.swarm.value.argmax(keepdims=True)
+        return opening.observer.alpha.argmin(axis=0), opening.swarm.value.argmax(0, keepdims=True)
 
     def bounds(self) -> tuple[float, float]:
         return self.shelves[0].swarm.value.max(), self.shelves[0].observer.alpha.min()
@@ -106,11 +106,11 @@ class Library:
         """Shelve the best node for each belief."""
         key = found.nodes.beliefs.keys()
         order = np.argsort(found.task, kind="stable")  # so that ties do not depend on the workers
-        new = order[best_of_each(key[order], found.value[order])]
-        new = new[np.isfinite(found.value[new])]
+        new = order[best_of_each(key[order], found.worth[order, SURE])]
+        new = new[np.isfinite(found.worth[new, SURE])]
         nodes = found.nodes.take(new)
         nodes = nodes._replace(links=nodes.links.renumber(offer.swarm))
-        self._add_swarm(t, nodes, found.value[new], sites[found.task[new]])
+        self._add_swarm(t, nodes, found.worth[new], sites[found.task[new]])
 
     def _add_observer(self, t: int, nodes: Watches, alpha: Floats, site: Ints) -> None:
         self.shelves[t].add_observer(
@@ -118,9 +118,9 @@ class Library:
         )
         self.shelves[t + 1].observer.used[nodes.nexts.items] = self.sweep
 
-    def _add_swarm(self, t: int, nodes: Plays, value: Floats, site: Ints) -> None:
+    def _add_swarm(self, t: int, nodes: Plays, worth: Floats, site: Ints) -> None:
         used = np.full(len(site), self.sweep)
-        self.shelves[t].add_swarm(SwarmNodes(nodes, value, nodes.beliefs.keys(), site, used))
+        self.shelves[t].add_swarm(SwarmNodes(nodes, worth, nodes.beliefs.keys(), site, used))
         self.shelves[t + 1].swarm.used[nodes.links.items] = self.sweep
 
     def _add_fallback(self, t: int) -> int:
@@ -139,18 +139,20 @@ class Library:
         rules, (_, points, _) = self.frames[t].rules, self.shelves[t + 1].offer().outlook
         successors = rules.successors
         ahead = np.bincount(
-            successors.owner, successors.weight * points.value[successors.items], len(stage.reward)
+            successors.owner,
+            successors.weight * points.worth[successors.items, SURE],
+            len(stage.reward),
         )
         best = best_of_each(stage.state, stage.reward + ahead)
         to = stage.successors.take(best)
         links = Mixes(*to, np.ones(len(to.items)))
         nodes = Plays(Mixes.pure(np.arange(stage.states)), Mixes.pure(best), links, to.items)
-        value = floors(rules, nodes, points, len(points.value), self.spreads[t])
-        self._add_swarm(t, nodes, value, np.full(stage.states, -1))
+        worth = floors(rules, nodes, points, len(points.worth))
+        self._add_swarm(t, nodes, worth, np.full(stage.states, -1))
 
 
 def _empty_shelf(states: int) -> Shelf:
-    rows, none = Mixes.pure(_NONE), np.zeros(0)
+    rows, none = Mixes.pure(_NONE), np.zeros((0, 3))
     watches = Watches(Ragged(rows.start, _NONE), rows, rows, _NONE)
     return Shelf(
         ObserverNodes(watches, np.zeros((0, states)), _NONE, _NONE),

@@ -245,7 +245,8 @@ def _plays(frames: Frames, layout: Layout, covers: Covers, chosen: Ints, x: Floa
     """A node for each cell that has mass. Its links always sum to 1, however exact x is."""
     rules, successors, known = frames.rules, frames.rules.successors, covers.beliefs
     cells, ahead = layout.next_row.shape
-    amount, entries = x[len(x) - len(chosen) :], cells * ahead
+    amount = x[len(x) - len(chosen) :]
+    entries: int = cells * ahead
     for i in range(len(chosen)):
         entries += known.start[chosen[i, 1] + 1] - known.start[chosen[i, 1]]
     width = layout.moves.start[cells]
@@ -279,7 +280,7 @@ def _plays(frames: Frames, layout: Layout, covers: Covers, chosen: Ints, x: Floa
                     _put(links, n, chosen[i, 1], amount[i] * known.weight[k])
                     covered[known.items[k]] += amount[i] * known.weight[k]
         for s in range(ahead):
-            if arriving[s] - covered[s] > 1e-13 * arriving[s]:
+            if arriving[s] - covered[s] > 2.0**-50 * arriving[s]:
                 link_state[links.start[n + 1]] = s
                 _put(links, n, covers.alone[s], arriving[s] - covered[s])
                 covered[s] = arriving[s]

@@ -54,7 +54,9 @@ class Mixes(NamedTuple):
 
     def keys(self, grain: float = 1e-10) -> Ints:
         """A hash of each row that rounding rarely changes. No bound depends on it."""
-        mixed = (np.rint(self.weight / grain).astype(np.int64) << 24 ^ self.items) * _ODD
+        mixed = (
+            np.rint(np.fmod(self.weight / grain, 2.0**62)).astype(np.int64) << 24 ^ self.items
+        ) * _ODD
         total = np.append(0, np.cumsum((mixed ^ mixed >> 29) * _ODD))
         keys: Ints = total[self.start[1:]] - total[self.start[:-1]]
         return keys

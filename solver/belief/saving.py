@@ -10,7 +10,7 @@ from feint.solver.belief.controllers import Points, ceilings, floors
 from feint.solver.belief.library import Library
 from feint.solver.belief.shelf import Shelf
 
-_DERIVED = "observer.alpha", "swarm.value"
+_DERIVED = "observer.alpha", "swarm.worth"
 
 
 def save(library: Library) -> Iterator[tuple[str, Floats]]:
@@ -37,11 +37,9 @@ def load(library: Library, saved: Mapping[str, Floats]) -> None:
         )
         rules, ahead = library.frames[t].rules, shelves[t + 1]
         alpha = ceilings(rules, observer.nodes, observer.nodes, ahead.observer.alpha)
-        points = Points(ahead.swarm.nodes.beliefs, ahead.swarm.value)
-        value = floors(
-            rules, swarm.nodes, points, ahead.observer.alpha.shape[1], library.spreads[t]
-        )
-        shelves[t] = Shelf(observer._replace(alpha=alpha), swarm._replace(value=value))
+        points = Points(ahead.swarm.nodes.beliefs, ahead.swarm.worth)
+        worth = floors(rules, swarm.nodes, points, ahead.observer.alpha.shape[1])
+        shelves[t] = Shelf(observer._replace(alpha=alpha), swarm._replace(worth=worth))
         shelves[t].visit(sites.beliefs, sites.support)
         shelves[t].sites.latest[:] = sites.latest
 

@@ -70,7 +70,7 @@ class BeliefSearch:
     def restore(self, saved: Mapping[str, Floats], iterations: int) -> None:
         saving.load(self.library, saved)
         self.iterations = self.library.sweep = iterations
-        self.rng = np.random.default_rng([self.rng.integers(2**32), iterations])
+        self.rng = np.random.default_rng([int(self.rng.integers(2**32)), iterations])
 
     def _sweeps(self) -> Iterator[bool]:
         library, idle, held = self.library, 0, 0

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feint.solver.arrays import Floats, Ints, distinct
-from feint.solver.belief.controllers import Plays, Points, Watches
+from feint.solver.belief.controllers import SURE, Plays, Points, Watches
 from feint.solver.belief.growing import Growing, nbytes
 from feint.solver.belief.lower import Leads
 from feint.solver.belief.mixes import Mixes
@@ -37,10 +37,14 @@ class SwarmNodes(NamedTuple):
     """The first nodes are one for each state alone, and are always kept."""
 
     nodes: Plays
-    value: Floats
+    worth: Floats  # as in `Points`
     key: Ints  # of the belief
     site: Ints
     used: Ints
+
+    @property
+    def value(self) -> Floats:
+        return self.worth[:, SURE]
 
 
 class Offer(NamedTuple):
@@ -103,7 +107,7 @@ class Shelf:
             single = np.flatnonzero(beliefs.sizes == 1)
             alone = np.empty(self.observer.alpha.shape[1], np.int64)
             alone[beliefs.items[beliefs.start[single]]] = single
-            points = Points(beliefs, swarm.value[best])
+            points = Points(beliefs, swarm.worth[best])
             self._offer = Offer(Outlook(self.observer.alpha, points, alone), best)
         return self._offer
 
@@ -143,7 +147,7 @@ class Shelf:
             ),
             SwarmNodes(
                 moves,
-                swarm.value[plays],
+                swarm.worth[plays],
                 swarm.key[plays],
                 _among(sites, swarm.site[plays]),
                 swarm.used[plays],

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from feint.solver.arrays import Ints
 from feint.solver.belief.frames import following_supports
 from feint.solver.explicit.branching import Brancher, count_moves
-from feint.solver.observer.model import Model
+from feint.solver.observer.model import Model, Stage
 
 SHELVES = 2**28  # bytes that nodes may take before the unused ones are dropped in earnest
 
@@ -21,6 +22,7 @@ class BeliefSize(NamedTuple):
 def belief_size(model: Model, brancher: Brancher) -> BeliefSize:
     """Counted from the stages' tables alone."""
     stages = model.stages
+    columns: dict[tuple[Stage | None, Stage], Ints]
     columns = {(None, stages[0]): np.array([len(stages[0].reward)])}
     for before, stage in set(itertools.pairwise(stages)):
         columns[before, stage] = count_moves(stage, following_supports(before, brancher)[0])

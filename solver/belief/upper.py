@@ -68,7 +68,7 @@ class UpperProgram:
     def solve(self, belief: Floats, hint: int) -> Reply:
         if hint >= 0:
             self._add(_expected(self.hints, hint, self.base, self.options))
-        self.solver.changeRowsBounds(len(belief), self.states, belief, belief)
+        self.solver.changeRowsBounds(len(belief), self.states, belief, belief)  # type: ignore[attr-defined]
         for rounds in range(_ROUNDS, 0, -1):
             mass, duals = highs.solve(self.solver)
             wanted = _separate(self.frames, self.cells, self.cuts, self.base, mass)

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from feint.solver.arrays import Floats, Ints, Ragged, distinct, offsets
 from feint.solver.belief.controllers import (
+    SURE,
     Plays,
     Points,
     Rules,
@@ -14,7 +15,6 @@ from feint.solver.belief.controllers import (
     ceilings,
     floors,
     occupancy,
-    spreads,
     with_opening,
 )
 from feint.solver.belief.mixes import Mixes
@@ -61,7 +61,8 @@ def _watches(
     fallback[listed.nodes("node", count)] = listed.nodes("fallback", count)
 
     def keys(rows: StageRows) -> Ints:
-        return rows.nodes("node", count) * stage.observations + rows.observations(stage, words)
+        node = rows.nodes("node", count)
+        return np.asarray(node * stage.observations + rows.observations(stage, words))
 
     known, reply = np.unique(keys(guesses), return_inverse=True)
     node, observation = np.divmod(known, stage.observations)
@@ -91,17 +92,17 @@ def _lower(model: Model, tables: Mapping[str, pa.Table]) -> float:
     """Backward: what each node is sure to earn. Then forward: the occupancy measure."""
     beliefs, moves = (_split(model, tables, name, 0) for name in (names.SWARM_BELIEFS, names.SWARM))
     links, stages = _split(model, tables, names.SWARM_TRANSITIONS, -1), with_opening(model)
-    ahead, found = Points(Mixes.pure(_ONLY[:0]), np.zeros(0)), []
-    for t, spread in reversed(list(enumerate(spreads(stages), start=-1))):
+    ahead, found = Points(Mixes.pure(_ONLY[:0]), np.zeros((0, 3))), []
+    for t in reversed(range(-1, len(model.stages))):
         own = _own_play(model, beliefs[t], moves[t]) if t >= 0 else (Mixes.pure(_ONLY),) * 2
         states = model.stages[t + 1].states if t in links else 0
-        found.append(Plays(*own, *_links(model, links.get(t), own[0].rows, len(ahead.value))))
-        value = floors(Rules.of(stages[t + 1]), found[-1], ahead, states, spread)
-        if not np.isfinite(value).all():
+        found.append(Plays(*own, *_links(model, links.get(t), own[0].rows, len(ahead.worth))))
+        worth = floors(Rules.of(stages[t + 1]), found[-1], ahead, states)
+        if not np.isfinite(value := worth[:, SURE]).all():
             raise links[t].fail(
-                f"node {value.argmin()} can get to a state for which it has no next node"
+                f"node {value.argmin()} can get to a state for which it has no move"
             )
-        ahead = Points(own[0], value)
+        ahead = Points(own[0], worth)
     masses = occupancy(stages, found[::-1])
     for t, rows in _split(model, tables, names.OCCUPANCY, 0).items():
         stage, played = model.stages[t], found[-2 - t].moves
@@ -109,7 +110,7 @@ def _lower(model: Model, tables: Mapping[str, pa.Table]) -> float:
             stage, model.names[t]
         )
         rows.check_occupancy(stored, played.owner * len(stage.reward) + played.items, masses[t + 1])
-    return float(ahead.value[0])
+    return float(ahead.worth[0, SURE])
 
 
 def _own_play(model: Model, beliefs: StageRows, moves: StageRows) -> tuple[Mixes, Mixes]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from feint.solver import highs
 from feint.solver.arrays import Flags, Floats, Ints, Ragged, kernel
-from feint.solver.belief.controllers import Plays, Points, Watches, ceilings, floors, spreads
+from feint.solver.belief.controllers import SURE, Plays, Points, Watches, ceilings, floors
 from feint.solver.belief.frames import Frames, build_frames
 from feint.solver.belief.growing import join
 from feint.solver.belief.lower import Covers, Leads, solve_lower
@@ -30,7 +30,7 @@ _QUICK: dict[str, str | float] = {
     "dual_feasibility_tolerance": TRACE,
     "simplex_iteration_limit": 100_000,
 }
-OPTIONS = _QUICK, {}  # a second try has HiGHS's own safeguards
+OPTIONS = [_QUICK, {}]  # a second try has HiGHS's own safeguards
 
 
 class Outlook(NamedTuple):
@@ -74,7 +74,7 @@ class Played(NamedTuple):
 
     task: Ints
     nodes: Plays
-    value: Floats
+    worth: Floats
 
 
 class Found(NamedTuple):
@@ -135,8 +135,8 @@ def _fitting(supports: Ragged, beliefs: Mixes, wanted: Flags, states: int) -> tu
 class BeliefWorker:
     def __init__(self, rank: int, workers: int, stages: Sequence[Stage], unit: float) -> None:
         self.rank, self.unit = rank, unit
-        self.frames, self.spreads = build_frames(stages), spreads(stages)
-        # An upper and a lower solver; then a pair with HiGHS's own safeguards, for second tries.
+        self.frames = build_frames(stages)
+        # An upper and a lower solver for each try.
         self.solvers = [
             [highs.new_solver(solver="simplex", **options) for _ in range(2)] for options in OPTIONS
         ]
@@ -182,7 +182,8 @@ class BeliefWorker:
         )
 
     def _offer(self, frames: Frames, job: Job) -> tuple[Cuts, Covers]:
-        alpha, (beliefs, value), alone = job.outlook
+        alpha, (beliefs, worth), alone = job.outlook
+        value = worth[:, SURE]
         level = float(value[alone].mean()) if len(alone) else 0.0
         bonus = value - np.bincount(
             beliefs.owner, beliefs.weight * value[alone][beliefs.items], len(value)
@@ -197,7 +198,8 @@ class BeliefWorker:
 
     def _watched(self, frames: Frames, job: Job, cuts: Cuts, replies: dict[int, Reply]) -> Watched:
         task = np.array(list(replies))
-        guesses, nexts = (join([reply[i] for reply in replies.values()]) for i in range(2))
+        guesses = join([reply.guesses for reply in replies.values()])
+        nexts = join([reply.nexts for reply in replies.values()])
         nodes = Watches(frames.cells.take(job.support[task]), guesses, nexts, np.zeros_like(task))
         fallback = fallback_node(frames, cuts.base)
         return Watched(task, nodes, ceilings(frames.rules, nodes, fallback, job.outlook.alpha))
@@ -205,7 +207,7 @@ class BeliefWorker:
     def _played(self, frames: Frames, job: Job, lowers: dict[int, tuple[Plays, Leads]]) -> Played:
         parts = [plays for plays, _ in lowers.values()]
         task, nodes = np.repeat(list(lowers), [plays.beliefs.rows for plays in parts]), join(parts)
-        ahead = job.outlook.points, len(job.outlook.alone), self.spreads[job.stage]
+        ahead = job.outlook.points, len(job.outlook.alone)
         return Played(task, nodes, floors(frames.rules, nodes, *ahead))
 
 

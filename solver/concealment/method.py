@@ -3,10 +3,12 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 import numpy as np
+import pyarrow.compute as pc
 
-from feint.solver.arrays import Floats
+from feint.solver.arrays import Floats, Ints
 from feint.solver.concealment.answer import Equilibrium, Proof
 from feint.solver.concealment.arena import Arena
 from feint.solver.concealment.ascent import Ascent
@@ -53,20 +55,43 @@ class TolledNewton:
         return Equilibrium(self.arena.game, self.lower, self.upper)
 
     def save(self) -> Iterator[tuple[str, Floats]]:
-        for name, proof in (("lower", self.lower), ("upper", self.upper)):
-            yield from zip((f"{name}.policy", f"{name}.values"), proof, strict=True)
+        proofs = {"lower": self.lower, "upper": self.upper}
         if self._low is not None:
-            yield from (("opponent", self._low.opponent), ("values", self._low.value))
+            proofs["ascent"] = Proof(self._low.opponent, self._low.value)
+        for name, proof in proofs.items():
+            for field, array, order in zip(Proof._fields, proof, self._orders(name), strict=True):
+                yield f"{name}.{field}", array[order]
 
     def restore(self, saved: Mapping[str, Floats], iterations: int) -> None:
-        game, self.iterations = self.arena.game, iterations
-        lower, upper = (Proof(saved[f"{x}.policy"], saved[f"{x}.values"]) for x in Bounds._fields)
+        def read(name: str) -> Proof:
+            fields = zip(Proof._fields, self._orders(name), strict=True)
+            return Proof(*(saved[f"{name}.{field}"][np.argsort(order)] for field, order in fields))
+
+        game, self.iterations, lower, upper = (
+            self.arena.game,
+            iterations,
+            read("lower"),
+            read("upper"),
+        )
         if not (backup_faults(game, *lower, care=2) & self.arena.open).any():
             self.lower = lower
         if self._at_start(upper) < math.inf and not upper_faults(game, *upper, care=2).any():
             self.upper = upper
-        if "values" in saved:
-            self._low = Ascent(self.arena, saved["values"], saved["opponent"], 0.0)
+        if "ascent.values" in saved:
+            opponent, values = read("ascent")
+            self._low = Ascent(self.arena, values, opponent, 0.0)
+
+    def _orders(self, proof: str) -> tuple[Ints, Ints]:
+        """Its options and states by name: a game that is read again may number them otherwise."""
+        model = self.arena.game.model
+        side = model.player if proof == "upper" else model.opponent
+        word = np.argsort(np.argsort(np.array(side.names)))[side.options.items]
+        return np.lexsort((word, np.argsort(self._by_name)[side.state])), self._by_name
+
+    @cached_property
+    def _by_name(self) -> Ints:
+        order: Ints = pc.sort_indices(self.arena.game.model.states).to_numpy().astype(np.int64)
+        return order
 
     def _at_start(self, proof: Proof) -> float:
         initial = self.arena.game.model.initial

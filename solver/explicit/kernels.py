@@ -61,6 +61,7 @@ class Rule(NamedTuple):
     keep_positive: float  # of the regret so far
     keep_negative: float
     optimism: float  # how much of the latest regret is expected to recur
+    most_gain: float  # so that one try of a prohibitive option does not outweigh all later regret
     weight: float  # in the average
     weight_before: float  # the sum of the earlier weights
     everywhere: bool  # whether to update the memories that no mass reaches, too
@@ -148,7 +149,7 @@ def _match(
     before = worth / total
     total = worth = 0.0
     for i in range(count):
-        gain, old = q[at + i] - before, regret[to + i]
+        gain, old = min(q[at + i] - before, rule.most_gain), regret[to + i]
         new = old * (rule.keep_positive if old > 0 else rule.keep_negative) + gain
         regret[to + i] = new
         policy[to + i] = share = max(max(new, new * rule.keep_negative) + rule.optimism * gain, 0.0)

@@ -54,7 +54,8 @@ class OnShards:
             yield self.moves_at(t, np.arange(first, end))
 
     def moves_at(self, t: int, memories: Ints) -> Moves:
-        return _merge(self.host.run(reached_moves, t, memories))
+        parts: list[Moves] = self.host.run(reached_moves, t, memories)
+        return _merge(parts)
 
     def guesses(self, t: int) -> Iterator[Guesses]:
         layer = self.layers[t]

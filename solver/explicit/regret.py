@@ -110,6 +110,7 @@ class RegretMatching(ExplicitMethod):
             kept / (kept + 1),
             schedule.keep_negative,
             schedule.optimism,
+            self.problem.model.unit * (20 + t / 20),
             weight,
             self.weight,
             everywhere,

@@ -11,6 +11,7 @@ from feint.solver.explicit.branching import Brancher, Branching, count_moves, ev
 from feint.solver.observer.model import Model, Stage
 
 _EFFORT = 12_000_000  # moves looked at in all, beyond which supports are sampled
+_COMPARISONS = 2_000_000  # of guesses at a stage, beyond which those kept are not counted exactly
 _HOPELESS = 10**14  # decisions, beyond which the remaining stages are extrapolated
 
 
@@ -87,8 +88,14 @@ def _thin(
 
 
 def _count(branching: Branching, weight: Floats, scale: int, shared: bool) -> Size:
-    doubts, doubt = branching.doubts, branching.seen[1]
-    per_cell = doubts.open.astype(np.int64), doubts.slots, doubts.choices
+    seen, doubt = branching.seen
+    guesses = branching.stage.payoff.shape[1]
+    if seen.rows * guesses > _COMPARISONS:  # about one guess is kept for each state
+        states = seen.sizes * (seen.sizes > 1)
+        per_cell = np.sign(states), states, np.minimum(states, guesses)
+    else:
+        doubts = branching.doubts
+        per_cell = doubts.open.astype(np.int64), doubts.slots, doubts.choices
     per_support = (
         branching.decisions,
         np.ones(len(weight)),

@@ -2,12 +2,24 @@
 
 import numpy as np
 
-from feint.solver.arrays import Floats, Ints, Ragged, kernel
+from feint.solver.arrays import Floats, Ints, Ragged, inlined, kernel
 
 
 def undominated(payoff: Floats, possible: Ragged) -> Ragged:
     """For each set of states, the guesses that no other guess equals or beats on all of them."""
     return Ragged(*_undominated(payoff, possible.start, possible.items))
+
+
+@inlined
+def _compare(payoff: Floats, states: Ints, guess: int, rival: int) -> int:
+    """0 if the guess is nowhere better than its rival, 2 if nowhere worse, and else 1."""
+    better = worse = False
+    for s in states:
+        better |= payoff[s, guess] < payoff[s, rival]
+        worse |= payoff[s, guess] > payoff[s, rival]
+        if better and worse:
+            return 1
+    return 2 * better
 
 
 @kernel
@@ -19,22 +31,19 @@ def _undominated(payoff: Floats, start: Ints, states: Ints) -> tuple[Ints, Ints]
         base = end = first[i]
         if base + guesses > len(found):
             found = np.concatenate((found, found))
+        possible, winner = states[start[i] : start[i + 1]], 0
         for guess in range(guesses):
+            # Like guesses are listed together, so the last one to beat another often does again.
+            if guess and _compare(payoff, possible, guess, winner) <= 0:
+                continue
             kept, beaten = base, False
             for j in range(base, end):
-                rival = found[j]
-                better = worse = False
-                for k in range(start[i], start[i + 1]):
-                    better |= payoff[states[k], guess] < payoff[states[k], rival]
-                    worse |= payoff[states[k], guess] > payoff[states[k], rival]
-                    if better and worse:
-                        break
-                if not better:  # then it has displaced none: those kept do not beat each other
-                    beaten = True
+                verdict = _compare(payoff, possible, guess, found[j])
+                if verdict <= 0:  # then it has displaced none: those kept do not beat each other
+                    beaten, winner = True, found[j]
                     break
-                if worse:
-                    found[kept] = rival
-                    kept += 1
+                found[kept] = found[j]
+                kept += verdict == 1
             if not beaten:
                 found[kept] = guess
                 end = kept + 1

@@ -86,12 +86,24 @@ class Model:
         tables = (v for stage in dict.fromkeys(self.stages) for v in (stage.payoff, stage.reward))
         return max(self.unit, *(float(max(values.max(), -values.min())) for values in tables))
 
+    @cached_property
+    def rounding(self) -> float:
+        """An allowance for the rounding of float64 sums over the game.
+
+        Large terms that cancel count in full, unless their player can avoid them.
+        """
+        forced = {
+            stage: np.abs(stage.payoff.min(axis=1)).max()
+            + np.abs(np.maximum.reduceat(stage.reward, stage.moves.start[:-1])).max()
+            for stage in dict.fromkeys(self.stages)
+        }
+        return float(sum(2.0**-44 * self.unit + 2.0**-49 * forced[stage] for stage in self.stages))
+
     def widen(self, lower: float, upper: float) -> Bounds:
-        """Bounds moved outwards by an allowance for the rounding of float64 sums."""
-        typical = self.unit * len(self.stages)
+        """Bounds moved outwards by the allowance for rounding."""
         return Bounds(
-            float(lower - 2.0**-44 * (abs(lower) + typical)),
-            float(upper + 2.0**-44 * (abs(upper) + typical)),
+            float(lower - 2.0**-44 * abs(lower) - self.rounding),
+            float(upper + 2.0**-44 * abs(upper) + self.rounding),
         )
 
 
@@ -111,6 +123,10 @@ class ObserverGame(Game):
     @cached_property
     def model(self) -> Model:
         return self.build()
+
+    @property
+    def rounding(self) -> float:
+        return self.model.rounding
 
     @abstractmethod
     def build(self) -> Model: ...

@@ -1,5 +1,6 @@
 """How large an observer game is for each method, in numbers and in words."""
 
+import time
 from functools import cached_property
 
 from feint.solver.belief.size import BeliefSize, belief_size
@@ -107,8 +108,11 @@ class Sizing:
 
     def refusal(self) -> str:
         """The size, the limit, and what would fit."""
-        remedies = []
+        remedies: list[str] = []
+        deadline = time.monotonic() + 2  # the refusal should not wait for the best advice
         for window in range(1, min(self.window, 64) + 1):
+            if time.monotonic() > deadline:
+                break
             size = window_size(self.model, window, self.brancher, enough=self.ram / 32)
             if (needed := self._needs(size, "regret")) > self.ram:
                 break
@@ -120,15 +124,20 @@ class Sizing:
         return (
             f"{self.recall} means {self._extent()}, which need about {format_bytes(self.bytes)} of "
             f"RAM, and {format_bytes(self.ram)} is allowed (--max-ram); "
-            + ("; ".join(remedies) or "no window fits: raise the limit, or use a smaller game")
+            + (
+                "; ".join(remedies)
+                or "no window fits: raise the limit, or shrink the game or its horizon"
+            )
         )
 
 
 def too_wide(game: ObserverGame, settings: Settings) -> str:
     """Why even the stages' own tables do not fit."""
     outline = game.outline()
+    extent = "at least" if outline.bytes > 10**15 else "up to"  # counting stops there
     return (
-        f"with up to {format_count(outline.states)} states, {format_count(outline.moves)} moves "
+        f"with {extent} {format_count(outline.states)} states, "
+        f"{format_count(outline.moves)} moves "
         f"and {format_count(outline.guesses)} guesses at a stage, the stages' tables alone need "
         f"about {format_bytes(outline.bytes)} of RAM, and {format_bytes(settings.ram)} is allowed "
         f"(--max-ram); {game.remedy(settings.ram)}"

@@ -10,6 +10,7 @@ from feint.solver.swarm.counts import ways
 from feint.solver.swarm.layers import Shape
 
 _CEILING = 1e150  # keeps products of counts finite
+_HOPELESS = 10**15  # bytes, beyond which later stages are not looked at
 _LARGEST_RANK = 2**62
 
 
@@ -23,6 +24,8 @@ def outline_swarm(
         if (key := (shape, totals, occupied)) not in seen:
             seen[key], scratch = _outline_layer(shape, agents, list(totals), occupied)
             building = max(building, scratch)
+            if building > _HOPELESS:
+                break
         legs = [leg for leg in shape.legs if leg.tail in occupied]
         occupied = frozenset(leg.head for leg in legs)
         if any(leg.loss for leg in legs):

@@ -71,13 +71,22 @@ def _flows(shape: Shape, states: Ints) -> tuple[Ints, Ints]:
 def _sightings(shape: Shape, flows: Ints, agents: int) -> tuple[Ints, Ints]:
     """Every move, as its flow and the rank of what it shows."""
     watched = [i for i, leg in enumerate(shape.legs) if leg.watched]
+    hide = np.array([min(shape.legs[i].hide, agents) for i in watched], np.int64)
+    onward = np.cumsum(rank_table(len(watched), agents)[::-1], axis=0)[
+        ::-1
+    ]  # from a leg to the last
+    sent = flows[:, watched]
+    row, used = np.nonzero(sent)  # few legs carry anyone, so go through each flow's own
+    first = offsets(np.bincount(row, minlength=len(flows)))
     flow: Ints = np.arange(len(flows))
     total, rank = np.zeros((2, len(flows)), np.int64)
-    for i, adds in zip(watched, rank_table(len(watched), agents), strict=True):
-        sent = flows[:, i][flow]
-        parent, hidden = branch(np.minimum(sent, min(shape.legs[i].hide, agents)) + 1)
-        flow, total = flow[parent], (total + sent)[parent] - hidden
-        rank = rank[parent] + adds[total]
+    for nth in range(np.diff(first).max()):
+        leg = used[np.minimum(first[flow] + nth, len(used) - 1)]
+        on_leg = sent[flow, leg] * (first[flow] + nth < first[flow + 1])
+        parent, hidden = branch(np.minimum(on_leg, hide[leg]) + 1)
+        flow, leg, before = flow[parent], leg[parent], total[parent]
+        total = before + on_leg[parent] - hidden
+        rank = rank[parent] + onward[leg, total] - onward[leg, before]
     return flow, rank
 
 
@@ -121,11 +130,16 @@ def _binomial(agents: int, loss: float) -> Floats:
 @kernel
 def _errors(states: Ints, guesses: Ints, weights: Floats) -> Floats:
     """[state, guess] the weighted L1 error, from states[state, x] and guesses[x, guess]."""
-    errors = np.zeros((len(states), guesses.shape[1]))
+    errors, if_empty = np.zeros((len(states), guesses.shape[1])), np.zeros(guesses.shape[1])
+    for x in range(len(weights)):
+        for g in range(len(if_empty)):
+            if_empty[g] += weights[x] * guesses[x, g]
     for s in range(len(states)):
         for x in range(len(weights)):
-            for g in range(guesses.shape[1]):
-                errors[s, g] += weights[x] * abs(states[s, x] - guesses[x, g])
+            for g in range(len(if_empty) if states[s, x] else 0):
+                errors[s, g] += weights[x] * (abs(states[s, x] - guesses[x, g]) - guesses[x, g])
+        for g in range(len(if_empty)):
+            errors[s, g] += if_empty[g]
     return errors
 
 
