@@ -47,6 +47,7 @@ def test_spellings_of_one_yaml_game(text):
         "from,to,cost\nno,010,0.5\n010,1.10,\n",
         "\ufeffFrom ; TO ;Cost\r\nno;010;0,5\r\n;;\r\n010;1.10;\r\n",
         "from,to,cost\r\nno,010,0.5\n   \n010,1.10,\r",
+        "Routes, 2024;;;\nfrom me;;;\n;;;\nfrom;to;cost;Notes\nno;010;0,5;wet\n010;1.10;;\n",
         "My edges\n\nfrom\tto\tcost\nno\t010\t1/2\n010\t1.10\t0\n",
     ],
 )
@@ -57,7 +58,12 @@ def test_spellings_of_one_table(table):
 
 @pytest.mark.parametrize(
     ("table", "message"),
-    [("", "is empty"), (" \n\n", "is empty"), (b"from,to\ncaf\xe9,b\n", "not text in UTF-8")],
+    [
+        ("", "is empty"),
+        ("from,to,To\na,b,c\n", "'to' appears twice"),
+        (" \n\n", "is empty"),
+        (b"from,to\ncaf\xe9,b\n", "not text in UTF-8"),
+    ],
 )
 def test_unreadable_tables(table, message):
     with pytest.raises(feint.InputError, match=f"e.csv: .*{message}"):

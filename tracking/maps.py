@@ -1,7 +1,7 @@
 """A swarm's graph, with the expected flow and concealment on each edge."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,7 @@ from feint.tracking.figures import GREY, literal
 
 _SHADES = ListedColormap(colormaps["plasma"](np.linspace(0, 0.85, 256)))
 _MOST_LABELS, _MOST_ARROWS, _WIDEST = 45, 600, 6
+_MOST_COLUMNS = 24
 _FAINTEST = 1e-3  # of the largest flow
 
 
@@ -50,24 +51,32 @@ def flow_map(game: SwarmGame, totals: pa.Table) -> Figure:
     ends |= {network.waiting(x)[1]: (x, x) for x in range(len(network.names))}
     first = _first_stages(game)
     at, mapped = _layout(game, first)
-    rows = [row for row in totals.to_pylist() if row["edge"] in ends][:_MOST_ARROWS]
+    whole, first = len(first), {x: t for x, t in first.items() if x in at}
+    drawn = {name for name, pair in ends.items() if pair[0] in at and pair[1] in at}
+    rows = [row for row in totals.to_pylist() if row["edge"] in drawn][:_MOST_ARROWS]
     rows = [row for row in rows if row["agents"] >= _FAINTEST * rows[0]["agents"]]
     waits = [row for row in rows if len(set(ends[row["edge"]])) == 1]
     moves = [row for row in rows if len(set(ends[row["edge"]])) == 2]
     most = max((row["agents"] for row in moves), default=1.0)
     longest = max((row["agents"] for row in waits), default=1.0)
-    figure = Figure(figsize=(10, 7 if mapped else 5), layout="constrained")
+    points = np.array([at[x] for x in first])
+    wide, tall = np.ptp(points, axis=0) + 1e-12
+    height = np.clip(8.5 * (tall / wide + 0.2) + 0.5 if mapped else 3.5 + 0.6 * tall, 4, 8)
+    figure = Figure(figsize=(10, height), layout="constrained")
     axes = figure.subplots()
     used = {frozenset(ends[row["edge"]]) for row in moves}
     idle = (edge[:2] for edge in network.edges if frozenset(edge[:2]) not in used)
     streets = [(at[tail], at[head]) for tail, head in idle if tail in at and head in at]
     axes.add_collection(LineCollection(streets, colors="#dde1e5", linewidths=0.8, zorder=0))
     small = min(1.0, 6 / math.sqrt(len(first)))
+    pairs, earlier = {ends[row["edge"]] for row in moves}, Counter[tuple[int, int]]()
     for row in moves:
-        number = row["edge"].rpartition("#")[2]
-        bend = 0.12 * (int(number) if number.isdigit() else 1)
-        width = (0.3 + _WIDEST * row["agents"] / most) * small
         tail, head = ends[row["edge"]]
+        earlier[tail, head] += 1
+        # An arrow is bent only if it could hide another, or pass through a node.
+        aside = (head, tail) in pairs or not (mapped or first[head] == first[tail] + 1)
+        bend = 0.15 * (earlier[tail, head] - 1 + aside)
+        width = (0.3 + _WIDEST * row["agents"] / most) * small
         arrow = FancyArrowPatch(at[tail], at[head], connectionstyle=f"arc3,rad={bend}")
         arrow.set_arrowstyle("-|>", head_length=0.5, head_width=0.22)
         arrow.shrinkA = arrow.shrinkB = 6 * small
@@ -75,9 +84,8 @@ def flow_map(game: SwarmGame, totals: pa.Table) -> Figure:
         axes.add_artist(arrow)
         arrow.set_in_layout(False)
     for row in waits:
-        size = (8 + 22 * math.sqrt(row["agents"] / longest)) * small
+        size = (9 + 14 * math.sqrt(row["agents"] / longest)) * small
         axes.plot(*at[ends[row["edge"]][0]], "o", ms=size, color=_shade(row), alpha=0.75, zorder=2)
-    points = np.array([at[x] for x in first])
     axes.scatter(
         points[:, 0],
         points[:, 1],
@@ -89,12 +97,14 @@ def flow_map(game: SwarmGame, totals: pa.Table) -> Figure:
     )
     busiest = dict.fromkeys(x for row in rows for x in ends[row["edge"]])
     _frame(axes, points, mapped)
+    if len(first) < whole:
+        axes.set_title(f"the first {len(first):,} of {whole:,} nodes", size=10)
     _label(axes, game, {x: at[x] for x in (busiest | dict.fromkeys(first))}, points, mapped)
     shades = ScalarMappable(Normalize(0, 1), _SHADES)
-    figure.colorbar(shades, ax=axes, shrink=0.6, label="share of the agents that is hidden")
+    figure.colorbar(shades, ax=axes, shrink=0.6, label="share hidden")
     keys = {
-        f"{most:.3g} agents cross": Line2D([], [], color="black", lw=(0.3 + _WIDEST) * small),
-        f"{most / 4:.2g} cross": Line2D([], [], color="black", lw=(0.3 + _WIDEST / 4) * small),
+        f"flow {most:.3g}": Line2D([], [], color="black", lw=(0.3 + _WIDEST) * small),
+        f"flow {most / 4:.2g}": Line2D([], [], color="black", lw=(0.3 + _WIDEST / 4) * small),
     }
     if waits:
         keys[f"waiting (largest: {longest:.3g} agent-stages)"] = Line2D(
@@ -134,7 +144,8 @@ def _layout(game: SwarmGame, first: dict[int, int]) -> tuple[dict[int, tuple[flo
         return at, True
     columns = defaultdict(list)
     for x, t in first.items():
-        columns[t].append(x)
+        if t <= _MOST_COLUMNS:
+            columns[t].append(x)
     return {
         x: (t, (len(nodes) - 1) / 2 - i + 0.1 * (t % 2))
         for t, nodes in columns.items()

@@ -103,10 +103,10 @@ def simulate_at(place: Place, solution: Solution, settings: Mapping[str, Any]) -
         earned = steps["payoff"].to_numpy() + steps["reward"].to_numpy()
         values = earned.reshape(match.episodes, -1).sum(axis=1)
         totals = pa.table({"episode": np.arange(match.episodes), "total": values})
-        what, extra = "the swarm earns", {}
+        what, about, extra = "the swarm earns", f" against {solution.observer}", {}
     else:
         steps, totals, values = _concealed(solution, match, place, **given)
-        what = f"{solution.answer.facts()['objective']} is"
+        what, about = f"{solution.answer.facts()['objective']} is", ""
         extra = {"win_rate": float(totals["won"].to_numpy().mean())}
     mean, ci95 = interval(values)
     sides = " against ".join(f"{role} {name}" for role, name in named.items())
@@ -114,7 +114,7 @@ def simulate_at(place: Place, solution: Solution, settings: Mapping[str, Any]) -
         f"In {match.episodes:,} episodes of {sides}, {what} {mean:.6g} ± {ci95:.2g} "
         "(95% confidence).",
         *(f"The player wins {rate:.2%} of them." for rate in extra.values()),
-        "The run proves that the value is in [{}, {}].".format(*solution.bounds.text()),
+        "The run proves that the value{} is in [{}, {}].".format(about, *solution.bounds.text()),
     ]
     facts = {"game": solution.game.name, **named, "seed": match.seed, **extra}
     return Simulation(mean, ci95, plain(steps), totals, facts, lines)

@@ -139,6 +139,11 @@ def figure_2(effort: Effort) -> Finding:
             f"policy has {optimal:.4f}",
         ),
         verdict(
+            starved["kl"] < optimal,
+            "a low n/m takes it below the best safe policy's, by switching to average play",
+            f"it is lower in {sum(row['kl'] < optimal for row in rows)} of {len(rows)} settings",
+        ),
+        verdict(
             starved["known_states"] == 0,
             "with m = 300,000 and n = 100,000 no state is known, and the policy is the average one",
             f"{starved['known_states']} are known, and the KL is {starved['kl']:.4g}",
@@ -146,8 +151,8 @@ def figure_2(effort: Effort) -> Finding:
         verdict(
             worst["lose_probability"] > ordinary * (1 + 1e-9),
             "for some n/m the learner loses more often than an average player",
-            f"the most is {worst['lose_probability']:.4f} (n = {worst['n']:,}, "
-            f"m = {worst['m']:,}), against {ordinary:.4f}",
+            f"its chance of losing is at most {worst['lose_probability']:.6f}, and an average "
+            f"player's is {ordinary:.6f}",
         ),
         "The paper's text gives no other numbers for this figure, nor its values of m and n.",
     ]

@@ -1,7 +1,6 @@
 """The swarm paper's §5: up to five agents on a line, under three memories."""
 
-import math
-import time
+import timeit
 from collections.abc import Callable
 from itertools import product
 from typing import Any
@@ -9,10 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from matplotlib.figure import Figure
+from scipy import sparse
 
 from feint.experiments.examples import example
 from feint.experiments.papers.findings import Effort, Finding, verdict
+from feint.solver import highs
 from feint.solver.explicit.fictitious import FictitiousShard
+from feint.solver.explicit.programs import game_program
 from feint.solver.families import family
 from feint.solver.game import Solver
 from feint.solver.hosts import Exchange, ThreadHost
@@ -31,23 +33,28 @@ def _start(horizon: int, window: int | str) -> tuple[Solver, ThreadHost, int]:
     return plan.start(host), host, plan.size.figures["decisions"]
 
 
-def _swarm_program(shard: FictitiousShard) -> Exchange[float]:
+def _swarm_response(shard: FictitiousShard) -> Exchange[float]:
     shard.programs = {}  # so that building it counts, and HiGHS starts cold
     return shard._respond_by_lp(1.0)
 
 
-def _observer_program(shard: FictitiousShard) -> Exchange[float]:
-    return shard.lower(shard.average.swarm, shard.response.observer)
+def _observer_program(shard: FictitiousShard) -> highs.Program:
+    """(P2): the dual part of the whole game's program, at the swarm's average occupancy."""
+    whole, played = game_program(shard.slice, shard.prior, 1.0), shard.average.swarm
+    guesses = sparse.csc_array((whole.value, whole.row, whole.start))[np.isinf(whole.low)]
+    gain, nodes = guesses[:, : len(played)] @ played, guesses[:, len(played) :].T.tocsc()
+    ones = np.ones(nodes.shape[0])
+    return highs.Program(gain, 0 * gain, ones, ones, nodes.indptr, nodes.indices, nodes.data)
 
 
-def _seconds(host: ThreadHost, program: Callable[..., Exchange[float]], repeats: int) -> float:
+def _observer_response(shard: FictitiousShard) -> None:
+    highs.load(solver := highs.new_solver(), _observer_program(shard))
+    highs.solve(solver)
+
+
+def _seconds(host: ThreadHost, program: Callable[..., Any], repeats: int) -> float:
     """The fastest run, which leaves out compiling."""
-    best = math.inf
-    for _ in range(repeats):
-        began = time.perf_counter()
-        host.run(program)
-        best = min(best, time.perf_counter() - began)
-    return best
+    return min(timeit.repeat(lambda: host.run(program), number=1, repeat=repeats))
 
 
 def figure_2(effort: Effort) -> Finding:
@@ -60,9 +67,9 @@ def figure_2(effort: Effort) -> Finding:
                 "memory": name,
                 "horizon": horizon,
                 "decisions": decisions,
-                "swarm_seconds": _seconds(host, _swarm_program, repeats),
+                "swarm_seconds": _seconds(host, _swarm_response, repeats),
                 "published_swarm_seconds": PUBLISHED.get((name, horizon)),
-                "observer_seconds": _seconds(host, _observer_program, repeats),
+                "observer_seconds": _seconds(host, _observer_response, repeats),
             }
         )
     figure, series = Figure(figsize=(9, 3.8), layout="constrained"), {}
@@ -95,8 +102,8 @@ def figure_2(effort: Effort) -> Finding:
             f"{full[1]['swarm_seconds']:.2g} s",
         ),
         "The paper indexes all 6^t histories, and feint only those that can occur; the machines "
-        "and LP solvers differ too. The swarm's time is for building its LP and solving it on "
-        "HiGHS. The observer's LP splits into a minimum at each memory, taken directly.",
+        "and LP solvers differ too. Each time is for building an LP and solving it on HiGHS from "
+        "cold. When it solves a game, feint gets the same responses faster without an LP.",
     ]
     title = "Swarm paper, Figure 2: best-response time by horizon and window"
     return Finding(
@@ -107,7 +114,7 @@ def figure_2(effort: Effort) -> Finding:
 def figure_3(effort: Effort) -> Finding:
     figure, series = Figure(figsize=(9, 3.8), layout="constrained"), {}
     panels, steps = figure.subplots(1, 2), np.arange(1, _ITERATIONS + 1)
-    for name, window in WINDOWS.items():
+    for (name, window), style in zip(WINDOWS.items(), ("-", "--", ":"), strict=True):
         method, host, _ = _start(_HORIZON, window)
         series[name] = gaps = list[float]()
         for _ in steps:
@@ -115,7 +122,7 @@ def figure_3(effort: Effort) -> Finding:
             lower, upper = host.run(FictitiousShard.certify)[0]  # of the averages: criterion (3)
             gaps.append(upper - lower)
         for axes in panels:
-            axes.plot(steps, gaps, label=name)
+            axes.plot(steps, gaps, style, label=name)
     for axes, scale in zip(panels, ("linear", "log"), strict=True):
         axes.set(xlabel="iteration", ylabel="gap", xscale=scale, yscale=scale)
     panels[0].legend()

@@ -19,10 +19,10 @@ LARGEST_NUMBER = 1e100
 
 
 def to_name(value: Any) -> str:
-    """A name as text, without padding, and with accents in one Unicode form."""
+    """A name as text, without padding, and with accents and spaces in one Unicode form."""
     if value is None or isinstance(value, list | dict):
         raise ValueError("give a name, in quotes if it holds punctuation")
-    if not (name := unicodedata.normalize("NFC", str(value).strip())):
+    if not (name := unicodedata.normalize("NFC", str(value).replace("\xa0", " ").strip())):
         raise ValueError("give a name that is not blank")
     return name
 

@@ -15,6 +15,7 @@ from feint.solver.files.places import Place
 from feint.solver.files.sheets import read_table
 
 MOST_BYTES = 4 * 2**30
+_ASIDES = ("note", "comment", "remark", "description")  # columns that are for people
 
 
 class Column(NamedTuple):
@@ -63,7 +64,8 @@ def read_rows(source: Any, place: Place, required: Sequence[str], optional: Sequ
     """Rows from a path, a data frame, or a list of mappings or of lists of the required values."""
     if isinstance(source, str | Path):
         path = place.file(source, MOST_BYTES)
-        return _from_table(read_table(path), Place(str(path)), required, optional)
+        table = read_table(path, (*required, *optional))
+        return _from_table(table, Place(str(path)), required, optional)
     if hasattr(source, "__arrow_c_stream__"):
         return _from_table(pa.table(source), place, required, optional)
     if not isinstance(source, list | tuple):
@@ -98,6 +100,8 @@ def _from_table(
     columns: dict[str, Column] = {}
     for header, cells in zip(table.column_names, table.columns, strict=True):
         key = header.strip().casefold()
+        if key.removesuffix("s") in _ASIDES:
+            continue
         if key in columns:
             raise place.error(f"the column {key!r} appears twice; keep one")
         column = _encode_arrow(cells, place, header)

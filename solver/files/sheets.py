@@ -2,6 +2,7 @@
 
 import glob
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,12 +12,16 @@ import pyarrow.compute as pc
 from feint.solver.errors import InputError
 
 PARQUET = (".parquet", ".pq")
+_TOP = 50  # rows among which the header is
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _FORMULA = r"'*[=+@\t\r-]"  # how text that a spreadsheet would run begins
 
 
-def read_table(path: Path) -> pa.Table:
-    """A CSV file's cells are all text, less the apostrophes that `write_csv` adds."""
+def read_table(path: Path, known: Collection[str]) -> pa.Table:
+    """A CSV file's cells are all text, less the apostrophes that `write_csv` adds.
+
+    Its header is the first row with the most `known` names: spreadsheets pad a title to full width.
+    """
     if path.suffix.lower() in _WORKBOOKS:
         raise InputError(f"{path}: is a workbook; save its sheet as CSV in UTF-8, and name that")
     if path.suffix.lower() in PARQUET:
@@ -37,7 +42,11 @@ def read_table(path: Path) -> pa.Table:
         if not tidy.tell():
             raise InputError(f"{path}: is empty; it needs a header and some rows")
         tidy.flush()
-        return _replace(_parse_csv(tidy.name, path), f"^'({_FORMULA})", r"\1")
+        cells = _parse_csv(tidy.name, path)
+    top = [[text or "" for text in row.values()] for row in cells.slice(0, _TOP).to_pylist()]
+    header = max(top, key=lambda row: len({text.strip().casefold() for text in row} & {*known}))
+    body = cells.slice(top.index(header) + 1).rename_columns(header)
+    return _replace(body, f"^'({_FORMULA})", r"\1")
 
 
 def _parse_csv(tidy: str, path: Path) -> pa.Table:
@@ -48,7 +57,7 @@ def _parse_csv(tidy: str, path: Path) -> pa.Table:
         try:
             relation = database.read_csv(
                 glob.escape(tidy),
-                header=True,
+                header=False,
                 all_varchar=True,
                 comment="",
                 quotechar='"',
