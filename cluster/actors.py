@@ -20,32 +20,47 @@ class Rack:
     """An actor: some workers on threads.
 
     Each call of a program returns the workers' results, or None while they are not done, and then
-    one parcel for each rack: parcel[i][j] goes from this rack's worker i to that rack's worker j.
+    one parcel for each other rack: parcel[i][j] goes from worker i here to worker j there.
     """
 
     def __init__(self, threads: int) -> None:
-        self.racks, self.host = 1, ThreadHost(threads)
+        self.host = ThreadHost(threads)
+        self.index, self.racks = 0, 1
+        self._results: bytes | None = None
+        self._own: list[Mail] = []  # the parcel for this rack, which need not travel
 
     def start(self, index: int, racks: int, call: bytes) -> None:
-        self.racks, threads = racks, self.host.size
+        self.index, self.racks, threads = index, racks, self.host.size
         self.host.start_share(index * threads, racks * threads, *pickle.loads(call))
 
     def deal(self, call: bytes) -> bytes:
-        return pickle.dumps(self.host.deal(*pickle.loads(call)), protocol=5)
+        return _dumps(self.host.deal(*pickle.loads(call)))
 
-    def begin(self, call: bytes) -> list[Any]:
+    def begin(self, call: bytes) -> Any:
+        self._results = None
         return self._pack(self.host.begin(*pickle.loads(call)))
 
-    def resume(self, *parcels: Sequence[Mail]) -> list[Any]:
-        outboxes = [outbox for parcel in parcels for outbox in parcel]
+    def resume(self, *parcels: bytes) -> Any:
+        """A call after the program has ended returns its results again."""
+        if self._results is not None:
+            return self._pack([])
+        arrived = [pickle.loads(parcel) for parcel in parcels]
+        arrived.insert(self.index, self._own)
+        outboxes = [outbox for parcel in arrived for outbox in parcel]
         return self._pack(self.host.resume(list(zip(*outboxes, strict=True))))
 
-    def _pack(self, turns: list[Turn]) -> list[Any]:
-        if turns[0].finished:
-            return [pickle.dumps([turn.value for turn in turns], protocol=5)] + [None] * self.racks
-        threads = self.host.size
-        shares = (slice(rack * threads, (rack + 1) * threads) for rack in range(self.racks))
-        return [None, *([turn.value[share] for turn in turns] for share in shares)]
+    def _pack(self, turns: list[Turn]) -> Any:
+        returns: list[bytes | None]
+        if not turns or turns[0].finished:
+            self._results = self._results or _dumps([turn.value for turn in turns])
+            returns = [self._results] + [None] * (self.racks - 1)
+        else:
+            threads = self.host.size
+            shares = (slice(rack * threads, (rack + 1) * threads) for rack in range(self.racks))
+            parcels = [[turn.value[share] for turn in turns] for share in shares]
+            self._own = parcels.pop(self.index)
+            returns = [None, *map(_dumps, parcels)]
+        return returns if self.racks > 1 else returns[0]
 
 
 class RayHost:
@@ -65,8 +80,9 @@ class RayHost:
             self.close()
             raise
         self.actors, self.size = len(self._racks), len(self._racks) * threads
-        self._begin = [rack.begin.options(num_returns=1 + self.actors) for rack in self._racks]
-        self._resume = [rack.resume.options(num_returns=1 + self.actors) for rack in self._racks]
+        self._exchanges: dict[Callable[..., Any], int] = {}
+        self._begin = [rack.begin.options(num_returns=self.actors) for rack in self._racks]
+        self._resume = [rack.resume.options(num_returns=self.actors) for rack in self._racks]
 
     def _await_racks(self, threads: int, shrink: bool) -> None:
         """Ray would wait for ever for an actor that has no room, as when a node has just died."""
@@ -103,18 +119,29 @@ class RayHost:
         return [result for share in results for result in pickle.loads(share)]
 
     def run(self, program: Callable[..., Any], *args: Any) -> list[Any]:
-        call = _parcel(program, *args)
+        """As many exchanges as the program had last time are queued without waiting for any."""
+        call, exchanges = _parcel(program, *args), 0
         calls = [begin.remote(call) for begin in self._begin]
-        while (results := _get([returns[0] for returns in calls]))[0] is None:
+        while True:
+            calls = calls if self.actors > 1 else [calls]
+            if exchanges >= self._exchanges.get(program, 0):
+                results = _get([returns[0] for returns in calls])
+                if results[0] is not None:
+                    self._exchanges[program] = exchanges
+                    return [result for share in results for result in pickle.loads(share)]
             calls = [
-                resume.remote(*(returns[1 + i] for returns in calls))
+                resume.remote(*(sent[i + (i < j)] for j, sent in enumerate(calls) if j != i))
                 for i, resume in enumerate(self._resume)
             ]
-        return [result for share in results for result in pickle.loads(share)]
+            exchanges += 1
 
     def close(self) -> None:
         for rack in self._racks:
             ray.kill(rack)
+
+
+def _dumps(value: Any) -> bytes:
+    return pickle.dumps(value, protocol=5)
 
 
 def _parcel(*call: Any) -> Any:
@@ -122,7 +149,7 @@ def _parcel(*call: Any) -> Any:
 
     Ray's own arrive read-only, for which numba would compile every kernel again.
     """
-    data = pickle.dumps(call, protocol=5)
+    data = _dumps(call)
     return ray.put(data) if len(data) > _INLINE else data
 
 

@@ -66,7 +66,8 @@ class Destination:
         if uri.startswith(_SQLITE) and not Path(uri.removeprefix(_SQLITE)).exists():
             old = replace(old, tracking_uri=None)
         given: dict[str, Any] = {key: value for key, value in vars(self).items() if value}
-        return replace(old, **given | {"tags": {**old.tags, **self.tags}})
+        given["tags"] = {**old.tags, **self.tags}
+        return replace(old, **given)
 
 
 class Tracker:

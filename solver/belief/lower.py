@@ -249,7 +249,7 @@ def _plays(frames: Frames, layout: Layout, covers: Covers, chosen: Ints, x: Floa
     entries: int = cells * ahead
     for i in range(len(chosen)):
         entries += known.start[chosen[i, 1] + 1] - known.start[chosen[i, 1]]
-    width = layout.moves.start[cells]
+    width = int(layout.moves.start[cells])
     beliefs, moves, links = _room(cells, width), _room(cells, width), _room(cells, entries)
     link_state, n = np.empty(entries, np.int64), 0
     belief, arriving, covered = np.empty(len(rules.payoff)), np.empty(ahead), np.empty(ahead)

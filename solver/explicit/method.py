@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from feint.solver.arrays import Floats
@@ -40,7 +40,8 @@ class ExplicitMethod:
         self._bounds = Bounds(-math.inf, math.inf)
         self._certified = -1
         self._shares = partition(problem.skeleton, host.size)
-        host.start(self.shard, Blueprint(problem.skeleton, self._shares, problem.model.prior))
+        unnamed = replace(problem.skeleton, origins=[])  # only labels and the partition need those
+        host.start(self.shard, Blueprint(unnamed, self._shares, problem.model.prior))
 
     def due(self, least: int) -> bool:
         """A certificate costs about an iteration, so they grow rarer as the run grows longer."""

@@ -24,7 +24,7 @@ class Partition(NamedTuple):
 def partition(skeleton: Skeleton, shards: int) -> Partition:
     """Share out the memories by their decisions."""
     layers = skeleton.layers
-    owner: list[Ints] = [np.zeros(skeleton.memories(t), np.int64) for t in range(len(layers) + 1)]
+    owner: list[Ints] = [np.zeros(skeleton.memories(t), np.uint16) for t in range(len(layers) + 1)]
     cut = [False] * len(layers)
     if shards == 1:
         return Partition(owner, cut)
@@ -39,7 +39,7 @@ def partition(skeleton: Skeleton, shards: int) -> Partition:
         t = end
     if skeleton.memory_names:  # the last stage's observer nodes have no swarm nodes to go with
         owner[-1], cut[-1] = np.arange(len(owner[-1])) % shards, True
-    return Partition(owner, cut)
+    return Partition([shard.astype(np.uint16) for shard in owner], cut)
 
 
 def _block(skeleton: Skeleton, work: list[Floats], t: int, shards: int) -> tuple[int, Ints]:

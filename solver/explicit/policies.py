@@ -10,7 +10,7 @@ from feint.solver.explicit.shard import Shard
 from feint.solver.explicit.skeleton import Skeleton
 from feint.solver.hosts import Exchange, Host
 
-_PIECE = 2**18  # decisions or guesses
+_PIECE = 2**17  # decisions or guesses
 
 
 class Moves(NamedTuple):

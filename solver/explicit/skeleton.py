@@ -147,12 +147,13 @@ def window_skeleton(model: Model, window: int, brancher: Brancher) -> Skeleton:
         routes, route = levels[0].branching.cells, levels[0].support
         first = offsets(routes.sizes[route])
         position = np.arange(len(routes.items)) - np.repeat(routes.start[:-1], routes.sizes)
-        links = route[group], routes, position, first[group], routes.sizes[route[group]]
+        own, children = route[group].astype(np.int32), routes.sizes.astype(np.int32)
+        links = own, routes, position, first[group], children[own]
         layers.append(Layer(branching, branching.doubts, support, *links))
         member = np.empty(len(route), np.int64)
         member[group] = np.arange(len(group))
         cell, parent = routes.positions(route)
-        origins.append(Origin(routes.items[cell], member[parent]))
+        origins.append(Origin(routes.items.astype(np.int32)[cell], member[parent]))
         levels = [
             _extend(level, later, brancher(model.stages[t + 1], level.branching.next_supports))
             for level, later in zip(levels, [*levels[1:], None], strict=True)
@@ -170,4 +171,4 @@ def _extend(level: _Level, later: _Level | None, branching: Branching) -> _Level
         row = later.support[stem]
         suffix = offsets(others.sizes[later.support])[stem]
         suffix += others.find(row, cells.items[cell]) - others.start[row]
-    return _Level(branching, level.branching.next_support[cell], suffix)
+    return _Level(branching, level.branching.next_support.astype(np.int32)[cell], suffix)

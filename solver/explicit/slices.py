@@ -162,7 +162,7 @@ class _Builder:
 
     def add_patterns(self, layer: Layer, following: Layer | None, own: Ints) -> Ints:
         """Each own memory's pattern."""
-        kind = layer.support[own] * layer.routes.rows + layer.route[own]
+        kind = layer.support[own].astype(np.int64) * layer.routes.rows + layer.route[own]
         kinds = distinct(kind)
         pattern, example = np.searchsorted(kinds, kind), np.empty(len(kinds), np.int64)
         example[pattern] = own

@@ -13,7 +13,7 @@ from feint.solver.explicit.shard import Shard
 from feint.solver.explicit.skeleton import Layer, Skeleton
 from feint.solver.hosts import Host
 
-_PIECE = 2**20  # entries
+_PIECE = 2**18  # entries
 
 
 def save(host: Host, skeleton: Skeleton, shares: Partition) -> Iterator[tuple[str, Floats]]:
@@ -54,7 +54,7 @@ def _pieces(
             ranges, order = list(zip(done.tolist(), (done + counts).tolist(), strict=True)), None
             done += counts
             if host.size > 1:
-                holder = np.repeat(owner[first:end].astype(np.uint16), size[first:end])
+                holder = np.repeat(owner[first:end], size[first:end])
                 order = np.argsort(holder, kind="stable")
             for name in (name for name, kind in arrays.items() if kind == index):
                 yield name, f"{name}.{number}", ranges, order
