@@ -64,6 +64,10 @@ _KEYS: dict[str, tuple[type[Schema], dict[str, tuple[_Json, str]]]] = {
                 _rows({"node": _NAME, "x": _NUMBER, "y": _NUMBER}),
                 "Where figures draw the nodes. Default: the graph file's coordinates.",
             ),
+            "captions": (
+                _rows(_LINK | {"caption": _NAME}),
+                "What reports call the edges. Default: their names in the graph file.",
+            ),
         },
     ),
     "observer": (

@@ -194,6 +194,23 @@ def test_reports_of_other_runs():
     assert trials["observer"] == ["window 1", "window 2", "perfect recall"]
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"edges": [("a", "a")], "horizon": 0, "start": "a"},
+        {"edges": [("a", "b")], "prior": {"a": 0}},
+        {"edges": [("a", "b"), ("a", "b"), ("b", "c"), ("a", "c")], "sensors": [("a", "c")]},
+    ],
+    ids=["one stage", "nobody", "parallel, long and unwatched edges"],
+)
+def test_reports_of_odd_graphs(keys):
+    game = feint.swarm_game(agents=1, **{"prior": {"a": 1}} | keys)
+    flows = feint.report(feint.solve(game), out="page").tables["flows"].to_pandas()
+    assert flows.agents[flows.edge.str.startswith("a->")].sum() == pytest.approx(
+        0 if "prior" in keys else 1
+    )
+
+
 def test_reproduce():
     page = feint.reproduce(quick=True, out="papers")
     tables = {name: table.to_pandas() for name, table in page.tables.items()}

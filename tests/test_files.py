@@ -80,13 +80,14 @@ def test_a_prior_from_a_table():
 
 
 def test_positions_are_stored_but_are_no_part_of_the_game():
-    graph = nx.DiGraph([("no", "010", {"cost": 0.5}), ("010", "1.10")])
+    graph = nx.DiGraph([("no", "010", {"cost": 0.5, "name": "Wood Street"}), ("010", "1.10")])
     graph.nodes["no"].update(Longitude="10", Latitude="60")
     game = feint.swarm_game(agents=2, graph=graph, positions=[("010", 1, 2)])
     assert game.positions == {0: pytest.approx((5, 60)), 1: (1, 2)}
     assert game.fingerprint == load(CLEAN).fingerprint
     feint.solve(game, out="run")
-    assert feint.open_run("run").game.positions == game.positions
+    stored = feint.open_run("run").game
+    assert (stored.positions, stored.captions) == (game.positions, {(0, 1): "Wood Street"})
 
 
 def test_the_published_schema():

@@ -21,8 +21,9 @@ def convergence(history: Sequence[Point], title: str) -> Figure:
     figure = Figure(figsize=(9, 3.5), layout="constrained")
     bounds, gap = figure.subplots(1, 2, sharex=True)
     seconds = [point.seconds for point in history]
-    bounds.step(seconds, [point.upper for point in history], ".-", where="post", label="upper")
-    bounds.step(seconds, [point.lower for point in history], ".-", where="post", label="lower")
+    for end, style in (("upper", "v-"), ("lower", "^-")):
+        values = [getattr(point, end) for point in history]
+        bounds.step(seconds, values, style, where="post", markersize=4, fillstyle="none", label=end)
     bounds.set(xlabel="seconds", ylabel="bound on the value")
     bounds.legend()
     gap.step(seconds, [point.relative_gap for point in history], "k.-", where="post")

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +27,14 @@ _MOST_COLUMNS = 24
 _FAINTEST = 1e-3  # of the largest flow
 
 
-def edge_totals(traffic: pa.Table) -> pa.Table:
+def _ends(game: SwarmGame) -> dict[str, tuple[int, int]]:
+    """The tail and the head of each edge, by its name. Exits have none."""
+    network = game.network
+    ends = {name: edge[:2] for edges in network.leaving() for edge, name in edges}
+    return ends | {network.waiting(x)[1]: (x, x) for x in range(len(network.names))}
+
+
+def edge_totals(game: SwarmGame, traffic: pa.Table) -> pa.Table:
     """Each edge's expected crossings in an episode, and the share of them that is hidden."""
     sums: dict[tuple[str, bool], Floats] = defaultdict(lambda: np.zeros(3))
     for row in traffic.to_pylist():
@@ -41,14 +49,16 @@ def edge_totals(traffic: pa.Table) -> pa.Table:
         if entered > DUST
     ]
     schema = pa.schema({"edge": "string", "agents": "double", "share_hidden": "double"}.items())
-    return pa.Table.from_pylist(rows, schema).sort_by([("agents", "descending")])
+    totals = pa.Table.from_pylist(rows, schema).sort_by([("agents", "descending")])
+    captions = {name: game.captions.get(pair) for name, pair in _ends(game).items()}
+    column = [captions.get(name) for name in totals["edge"].to_pylist()]
+    return totals.add_column(1, "caption", [column]) if any(column) else totals
 
 
 def flow_map(game: SwarmGame, totals: pa.Table) -> Figure:
     """Width is flow and colour is the share hidden. A ring around a node is waiting there."""
     network = game.network
-    ends = {name: edge[:2] for edges in network.leaving() for edge, name in edges}
-    ends |= {network.waiting(x)[1]: (x, x) for x in range(len(network.names))}
+    ends = _ends(game)
     first = _first_stages(game)
     at, mapped = _layout(game, first)
     whole, first = len(first), {x: t for x, t in first.items() if x in at}
@@ -99,7 +109,11 @@ def flow_map(game: SwarmGame, totals: pa.Table) -> Figure:
     _frame(axes, points, mapped)
     if len(first) < whole:
         axes.set_title(f"the first {len(first):,} of {whole:,} nodes", size=10)
-    _label(axes, game, {x: at[x] for x in (busiest | dict.fromkeys(first))}, points, mapped)
+    labels = [(network.names[x], at[x], False) for x in busiest]
+    for caption, row in {row.get("caption"): row for row in reversed(moves)}.items():
+        if caption:  # once, beside its busiest edge
+            labels.append((caption, np.mean([at[x] for x in ends[row["edge"]]], axis=0), True))
+    _label(axes, labels + [(network.names[x], at[x], False) for x in first], points, mapped)
     shades = ScalarMappable(Normalize(0, 1), _SHADES)
     figure.colorbar(shades, ax=axes, shrink=0.6, label="share hidden")
     keys = {
@@ -166,17 +180,21 @@ def _frame(axes: Axes, points: Floats, mapped: bool) -> None:
     axes.spines[["top", "right", "left", *["bottom"] * mapped]].set_visible(False)
 
 
-def _label(
-    axes: Axes, game: SwarmGame, at: dict[int, tuple[float, float]], points: Floats, mapped: bool
-) -> None:
-    """Name the nodes in the order given, leaving out a name that would cover another."""
+def _label(axes: Axes, labels: list[tuple[str, Any, bool]], points: Floats, mapped: bool) -> None:
+    """Write texts above nodes and below edges, leaving out one that would cover an earlier one."""
     span = np.ptp(points, axis=0) + 1e-12
     room, taken = np.array([0.11, 0.035]) * (span.max() if mapped else span), list[Floats]()
-    for x, point in list(at.items())[: 20 * _MOST_LABELS]:
-        if len(taken) < _MOST_LABELS and not any((abs(p - point) < room).all() for p in taken):
-            taken.append(np.array(point))
-            box = {"fc": "white", "ec": "none", "alpha": 0.6, "pad": 0.6}
-            name = literal(game.network.names[x], 22)
+    for text, point, of_edge in labels[: 20 * _MOST_LABELS]:
+        spot = np.add(point, (0, room[1] * (-0.6 if of_edge else 0.6)))
+        if len(taken) < _MOST_LABELS and not any((abs(p - spot) < room).all() for p in taken):
+            taken.append(spot)
             axes.annotate(
-                name, point, (0, 12), textcoords="offset points", ha="center", size=8, bbox=box
+                literal(text, 22),
+                point,
+                (0, -15 if of_edge else 12),
+                textcoords="offset points",
+                ha="center",
+                size=8,
+                style="italic" if of_edge else "normal",
+                bbox={"fc": "white", "ec": "none", "alpha": 0.6, "pad": 0.6},
             )

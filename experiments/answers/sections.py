@@ -85,7 +85,7 @@ def observed(solution: ObserverSolution) -> list[Section]:
 
 
 def _flows(game: SwarmGame, solution: Solution) -> list[Section]:
-    totals = maps.edge_totals(traffic(game, solution.tables))
+    totals = maps.edge_totals(game, traffic(game, solution.tables))
     words = [
         "The expected agents that take each edge in an episode, and the share of them that is "
         "hidden. These are exact. Pale lines are edges that the swarm uses rarely or never."
@@ -107,7 +107,7 @@ def concealed(solution: ConcealmentSolution, place: Place, given: dict[str, Any]
         return [_digest("States", "states", tables["states"])]
     notes = {
         role: [f"This is the policy {title(given[role], 'given')}, not the run's own."]
-        if given.get(role, STORED) is not STORED
+        if title(given.get(role, STORED), "given") != STORED
         else []
         for role in ("player", "opponent")
     }

@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ class Nodes:
     names: list[str]
     aliases: dict[str, dict[int, str]]  # an id or a label -> the nodes that have it, with their ids
     positions: dict[int, tuple[float, float]] = field(default_factory=dict)  # for figures
+    captions: dict[tuple[int, int], str] = field(default_factory=dict)  # of edges, such as streets
 
     @classmethod
     def named(cls, names: list[str]) -> "Nodes":
@@ -51,7 +52,12 @@ def read_graph(source: Any, place: Place) -> tuple[Nodes, list[tuple[int, int, d
         edges.append((index[tail], index[head], defaults | attributes))
         if not graph.is_directed() and tail != head:
             edges.append((index[head], index[tail], defaults | attributes))
-    return _name_nodes(graph, place), edges
+    captions = {
+        (tail, head): to_name(text)
+        for tail, head, attributes in edges
+        if (text := str(attributes.get("name") or attributes.get("label") or "").strip())
+    }
+    return replace(_name_nodes(graph, place), captions=captions), edges
 
 
 def _name_nodes(graph: Any, place: Place) -> Nodes:

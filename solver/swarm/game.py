@@ -21,6 +21,7 @@ from feint.solver.swarm.outline import outline_swarm
 from feint.solver.swarm.schema import (
     ATTRIBUTES,
     SwarmFile,
+    read_captions,
     read_network,
     read_positions,
     read_prior,
@@ -46,6 +47,7 @@ class SwarmGame(ObserverGame):
         self.name, self.agents = name, spec.agents
         self.network, nodes = read_network(spec, place)
         self.positions = read_positions(spec.positions, nodes, place / "positions")
+        self.captions = read_captions(spec.captions, nodes, place / "captions")
         self._unrolling: dict[str, Any] = {}
         if spec.horizon is None:
             for key in ("start", "goal", "wait"):
@@ -149,11 +151,11 @@ class SwarmGame(ObserverGame):
 
     @cached_property
     def fingerprint(self) -> str:
-        """Where the nodes are drawn is no part of the game."""
-        if not self.positions:
+        """What only figures use is no part of the game."""
+        if not self.positions and not self.captions:
             return super().fingerprint
         bare = copy.copy(self)
-        bare.positions = {}
+        bare.positions, bare.captions = {}, {}
         return bare.fingerprint
 
     def document(self) -> dict[str, Any]:
@@ -180,4 +182,11 @@ class SwarmGame(ObserverGame):
             x, y = zip(*self.positions.values(), strict=True)
             placed = [names[node] for node in self.positions]
             document["positions"] = pa.table({"node": placed, "x": x, "y": y})
+        if self.captions:
+            document["captions"] = pa.Table.from_pylist(
+                [
+                    {"from": names[a], "to": names[b], "caption": text}
+                    for (a, b), text in self.captions.items()
+                ]
+            )
         return document | self._unrolling

@@ -19,7 +19,7 @@ from feint.solver.files.fields import (
 )
 from feint.solver.files.graphs import Nodes, read_graph
 from feint.solver.files.places import Place
-from feint.solver.files.rows import read_rows
+from feint.solver.files.rows import Rows, read_rows
 from feint.solver.observer.model import MOST_STAGES
 from feint.solver.swarm.layers import Edge, Network
 
@@ -57,6 +57,7 @@ class SwarmFile(Schema):
     goal: Names | None = None
     wait: bool | None = None
     positions: Any = None
+    captions: Any = None
 
 
 def read_network(spec: SwarmFile, place: Place) -> tuple[Network, Nodes]:
@@ -104,15 +105,22 @@ def read_prior(source: Any, place: Place) -> list[tuple[PriorRow, Place]]:
 
 def read_positions(source: Any, nodes: Nodes, place: Place) -> dict[int, tuple[float, float]]:
     """Where figures draw the nodes: the graph file's coordinates, then those of these rows."""
-    rows, index = (
-        read_rows([] if source is None else source, place, ("node", "x", "y"), ()),
-        dict[str, int](),
-    )
-    codes, names = rows.names("node", index), list(index)
+    rows = read_rows([] if source is None else source, place, ("node", "x", "y"), ())
     points = zip(rows.numbers("x").tolist(), rows.numbers("y").tolist(), strict=True)
-    return nodes.positions | {
-        nodes.find(names[codes[row]], rows.place(row)): point for row, point in enumerate(points)
-    }
+    return nodes.positions | dict(zip(_find(rows, "node", nodes), points, strict=True))
+
+
+def read_captions(source: Any, nodes: Nodes, place: Place) -> dict[tuple[int, int], str]:
+    """What reports call the edges: their names in the graph file, then those of these rows."""
+    rows = read_rows([] if source is None else source, place, ("from", "to", "caption"), ())
+    codes, texts = rows.parse("caption", to_name, required=True)
+    ends = zip(_find(rows, "from", nodes), _find(rows, "to", nodes), strict=True)
+    return nodes.captions | {pair: texts[code] for pair, code in zip(ends, codes, strict=True)}
+
+
+def _find(rows: Rows, key: str, nodes: Nodes) -> list[int]:
+    codes, names = rows.parse(key, to_name, required=True)
+    return [nodes.find(names[code], rows.place(row)) for row, code in enumerate(codes)]
 
 
 def _listed_edges(source: Any, hide: int, place: Place) -> tuple[Nodes, list[Edge]]:
