@@ -2,8 +2,6 @@
 
 import html
 import json
-import secrets
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -12,8 +10,8 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from feint.experiments.answers.outputs import drafted
 from feint.solver.concealment.game import ConcealmentGame
-from feint.solver.errors import InputError
 from feint.tracking.folder import require_unused
 from feint.tracking.parquet import write_table
 
@@ -49,21 +47,13 @@ class Report:
         """Write the summary and the tables to a new folder, all at once."""
         require_unused(target := Path(path))
         saved, described = replace(self, folder=target), {"game_hash": self.game.fingerprint}
-        draft = target.resolve().with_name(f".{secrets.token_hex(4)}.partial")
-        try:
-            draft.mkdir(parents=True)
+        with drafted(target) as draft:
+            draft.mkdir()
             for name, table in self.tables.items():
                 with (draft / f"{name}.parquet").open("wb") as file:
                     write_table(file, [table])
             text = json.dumps(saved.summary() | described, indent=2, allow_nan=False)
             (draft / SUMMARY).write_text(text + "\n")
-            draft.replace(target.resolve())
-        except OSError as error:
-            raise InputError(
-                f"the folder {str(target)!r} cannot be written ({error.strerror}); choose another"
-            ) from None
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
         return saved
 
     def __str__(self) -> str:
