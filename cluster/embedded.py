@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+_VITAL = "gcs_server", "raylet"
 OFFLINE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # else `uv run` makes Ray upload the working folder
@@ -54,6 +55,14 @@ def local_ray(cpus: int, memory: int | None = None) -> Iterator[None]:
                 _temp_dir=str(home / "ray"),
             )
         yield
+
+
+def has_died() -> bool:
+    """Whether this process started a Ray whose own processes have since been ended."""
+    from ray._private import worker
+
+    node = worker._global_node
+    return node is not None and any(name in _VITAL for name, _ in node.dead_processes())
 
 
 @contextmanager

@@ -82,7 +82,7 @@ def _greet(address: str) -> None:
     def ask() -> None:
         try:
             if metadata := get_cluster_metadata(GcsClient(address=address)):
-                check_version_info(metadata, "this process")
+                check_version_info(metadata, "this machine")
             outcome.put(None)
         except Exception as error:
             outcome.put(error)
@@ -97,7 +97,9 @@ def _greet(address: str) -> None:
     if error is not None and "version" in str(error).lower():
         raise InputError(f"--address: {_brief(error)}; install the cluster's Ray and Python here")
     if error is not None:
-        raise InputError(f"--address: {address} refused the connection ({_brief(error)}); {_TOKEN}")
+        raise InputError(
+            f"--address: {address} refused the connection ({_brief(error).partition('. ')[0]}); {_TOKEN}"
+        )
 
 
 def _brief(error: Exception) -> str:

@@ -217,7 +217,7 @@ class _Run:
         """When a worker is lost, start again from the last checkpoint on what is left."""
         with ExitStack() as stack:
             stack.enter_context(self.display.solving())
-            stack.enter_context(self.placement.ray())
+            stack.enter_context(self.placement.ray(self.signals))
             store, timer = folder.checkpoints if folder else None, None
             if store is None and self.placement.workers:
                 store = Checkpoints(Path(stack.enter_context(tempfile.TemporaryDirectory())))

@@ -1,10 +1,13 @@
 """Where a run's workers go: on threads here, on an embedded Ray, or on a cluster."""
 
 import os
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 
+from feint.experiments.signals import Signals
 from feint.solver.errors import InputError
 from feint.solver.game import Plan
 from feint.solver.hosts import Host, ThreadHost
@@ -64,13 +67,29 @@ class Placement:
             return f"in {self.workers} Ray workers, {threads} each"
         return f"in {'1 Ray worker' if self.workers else 'this process'}, {threads}"
 
-    def ray(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def ray(self, signals: Signals) -> Iterator[None]:
         """An embedded Ray, if one is needed and none is connected."""
         if not self.workers:
-            return nullcontext()
-        from feint.cluster.embedded import local_ray
+            yield
+            return
+        from feint.cluster.embedded import has_died, local_ray
 
-        return local_ray(self.workers * self.threads)
+        def watch() -> None:
+            """A scheduler signals Ray's processes too. Calls to it then hang until Ray aborts."""
+            while not done.wait(0.5):
+                if signals.received and has_died() and not done.wait(2):
+                    print("Ray was stopped too; resume from the last checkpoint.", file=sys.stderr)
+                    os._exit(128 + signals.received)
+
+        done = threading.Event()
+        try:
+            with local_ray(self.workers * self.threads):
+                threading.Thread(target=watch, daemon=True).start()
+                yield
+                done.set()
+        finally:
+            done.set()
 
     def host(self, shrink: bool) -> AbstractContextManager[Host]:
         if not self.workers:
