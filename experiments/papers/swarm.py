@@ -73,7 +73,7 @@ def figure_2(effort: Effort) -> Finding:
             }
         )
     figure, series = Figure(figsize=(9, 3.8), layout="constrained"), {}
-    panels = figure.subplots(1, 2)
+    panels = figure.subplots(1, 2, sharey=True)
     for axes, side in zip(panels, ("swarm", "observer"), strict=True):
         for name in WINDOWS:
             seconds = [row[f"{side}_seconds"] for row in rows if row["memory"] == name]
