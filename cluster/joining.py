@@ -97,9 +97,8 @@ def _greet(address: str) -> None:
     if error is not None and "version" in str(error).lower():
         raise InputError(f"--address: {_brief(error)}; install the cluster's Ray and Python here")
     if error is not None:
-        raise InputError(
-            f"--address: {address} refused the connection ({_brief(error).partition('. ')[0]}); {_TOKEN}"
-        )
+        reason = _brief(error).partition(". ")[0]
+        raise InputError(f"--address: {address} refused the connection ({reason}); {_TOKEN}")
 
 
 def _brief(error: Exception) -> str:
