@@ -60,8 +60,10 @@ def highs(terrain: _Maker) -> Iterator[str]:
 
 def belief(terrain: _Maker) -> Iterator[str]:
     line = partial(example, "line", horizon=1000)
+    cases: list[tuple[str, _Maker, float]]
     cases = [("mesh 20", _mesh(20), GAP), ("mesh 100", _mesh(100), 1e-3), ("terrain", terrain, GAP)]
-    for name, make, gap in [*cases, ("line 1000", line, 1e-6)]:
+    cases.append(("line 1000", line, 1e-6))
+    for name, make, gap in cases:
         yield f"{name}, true game to {gap:g}: {_seconds(make, gap=gap):.1f} s"
 
 

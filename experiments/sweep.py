@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from feint.experiments.answers.text import table_lines
 from feint.experiments.display import Display, Progress
 from feint.experiments.grid import Grid, Trial, identity
 from feint.experiments.signals import Signals
@@ -23,7 +24,7 @@ from feint.solver.settings import Settings
 from feint.tracking.atomic import replacing, write_json
 from feint.tracking.folder import MANIFEST, RunFolder, locked, new_path, require_unused
 from feint.tracking.parquet import write_table
-from feint.tracking.sweeps import FIGURE, FILES, RECORD, TABLE, as_text, tabulate, trade_off
+from feint.tracking.sweeps import FIGURE, FILES, RECORD, TABLE, readable, tabulate, trade_off
 from feint.tracking.tracker import Destination, Tracker, TrackingError
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class Sweep:
 
     def explain(self) -> list[str]:
         logged = [f"MLflow parent run: {self.mlflow_run_id}"] if self.mlflow_run_id else []
-        return [*as_text(self.table), f"Sweep folder: {self.path}", *logged]
+        return [*table_lines(readable(self.table), None), f"Sweep folder: {self.path}", *logged]
 
     def plot(self) -> "Figure":
         return trade_off(self.table)

@@ -54,7 +54,7 @@ def read_game(path: Path, overrides: Mapping[str, Any], name: str) -> Game:
     data, place = read_document(path)
     data |= overrides
     place = place.overridden(overrides)
-    if "kind" not in data:
+    if data.get("kind") is None:
         raise place.error(f"the key 'kind' is missing; add it, as one of {', '.join(FAMILIES)}")
     if (kind := str(data["kind"])) not in FAMILIES:
         raise (place / "kind").error(f"unknown kind {kind!r}; {suggest(kind, FAMILIES)}")

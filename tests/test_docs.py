@@ -63,7 +63,6 @@ def test_notebook():
     assert names["page"].path.is_file()
 
 
-@pytest.mark.xfail(not (ROOT / "docs/performance.md").exists(), reason="that page is missing")
 def test_links_lead_somewhere():
     for page in PAGES:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -48,8 +48,8 @@ def _game(row: _Row) -> str:
     return " ".join(f"{key[4:]}={value}" for key, value in row.items() if key.startswith("set_"))
 
 
-def as_text(table: pa.Table) -> list[str]:
-    """The table in aligned columns, less those that are empty."""
+def readable(table: pa.Table) -> pa.Table:
+    """The table's main columns as text, less those that are empty."""
 
     def interval(lower: float | None, upper: float | None) -> str:
         if lower is None:
@@ -70,9 +70,8 @@ def as_text(table: pa.Table) -> list[str]:
         ]
 
     header = ["trial", "status", "value", "against recall", "true game", "memories", "time", "RAM"]
-    columns = [c for c in zip(header, *map(cells, table.to_pylist()), strict=True) if any(c[1:])]
-    padded = ([cell.ljust(max(map(len, column))) for cell in column] for column in columns)
-    return ["  ".join(line).rstrip() for line in zip(*padded, strict=True)]
+    columns = zip(header, zip(*map(cells, table.to_pylist()), strict=True), strict=True)
+    return pa.table({name: list(column) for name, column in columns if any(column)})
 
 
 def trade_off(table: pa.Table) -> "Figure":
