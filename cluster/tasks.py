@@ -30,10 +30,16 @@ def run_calls(
     waiting, running, cancelled = list(enumerate(calls)), dict[Any, int](), False
     while running or (waiting and not stop()):
         while waiting and len(running) < at_once and not stop():
-            index, (arguments, cpus, memory) = waiting.pop(0)
-            if any(n.get("CPU", 0) >= cpus and n.get("memory", 0) >= memory for n in nodes()):
-                running[task.options(num_cpus=cpus, memory=memory).remote(*arguments())] = index
-            else:
+            index, call = waiting.pop(0)
+            running[
+                task.options(num_cpus=call.cpus, memory=call.memory).remote(*call.arguments())
+            ] = index
+        alive = nodes()  # asked each time: the only node that was large enough may have died
+        for reference, index in list(running.items()):
+            _, cpus, memory = calls[index]
+            if not any(n.get("CPU", 0) >= cpus and n.get("memory", 0) >= memory for n in alive):
+                ray.cancel(reference, force=True)
+                del running[reference]
                 yield (
                     index,
                     TooLargeError(f"no node has {cpus} CPUs and {format_bytes(memory)} of RAM"),

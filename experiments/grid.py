@@ -50,7 +50,9 @@ class Trial:
     @property
     def slug(self) -> str:
         """Its folder's name, which changes with its game."""
-        digest = _digest([self.name, self.game and self.game.fingerprint])
+        digest = _digest(
+            [self.name, self.settings.best_response, self.game and self.game.fingerprint]
+        )
         return f"{re.sub(r'[^A-Za-z0-9.]+', '-', self.name)[:60].strip('-.')}-{digest}"
 
 
@@ -78,8 +80,15 @@ class Grid:
             raise InputError("--memory: two memories have one name; rename one")
         shared = common.model_dump(exclude_unset=True) | {"workers": 0, "address": None}
         shared["threads"] = common.threads or 1
+
+        def response(method: str) -> dict[str, Any]:
+            return {} if method == "fictitious-play" else {"best_response": None}
+
         variants = [
-            Settings.read(shared | observer | {"method": method, "seed": seed}, FlagPlace(""))
+            Settings.read(
+                shared | observer | {"method": method, "seed": seed} | response(method),
+                FlagPlace(""),
+            )
             for observer, method, seed in itertools.product(*axes)
         ]
         trials: dict[str, Trial] = {}
@@ -89,7 +98,7 @@ class Grid:
             game, error = self._game(values)
             own = [Trial(texts, game, settings, error) for settings in variants]
             if isinstance(game, ObserverGame) and not any(map(_is_true_game, own)):
-                true = Settings.read(shared | {"best_response": None}, FlagPlace(""))
+                true = Settings.read(shared | response("auto"), FlagPlace(""))
                 own.append(Trial(texts, game, true))
             trials |= {trial.name: trial for trial in own}
         if all(trial.game is None for trial in trials.values()):

@@ -111,8 +111,8 @@ def _same_run(folder: RunFolder, game: Game, settings: Settings) -> Settings:
     """The settings with the folder's method, or a refusal if they ask for another run."""
     before, now = folder.manifest.settings, settings.describe()
     changed = [
-        f"--{key} {before[key] or 'unset'}"
-        for key in ("window", "memory")
+        f"--{key.replace('_', '-')} {'unset' if before[key] is None else before[key]}"
+        for key in ("window", "memory", "best_response", "seed")
         if before[key] != now[key]
     ]
     if settings.method not in ("auto", before["method"]):
@@ -190,7 +190,8 @@ class _Run:
         self.stack.enter_context(self.signals)
         if folder is None:
             return as_solution(self._solve(None))
-        done = folder.manifest.result is not None and self.stopping.closed(folder.history()[-1])
+        stored = folder.last_point()
+        done = stored and self.stopping.closed(stored)
         if mlflow is not None:
             self.tracker = self.stack.enter_context(Tracker(mlflow))
             self.tracker.begin_folder(folder)
@@ -282,9 +283,9 @@ class _Run:
             answer=method.answer(gather=folder is None),
         )
         if folder is not None:
-            stored = folder.history()[-1].gap if folder.manifest.result else math.inf
-            if earlier or result.gap <= stored:
+            stored = folder.last_point()
+            if stored is None or result.gap <= stored.gap + 10 * self.game.rounding:
                 folder.write(result)
-            else:  # a fresh start, for want of a checkpoint, that did not get as far
-                self.display.warn("the stored result is better than this one, and is kept")
+            else:  # it went on from an older checkpoint, or from none, and has not caught up
+                self.display.warn("the stored result is still the better one, and is kept")
         return result

@@ -1,6 +1,5 @@
 """The Python functions that solve, size, resume and log."""
 
-import signal
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -53,7 +52,8 @@ def solve(
     )
     signals, display = Signals(), Progress() if progress else Display()
     solution = execute(game, Settings.read(settings, Place("solve")), output, display, signals)
-    return _after(signals, solution)
+    signals.pass_on()
+    return solution
 
 
 def resume(
@@ -72,12 +72,8 @@ def resume(
         raise InputError(f"resume: {fixed[0]} cannot change within a run; solve again instead")
     changes, mlflow = Settings.read(settings, Place("resume")), Destination(tracking_uri)
     signals, display = Signals(), Progress() if progress else Display()
-    return _after(signals, go_on(Path(run), changes, mlflow if track else None, display, signals))
-
-
-def _after(signals: Signals, solution: Solution) -> Solution:
-    if signals.received == signal.SIGTERM:  # now that the run is saved, the program may end
-        signal.raise_signal(signal.SIGTERM)
+    solution = go_on(Path(run), changes, mlflow if track else None, display, signals)
+    signals.pass_on()
     return solution
 
 

@@ -25,6 +25,11 @@ class Signals:
         for number, handlers in self._before.items():
             signal.signal(number, handlers.pop() or signal.SIG_DFL)
 
+    def pass_on(self) -> None:
+        """Once the work is saved, let a SIGTERM do what it would have done to the caller."""
+        if self.received == signal.SIGTERM:
+            signal.raise_signal(signal.SIGTERM)
+
     def _note(self, number: int, frame: FrameType | None) -> None:
         now = time.monotonic()
         if self.received is None:

@@ -3,7 +3,7 @@
 import json
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path
@@ -16,7 +16,7 @@ from feint.experiments.display import Display, Progress
 from feint.experiments.grid import Grid, Trial, identity
 from feint.experiments.signals import Signals
 from feint.experiments.trials import run_trials
-from feint.solver.errors import InputError, TooLargeError
+from feint.solver.errors import FeintError, TooLargeError
 from feint.solver.files.places import Place
 from feint.solver.game import Game
 from feint.solver.observer.memory import Memory
@@ -29,6 +29,8 @@ from feint.tracking.tracker import Destination, Tracker, TrackingError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_KIND = "feint sweep"
 
 
 @dataclass(frozen=True)
@@ -85,9 +87,10 @@ def sweep(
     )
     track = bool(tracking_uri or experiment) if track is None else track
     mlflow, display = Destination(tracking_uri, experiment), Progress() if progress else Display()
-    return run_sweep(
-        grid, common, Path(out) if out else None, mlflow if track else None, display, Signals()
-    )
+    signals, path = Signals(), Path(out) if out else None
+    done = run_sweep(grid, common, path, mlflow if track else None, display, signals)
+    signals.pass_on()
+    return done
 
 
 def run_sweep(
@@ -101,8 +104,7 @@ def run_sweep(
     trials = grid.trials(common)
     name = next(trial.game.name for trial in trials if trial.game)
     path = out or new_path(name, f"sweep-{identity(trials)}")
-    if not (path / RECORD).exists():
-        require_unused(path)
+    _read_record(path, name)  # refuses a folder that is not a sweep's, before it is touched
     with ExitStack() as stack:
         stack.enter_context(locked(path))
         stack.enter_context(signals)
@@ -111,7 +113,7 @@ def run_sweep(
         log = _Log(stack.enter_context(Tracker(mlflow)) if mlflow else None, display)
         params = {"game": name, "trials": len(trials)}
         parent = record["id"], (mlflow and mlflow.name) or f"{name} sweep", params
-        display.tell([f"{name}: {len(trials)} trials, in {path}"])
+        display.tell([f"{name}: {len(trials)} trial{'s' * (len(trials) > 1)}, in {path}"])
         record["mlflow_run_id"] = log.parent(parent, "running", path) or record["mlflow_run_id"]
         for done, trial in enumerate(run_trials(trials, path / "trials", common, signals), start=1):
             if trial.peak:
@@ -131,21 +133,14 @@ def run_sweep(
 
 
 def _read_record(path: Path, name: str) -> dict[str, Any]:
-    fresh = {
-        "format": 1,
-        "id": secrets.token_hex(16),
-        "game": name,
-        "mlflow_run_id": None,
-        "peaks": {},
-    }
-    try:
-        return (
-            fresh | json.loads((path / RECORD).read_bytes()) if (path / RECORD).exists() else fresh
-        )
-    except (ValueError, TypeError) as error:
-        raise InputError(
-            f"{path / RECORD} is damaged ({error}); replace its text with {{}}"
-        ) from None
+    """What the folder says of its sweep, or a new record if the folder is free."""
+    with suppress(OSError, ValueError):
+        record = json.loads((path / RECORD).read_bytes())
+        if isinstance(record, dict) and record.get("kind") == _KIND:
+            return record
+    require_unused(path)
+    fresh = {"kind": _KIND, "format": 1, "id": secrets.token_hex(16), "game": name}
+    return fresh | {"mlflow_run_id": None, "peaks": {}}
 
 
 def _row(trial: Trial, root: Path, record: Mapping[str, Any]) -> dict[str, Any]:
@@ -218,3 +213,5 @@ class _Log:
         except TrackingError as error:
             self.tracker = None
             self.display.warn(f"{error}; the same command again logs the sweep")
+        except FeintError as error:  # one trial's folder is damaged, or in use
+            self.display.warn(f"{error}; it is not logged")

@@ -9,8 +9,9 @@ from functools import partial
 from pathlib import Path
 
 from feint.experiments.display import Display
+from feint.experiments.examples import example
 from feint.experiments.grid import Trial
-from feint.experiments.pipeline import go_on, prepare
+from feint.experiments.pipeline import Output, execute, go_on, prepare
 from feint.experiments.placement import cores
 from feint.experiments.signals import Signals
 from feint.solver.errors import FeintError
@@ -46,8 +47,9 @@ def run_trials(
 def _needs_work(trial: Trial, path: Path) -> bool:
     assert trial.game is not None
     prepare(trial.game, trial.settings, path)
-    manifest, settings = RunFolder.open(path).manifest, trial.settings
-    if (result := manifest.result) is None or result.status in ("time_limit", "interrupted"):
+    folder, settings = RunFolder.open(path), trial.settings
+    manifest, result = folder.manifest, folder.manifest.result
+    if not (result and folder.last_point()) or result.status in ("time_limit", "interrupted"):
         return True
     if result.status == "iteration_limit" and manifest.settings["max_iterations"] is not None:
         return settings.max_iterations is None or settings.max_iterations > result.iterations
@@ -60,10 +62,24 @@ def _changes(settings: Settings) -> Settings:
     return Settings(**{key: getattr(settings, key) for key in keys})
 
 
+def _resume(path: Path, changes: Settings, signals: Signals) -> None:
+    """A tiny game first loads the method's kernels, which would else count in the trial's time."""
+    manifest = RunFolder.open(path).manifest
+    if manifest.kind == "concealment":
+        game, settings = example("cyber"), Settings()
+    else:
+        game, settings = (
+            example("line"),
+            Settings(method=manifest.settings["method"], max_iterations=2),
+        )
+    execute(game, settings, Output(), Display(), signals)
+    go_on(path, changes, None, Display(), signals)
+
+
 def _run_here(trials: Sequence[Trial], root: Path, signals: Signals) -> Iterator[Trial]:
     for trial in (trial for trial in trials if not signals.received):
         try:
-            go_on(root / trial.slug, _changes(trial.settings), None, Display(), signals)
+            _resume(root / trial.slug, _changes(trial.settings), signals)
         except (FeintError, MemoryError) as error:
             trial.error = error
         yield trial
@@ -110,7 +126,7 @@ def _task(path: Path, files: _Files | None, changes: Settings) -> tuple[int, _Fi
         if files is not None and away:
             path = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             _unpack(files, path)
-        go_on(path, changes, None, Display(), Signals())
+        _resume(path, changes, Signals())
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return peak * (1 if sys.platform == "darwin" else 1024), _pack(path) if away else {}
 
@@ -120,7 +136,8 @@ def _holds(path: Path, files: _Files) -> bool:
 
 
 def _pack(path: Path) -> _Files:
-    files = (file for file in path.rglob("[!.]*") if file.is_file() and file.stem != "previous")
+    folder = RunFolder.open(path)
+    files = filter(Path.exists, [*folder.files(), folder.checkpoints.latest])
     return {str(file.relative_to(path)): file.read_bytes() for file in files}
 
 

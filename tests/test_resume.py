@@ -163,9 +163,14 @@ def test_a_server_that_is_down_costs_a_warning_and_the_run_is_sent_later():
         solution = feint.solve(feint.example("line"), out="run", tracking_uri=uri)
     assert solution.mlflow_run_id is None
     assert "secret" not in Path("run/manifest.json").read_text()
+    with pytest.raises(feint.InputError, match="--tracking-uri again"):
+        feint.resume("run")
+    Path("run/notes.txt").write_text("mine")
     sent = feint_command("log", "run", "--tracking-uri", "sqlite:///later.db").stdout
     run_id = feint.open_run("run").mlflow_run_id
     assert run_id in sent
+    uploaded = [file.path for file in mlflow_client("later.db").list_artifacts(run_id)]
+    assert "manifest.json" in uploaded and "notes.txt" not in uploaded
     series = mlflow_client("later.db").get_metric_history(run_id, "lower")
     assert [metric.value for metric in series] == [point.lower for point in solution.history]
 
@@ -177,3 +182,24 @@ def test_eight_processes_share_a_fresh_store():
         ids = list(pool.map(lambda run: feint.log(run, tracking_uri="sqlite:///new.db"), runs))
     client = mlflow_client("new.db")
     assert [client.get_run(run_id).info.status for run_id in set(ids)] == ["FINISHED"] * 8
+
+
+def test_a_better_stored_result_outlasts_any_number_of_poor_resumes():
+    best = feint.solve(feint.example("mesh"), window=2, gap=1e-3).save("run")  # no checkpoints
+    for iterations in (3, 6):
+        with pytest.warns(UserWarning, match="is kept"):
+            assert feint.resume("run", gap=1e-6, max_iterations=iterations).bounds == best.bounds
+
+
+def test_a_truncated_result_is_written_again():
+    first = feint.solve(feint.example("mesh"), window=1, out="run")
+    Path("run/swarm_policy.parquet").write_bytes(b"PAR1")
+    assert feint.resume("run").verify() == pytest.approx(first.bounds)
+
+
+def test_a_solution_never_reads_the_policies_of_a_later_one():
+    early = feint.solve(feint.example("mesh"), window=2, max_iterations=3, out="run")
+    feint.resume("run")
+    with pytest.raises(feint.InputError, match="open it again"):
+        early.save("copy")
+    assert not Path("copy").exists()

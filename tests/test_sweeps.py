@@ -61,3 +61,11 @@ def test_concealment_games_and_values_that_make_no_game():
     assert "distance=6" in str(done)
     with pytest.raises(feint.InputError, match="did you mean 'distance'"):
         feint.sweep("example:pursuit", vary={"distanse": [6]})
+
+
+def test_a_folder_that_is_not_a_sweeps_is_left_alone():
+    Path("mine").mkdir()
+    Path("mine/sweep.json").write_text('{"my": "settings"}')
+    with pytest.raises(feint.InputError, match="never overwrites"):
+        feint.sweep("example:line", out="mine")
+    assert [file.read_text() for file in Path("mine").iterdir()] == ['{"my": "settings"}']

@@ -30,7 +30,7 @@ from feint.solver.loop import Bounds, Point, Status
 from feint.solver.result import Result
 from feint.tracking.atomic import replacing, write_json
 from feint.tracking.checkpoints import Checkpoints
-from feint.tracking.parquet import checksum, read_table, write_table
+from feint.tracking.parquet import checksum, is_whole, read_table, write_table
 
 FORMAT = 1
 RUNS = Path("feint-runs")
@@ -76,12 +76,19 @@ class StoredAnswer:
     """An answer whose tables are read from a folder when they are wanted."""
 
     path: Path
-    names: list[str]
+    checksums: Mapping[str, str]
     fields: dict[str, Any]
     sentences: list[str]
 
     def tables(self) -> Mapping[str, Callable[[], Iterator[pa.Table]]]:
-        return {name: partial(read_table, self.path / f"{name}.parquet") for name in self.names}
+        return {name: partial(self._read, name) for name in self.checksums}
+
+    def _read(self, name: str) -> Iterator[pa.Table]:
+        if RunFolder.open(self.path).manifest.tables != self.checksums:
+            raise InputError(
+                f"the run in {self.path} has gone on since this solution was made; open it again"
+            )
+        return read_table(self.path / f"{name}.parquet")
 
     def facts(self) -> dict[str, Any]:
         return dict(self.fields)
@@ -145,6 +152,11 @@ class RunFolder:
         except InputError:
             raise
         except OSError:
+            if (path / LOCK).exists():
+                raise InputError(
+                    f"the run in {path} was killed as it began, and no checkpoint was reached; "
+                    "repeat its `feint solve` command"
+                ) from None
             raise InputError(
                 f"{str(path)!r} is not a run folder: it has no {MANIFEST}; give the folder that "
                 "`feint solve` printed"
@@ -186,6 +198,26 @@ class RunFolder:
     def table(self, name: str) -> pa.Table:
         return next(read_table(self.path / f"{name}.parquet"))
 
+    def files(self) -> list[Path]:
+        """What feint wrote, checkpoints aside. Users keep other things in folders too."""
+        tables = (f"{name}.parquet" for name in {*self.manifest.tables, "memory"})
+        named = (self.path / name for name in (MANIFEST, HISTORY, *tables))
+        game = (self.path / GAME).parent
+        parts = (
+            game / f"{key}.{kind}"
+            for key in json.loads((self.path / GAME).read_bytes())
+            for kind in ("json", "parquet")
+        )
+        return [file for file in (*named, self.path / GAME, *parts) if file.is_file()]
+
+    def last_point(self) -> Point | None:
+        """The stored result's bounds; None if there is none, or a file of it is cut short."""
+        whole = all(is_whole(self.path / f"{name}.parquet") for name in self.manifest.tables)
+        try:
+            return self.history()[-1] if whole and self.manifest.result else None
+        except VerificationError:
+            return None
+
     def history(self) -> tuple[Point, ...]:
         if self.manifest.result is None:
             raise InputError(
@@ -212,7 +244,7 @@ class RunFolder:
             history=history,
             answer=StoredAnswer(
                 self.path.resolve(),
-                list(manifest.tables),
+                manifest.tables,
                 outcome.model_extra or {},
                 manifest.meaning,
             ),

@@ -57,6 +57,15 @@ def checksum(table: pa.Table) -> int:
     return total % 2**64
 
 
+def is_whole(path: Path) -> bool:
+    """Whether a file is there to its end, which holds its index."""
+    try:
+        pq.read_metadata(path)
+    except (pa.ArrowException, OSError):
+        return False
+    return True
+
+
 def read_table(path: Path, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
     """A file as one piece, with its text dictionary-encoded as it was when it was made."""
     try:

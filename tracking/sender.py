@@ -9,6 +9,7 @@ import os
 import queue
 import re
 import sys
+import textwrap
 import threading
 from contextlib import nullcontext, redirect_stdout, suppress
 from pathlib import Path
@@ -20,7 +21,12 @@ from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
 _SQLITE = "sqlite:///"
-_ENDINGS = {"interrupted": "KILLED", "failed": "FAILED", "too_large": "FAILED"}
+_ENDINGS = {
+    "running": "RUNNING",
+    "interrupted": "KILLED",
+    "failed": "FAILED",
+    "too_large": "FAILED",
+}
 
 Inbox = queue.SimpleQueue[dict[str, Any] | None]
 
@@ -114,7 +120,7 @@ def main() -> None:
             serve(inbox, replies)
     except Exception as error:
         reason = re.sub(r"://[^/\s]*@", "://", " ".join(str(error).split()))  # no passwords
-        print(json.dumps({"error": reason[:300]}), file=replies, flush=True)
+        print(json.dumps({"error": textwrap.shorten(reason, 160)}), file=replies, flush=True)
     os._exit(0)  # the listener may hold stdin's lock, and MLflow's clean-up takes a second
 
 

@@ -78,10 +78,10 @@ def trade_off(table: pa.Table) -> "Figure":
     """Values, memories, time and RAM by trial. Observer games get a row of panels each."""
     from matplotlib.figure import Figure
 
-    solved = [row for row in table.to_pylist() if row["run"]]
+    observed = any(table["true_lower"].is_valid().to_pylist())
     games: dict[str, list[_Row]] = defaultdict(list)
-    for row in solved:
-        games[_game(row) if row["observer"] else ""].append(row)
+    for row in table.to_pylist():
+        games[_game(row) if observed else ""].append(row)
     figure = Figure(figsize=(13, 0.4 + 3.2 * max(len(games), 1)), layout="constrained")
     panels = figure.subplots(max(len(games), 1), 4, squeeze=False, width_ratios=[2, 1, 1, 1])
     for (game, rows), (value, *costs) in zip(games.items(), panels, strict=False):
@@ -98,7 +98,10 @@ def trade_off(table: pa.Table) -> "Figure":
             if known:
                 axes.bar(*zip(*known, strict=True), color="0.6", log=key == "memories")
                 axes.set_ylabel(title)
-        labels = [row["trial"].removeprefix(game).strip() for row in rows]
+        labels = [
+            row["trial"].removeprefix(game).strip() + ("" if row["run"] else f" ({row['status']})")
+            for row in rows
+        ]
         for axes in (value, *costs):
             axes.set_xticks(range(len(rows)), labels, rotation=35, ha="right", parse_math=False)
             axes.set_xlim(-0.6, len(rows) - 0.4)
@@ -114,7 +117,9 @@ def _draw_values(axes: Any, rows: Sequence[_Row]) -> None:
     if bounded:
         points = [(x, (low + high) / 2, (high - low) / 2) for x, low, high in bounded]
         axes.errorbar(*zip(*points, strict=True), fmt="o", capsize=4, label="value of its own game")
-    sampled = [(x, r["against_recall"], r["against_recall_ci95"]) for x, r in enumerate(rows)]
+    sampled = [
+        (x + 0.15, r["against_recall"], r["against_recall_ci95"]) for x, r in enumerate(rows)
+    ]
     if sampled := [point for point in sampled if point[1] is not None]:
         label = "its policy against perfect recall"
         axes.errorbar(*zip(*sampled, strict=True), fmt="s", capsize=4, color="C3", label=label)

@@ -19,9 +19,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from feint.solver.errors import FeintError
+from feint.solver.errors import FeintError, InputError
 from feint.solver.loop import Point
-from feint.tracking.checkpoints import CHECKPOINTS
 from feint.tracking.folder import RUNS, RunFolder
 
 DEFAULT_STORE = RUNS / "mlflow.db"
@@ -57,11 +56,16 @@ class Destination:
         """For a manifest, which gets shared: a URI that may hold a secret is left out."""
         uri = store_uri(self.tracking_uri)
         public = uri.startswith(_SQLITE) or not ("@" in uri or urlsplit(uri).query)
-        return vars(self) | {"tracking_uri": uri if public else None, "tags": dict(self.tags)}
+        return vars(self) | {"tracking_uri": uri if public else "", "tags": dict(self.tags)}
 
     def after(self, record: Mapping[str, Any] | None) -> "Destination":
         """What was recorded, where this says nothing. A local store that has gone is forgotten."""
         old = Destination(**record or {})
+        if old.tracking_uri == "" and not (self.tracking_uri or os.getenv("MLFLOW_TRACKING_URI")):
+            raise InputError(
+                "this run's tracking URI may hold a password, so it was not stored; give "
+                "--tracking-uri again, or --no-track"
+            )
         uri = old.tracking_uri or ""
         if uri.startswith(_SQLITE) and not Path(uri.removeprefix(_SQLITE)).exists():
             old = replace(old, tracking_uri=None)
@@ -153,9 +157,7 @@ class Tracker:
         folder.update(mlflow_run_id=run_id, mlflow=self.to.record())
         figures = dict(_numbers(folder.manifest.result.model_dump())) | _series(last)
         self._outbox.put(_metrics(figures, last.iteration) | {"final": True})
-        files = (file.relative_to(folder.path) for file in folder.path.rglob("[!.]*"))
-        kept = (folder.path / file for file in files if file.parts[0] != CHECKPOINTS)
-        self.end(folder.manifest.status, filter(Path.is_file, kept), folder.path)
+        self.end(folder.manifest.status, folder.files(), folder.path)
 
     def send(self, folder: RunFolder, more: Mapping[str, str] | None = None, **tags: str) -> None:
         """Log a finished run, with `more` parameters."""

@@ -16,7 +16,7 @@ from feint.solver.units import format_bytes, format_count
 
 _SMALL_TREE = 200_000  # decisions up to which a tree is quicker than beliefs, or an LP is feasible
 _TREE_PER_SWEEP = 40  # tree decisions that cost as much as one column of the belief programs
-_COMFORTABLE = 5_000  # moves a stage
+_COMFORTABLE = 2_000  # moves a stage
 
 
 class Sizing:
