@@ -48,6 +48,7 @@ def test_spellings_of_one_yaml_game(text):
         "\ufeffFrom ; TO ;Cost\r\nno;010;0,5\r\n;;\r\n010;1.10;\r\n",
         "from,to,cost\r\nno,010,0.5\n   \n010,1.10,\r",
         "Routes, 2024;;;\nfrom me;;;\n;;;\nfrom;to;cost;Notes\nno;010;0,5;wet\n010;1.10;;\n",
+        "Edges, Oakland, CA, 2024\nfrom,to,cost\nno,010,0.5\n010,1.10\n",
         "My edges\n\nfrom\tto\tcost\nno\t010\t1/2\n010\t1.10\t0\n",
     ],
 )
@@ -60,6 +61,9 @@ def test_spellings_of_one_table(table):
     ("table", "message"),
     [
         ("", "is empty"),
+        ("camp,forest\nfrom,to\nroad,outpost\n", "'camp,forest' is above the header"),
+        ("from,to\na,b\nfrom,to\nc,d\n", "row 2 below the header is another header"),
+        ("from,to\na,b\n\nfrom,to,cost\nc,d,1\n", "same number of cells"),
         ("from,to,To\na,b,c\n", "'to' appears twice"),
         (" \n\n", "is empty"),
         (b"from,to\ncaf\xe9,b\n", "not text in UTF-8"),

@@ -25,7 +25,11 @@ def drafted(path: Path) -> Iterator[Path]:
         scratch.mkdir(parents=True)
         yield (draft := scratch / f"draft{path.suffix.lower()}")
         require_new(path)
-        draft.replace(path.resolve())
+        if path.is_dir():  # it stays itself, since it may be someone's working folder
+            for part in list(draft.iterdir()):
+                part.replace(path / part.name)
+        else:
+            draft.replace(path.resolve())
     except OSError as error:
         raise InputError(
             f"{str(path)!r} cannot be written ({error.strerror}); choose another place"

@@ -146,7 +146,7 @@ def _sweep(home: Path) -> tuple[str, list[Section], Log]:
         record = json.loads((home / RECORD).read_bytes())
         title, key = f"{record['game']} sweep", str(record["id"])
     except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{home / RECORD} is damaged ({error}); restore it, or sweep into a new folder") from None
+        raise InputError(f"{home / RECORD} is damaged ({error}); restore it") from None
     if not (home / TABLE).is_file():
         raise InputError(f"{home} has no {TABLE}; let the sweep finish first")
     trials = plain(next(read_table(home / TABLE)))

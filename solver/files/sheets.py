@@ -1,8 +1,11 @@
 """CSV and Parquet files as Arrow tables, and back."""
 
+import functools
 import glob
+import re
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,6 +16,7 @@ from feint.solver.errors import InputError
 
 PARQUET = (".parquet", ".pq")
 _TOP = 50  # rows among which the header is
+_MARKS = r"[,;\t]"
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _FORMULA = r"'*[=+@\t\r-]"  # how text that a spreadsheet would run begins
 
@@ -20,7 +24,7 @@ _FORMULA = r"'*[=+@\t\r-]"  # how text that a spreadsheet would run begins
 def read_table(path: Path, known: Collection[str]) -> pa.Table:
     """A CSV file's cells are all text, less the apostrophes that `write_csv` adds.
 
-    Its header is the first row with the most `known` names: spreadsheets pad a title to full width.
+    Its header is the first line with two `known` names, and what is above that is a title.
     """
     if path.suffix.lower() in _WORKBOOKS:
         raise InputError(f"{path}: is a workbook; save its sheet as CSV in UTF-8, and name that")
@@ -31,32 +35,64 @@ def read_table(path: Path, known: Collection[str]) -> pa.Table:
             return pq.ParquetFile(path).read()
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{path}: not a readable Parquet file ({error})") from None
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".csv") as tidy:
-        try:
-            with path.open(encoding="utf-8-sig") as lines:  # which also unifies line endings
-                tidy.writelines(line for line in lines if not line.isspace())
-        except UnicodeError:
-            raise InputError(f"{path}: is not text in UTF-8; save it as CSV in UTF-8") from None
-        except OSError as error:
-            raise InputError(f"{path}: cannot be read ({error.strerror})") from None
-        if not tidy.tell():
-            raise InputError(f"{path}: is empty; it needs a header and some rows")
-        tidy.flush()
-        cells = _parse_csv(tidy.name, path)
-    top = [[text or "" for text in row.values()] for row in cells.slice(0, _TOP).to_pylist()]
-    header = max(top, key=lambda row: len({text.strip().casefold() for text in row} & {*known}))
-    body = cells.slice(top.index(header) + 1).rename_columns(header)
-    return _replace(body, f"^'({_FORMULA})", r"\1")
+    try:
+        with path.open(encoding="utf-8-sig") as file:  # which also unifies line endings
+            lines = (line for line in file if not line.isspace())
+            top = list(islice(lines, _TOP))
+            header, separator = _header(top, known, path)
+            cells = _parse_csv(chain(top[header:], lines), separator, path)
+    except UnicodeError:
+        raise InputError(f"{path}: is not text in UTF-8; save it as CSV in UTF-8") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror})") from None
+    names, body = [column[0].as_py() or "" for column in cells.columns], cells.slice(1)
+    repeats = (pc.equal(body[i], name) for i, name in enumerate(names) if _is_known(name, known))
+    again = functools.reduce(pc.and_, islice(repeats, 2), pa.scalar(len(names) > 1))
+    if not isinstance(again, pa.Scalar) and (row := pc.index(again, True).as_py()) >= 0:
+        raise InputError(
+            f"{path}: row {row + 1} below the header is another header; keep one table"
+        )
+    return _replace(body.rename_columns(names), f"^'({_FORMULA})", r"\1")
 
 
-def _parse_csv(tidy: str, path: Path) -> pa.Table:
+def _is_known(cell: str, known: Collection[str]) -> bool:
+    return cell.strip(' "\n').casefold() in known
+
+
+def _header(top: list[str], known: Collection[str], path: Path) -> tuple[int, str]:
+    """The header's line, and the mark between its names. No row above it may be lost."""
+    if not top:
+        raise InputError(f"{path}: is empty; it needs a header and some rows")
+    found = [sum(_is_known(cell, known) for cell in re.split(_MARKS, line)) for line in top]
+    header = max(range(len(top)), key=lambda line: min(found[line], 2))
+    separator = max(",;\t", key=top[header].count)
+    *above, width = (sum(map(bool, map(str.strip, x.split(separator)))) for x in top[: header + 1])
+    if width > 1 and width in above:
+        raise InputError(
+            f"{path}: {top[above.index(width)].strip()[:80]!r} is above the header and as full as "
+            "a row; move it below the header, or delete it if it is a title"
+        )
+    return header, separator
+
+
+def _parse_csv(lines: Iterable[str], separator: str, path: Path) -> pa.Table:
     import duckdb
 
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with duckdb.connect(config={**offline}) as database:
+    with (
+        tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".csv") as tidy,
+        duckdb.connect(config={**offline}) as database,
+    ):
+        tidy.writelines(lines)
+        tidy.flush()
         try:
             relation = database.read_csv(
-                glob.escape(tidy),
+                glob.escape(tidy.name),
+                sep=separator,
+                skiprows=0,
+                null_padding=True,
+                parallel=False,
+                strict_mode=True,
                 header=False,
                 all_varchar=True,
                 comment="",
@@ -66,7 +102,9 @@ def _parse_csv(tidy: str, path: Path) -> pa.Table:
             )
             return relation.to_arrow_table()
         except duckdb.Error as error:
-            reason = str(error).replace(tidy, str(path)).split("Possible")[0].split("The search")[0]
+            reason = (
+                str(error).replace(tidy.name, str(path)).split("Possible")[0].split("The search")[0]
+            )
             raise InputError(
                 f"{path}: not a readable CSV table ({' '.join(reason.split())[:300]}); give every "
                 "row the same number of cells, and close every quote"
