@@ -1,6 +1,7 @@
-"""Workers on Ray actors. Mail goes from actor to actor by reference, never through the driver."""
+"""Workers on Ray actors. Mail goes from actor to actor, never through the driver."""
 
 import pickle
+import secrets
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,59 +9,45 @@ from typing import Any
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from feint.cluster.links import Address, Links
 from feint.cluster.resources import require_cpus, room_for
 from feint.solver.errors import FeintError, SolverError, WorkerLostError
-from feint.solver.hosts import Mail, ThreadHost, Turn
+from feint.solver.hosts import ThreadHost
 
 _SECONDS_TO_START = 120
 _INLINE = 100_000  # bytes up to which Ray sends an argument with the call
 
 
 class Rack:
-    """An actor: some workers on threads.
-
-    Each call of a program returns the workers' results, or None while they are not done, and then
-    one parcel for each other rack: parcel[i][j] goes from worker i here to worker j there.
-    """
+    """An actor: some workers on threads."""
 
     def __init__(self, threads: int) -> None:
-        self.host = ThreadHost(threads)
+        self.host, self.links = ThreadHost(threads), Links(ray.util.get_node_ip_address())
         self.index, self.racks = 0, 1
-        self._results: bytes | None = None
-        self._own: list[Mail] = []  # the parcel for this rack, which need not travel
 
-    def start(self, index: int, racks: int, call: bytes) -> None:
-        self.index, self.racks, threads = index, racks, self.host.size
-        self.host.start_share(index * threads, racks * threads, *pickle.loads(call))
+    def address(self) -> Address:
+        return self.links.address
+
+    def connect(self, index: int, addresses: list[Address], key: bytes) -> None:
+        self.index, self.racks = index, len(addresses)
+        self.links.connect(index, addresses, key)
+
+    def start(self, call: bytes) -> None:
+        threads = self.host.size
+        self.host.start_share(self.index * threads, self.racks * threads, *pickle.loads(call))
 
     def deal(self, call: bytes) -> bytes:
         return _dumps(self.host.deal(*pickle.loads(call)))
 
-    def begin(self, call: bytes) -> Any:
-        self._results = None
-        return self._pack(self.host.begin(*pickle.loads(call)))
-
-    def resume(self, *parcels: bytes) -> Any:
-        """A call after the program has ended returns its results again."""
-        if self._results is not None:
-            return self._pack([])
-        arrived = [pickle.loads(parcel) for parcel in parcels]
-        arrived.insert(self.index, self._own)
-        outboxes = [outbox for parcel in arrived for outbox in parcel]
-        return self._pack(self.host.resume(list(zip(*outboxes, strict=True))))
-
-    def _pack(self, turns: list[Turn]) -> Any:
-        returns: list[bytes | None]
-        if not turns or turns[0].finished:
-            self._results = self._results or _dumps([turn.value for turn in turns])
-            returns = [self._results] + [None] * (self.racks - 1)
-        else:
-            threads = self.host.size
+    def run(self, call: bytes) -> bytes:
+        """In a parcel, [i][j] goes from worker i of one rack to worker j of another."""
+        turns, threads = self.host.begin(*pickle.loads(call)), self.host.size
+        while not turns[0].finished:
             shares = (slice(rack * threads, (rack + 1) * threads) for rack in range(self.racks))
-            parcels = [[turn.value[share] for turn in turns] for share in shares]
-            self._own = parcels.pop(self.index)
-            returns = [None, *map(_dumps, parcels)]
-        return returns if self.racks > 1 else returns[0]
+            parcels = self.links.exchange([[turn.value[s] for turn in turns] for s in shares])
+            outboxes = [outbox for parcel in parcels for outbox in parcel]
+            turns = self.host.resume(list(zip(*outboxes, strict=True)))
+        return _dumps([turn.value for turn in turns])
 
 
 class RayHost:
@@ -76,13 +63,15 @@ class RayHost:
         self._racks = [rack.remote(threads) for _ in range(actors)]
         try:
             self._await_racks(threads, shrink)
+            addresses, key = (
+                _get([r.address.remote() for r in self._racks]),
+                secrets.token_bytes(32),
+            )
+            _get([r.connect.remote(i, addresses, key) for i, r in enumerate(self._racks)])
         except BaseException:
             self.close()
             raise
         self.actors, self.size = len(self._racks), len(self._racks) * threads
-        self._exchanges: dict[Callable[..., Any], int] = {}
-        self._begin = [rack.begin.options(num_returns=self.actors) for rack in self._racks]
-        self._resume = [rack.resume.options(num_returns=self.actors) for rack in self._racks]
 
     def _await_racks(self, threads: int, shrink: bool) -> None:
         """Ray would wait for ever for an actor that has no room, as when a node has just died."""
@@ -108,7 +97,7 @@ class RayHost:
 
     def start(self, factory: Callable[..., Any], *args: Any) -> None:
         call = _parcel(factory, *args)
-        _get([rack.start.remote(i, self.actors, call) for i, rack in enumerate(self._racks)])
+        _get([rack.start.remote(call) for rack in self._racks])
 
     def deal(self, task: Callable[[Any, Any], Any], items: Sequence[Any]) -> list[Any]:
         threads = self.size // self.actors
@@ -119,21 +108,9 @@ class RayHost:
         return [result for share in results for result in pickle.loads(share)]
 
     def run(self, program: Callable[..., Any], *args: Any) -> list[Any]:
-        """As many exchanges as the program had last time are queued without waiting for any."""
-        call, exchanges = _parcel(program, *args), 0
-        calls = [begin.remote(call) for begin in self._begin]
-        while True:
-            calls = calls if self.actors > 1 else [calls]
-            if exchanges >= self._exchanges.get(program, 0):
-                results = _get([returns[0] for returns in calls])
-                if results[0] is not None:
-                    self._exchanges[program] = exchanges
-                    return [result for share in results for result in pickle.loads(share)]
-            calls = [
-                resume.remote(*(sent[i + (i < j)] for j, sent in enumerate(calls) if j != i))
-                for i, resume in enumerate(self._resume)
-            ]
-            exchanges += 1
+        call = _parcel(program, *args)
+        results = _get([rack.run.remote(call) for rack in self._racks])
+        return [result for share in results for result in pickle.loads(share)]
 
     def close(self) -> None:
         for rack in self._racks:

@@ -1,6 +1,7 @@
 """Shards on real Ray actors."""
 
 import ipaddress
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import oracle
@@ -11,6 +12,7 @@ from conftest import assert_holds
 import feint
 from feint.cluster.actors import RayHost
 from feint.cluster.embedded import local_ray
+from feint.cluster.links import Links
 from feint.solver.families import family
 from feint.solver.loop import Stopping, iterate
 from feint.solver.settings import Settings
@@ -82,3 +84,15 @@ def test_belief_programs_on_actors():
     assert there.status == "converged"
     assert there.bounds == pytest.approx(here.bounds, abs=1e-9)
     there.verify()
+
+
+def test_links_carry_more_than_a_socket_holds_in_all_directions_at_once():
+    links = [Links("127.0.0.1") for _ in range(3)]
+
+    def take_part(i):
+        links[i].connect(i, [link.address for link in links], b"key")
+        return links[i].exchange([bytes([10 * i + j]) * 20_000_000 for j in range(3)])
+
+    with ThreadPoolExecutor(3) as pool:
+        for j, arrived in enumerate(pool.map(take_part, range(3))):
+            assert all(data == bytes([10 * i + j]) * 20_000_000 for i, data in enumerate(arrived))

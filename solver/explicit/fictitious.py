@@ -60,4 +60,4 @@ class FictitiousPlay(ExplicitMethod):
         by_lp = self.problem.settings.best_response == "lp"
         self.host.run(FictitiousShard.iterate, by_lp, self.problem.model.unit)
         self.iterations += 1
-        return self.iterations <= 100 or self.due(1)
+        return self.iterations <= 100 or self.until_due(1) <= 0

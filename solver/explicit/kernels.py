@@ -78,6 +78,13 @@ class Learner(NamedTuple):
 
 
 @kernel
+def deliver(vector: Floats, entries: Ints, arriving: Floats, kept: float) -> None:
+    """Put another shard's numbers in these entries: on top of what is there if `kept` is 1."""
+    for i in range(len(entries)):
+        vector[Index(entries[i])] = kept * vector[Index(entries[i])] + arriving[i]
+
+
+@kernel
 def push(
     side: SwarmSide,
     memories: tuple[int, int],

@@ -43,9 +43,9 @@ class ExplicitMethod:
         unnamed = replace(problem.skeleton, origins=[])  # only labels and the partition need those
         host.start(self.shard, Blueprint(unnamed, self._shares, problem.model.prior))
 
-    def due(self, least: int) -> bool:
-        """A certificate costs about an iteration, so they grow rarer as the run grows longer."""
-        return self.iterations - self._certified >= min(max(least, self.iterations // 12), 1000)
+    def until_due(self, least: int) -> int:
+        """Iterations to the next certificate. One costs about two, so they grow rarer with time."""
+        return self._certified + min(max(least, self._certified // 11), 1000) - self.iterations
 
     def certify(self) -> Bounds:
         """Each bound is kept, with its policy, when it improves."""

@@ -4,7 +4,8 @@ The swarm's nodes learn from Q-values, backward, and the observer's from the mas
 Nothing here has to be exact: the bounds come from best responses to the averages.
 """
 
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ class Schedule(NamedTuple):
 # From a random search over seeded terrains, meshes and maps.
 _TREES = Schedule(memory=2.8, keep_negative=0.0, optimism=0.6, recency=5, revisit=3)
 _WINDOWS = Schedule(memory=2.0, keep_negative=0.4, optimism=0.25, recency=5, revisit=3)
+_STEP = 0.4  # seconds between looks at the clock and at Ctrl-C
 
 
 class RegretShard(Shard):
@@ -43,7 +45,11 @@ class RegretShard(Shard):
         self.weight = self.least = 0.0
         self.exposed = False  # whether `value` is that of the current policies
 
-    def iterate(self, rule: Rule, least: float) -> Exchange[None]:
+    def iterate(self, rules: Sequence[Rule], least: float) -> Exchange[None]:
+        for rule in rules:
+            yield from self._iterate(rule, least)
+
+    def _iterate(self, rule: Rule, least: float) -> Exchange[None]:
         piece, mass, value, scratch = self.slice, self.mass, self.value, self.scratch
         if not self.exposed:
             kernels.expose(piece.observer, self.learner.policy, value)
@@ -90,7 +96,7 @@ class RegretMatching(ExplicitMethod):
         model = problem.model
         # A window that forgets only in its last stages is still nearly a tree.
         self.schedule = _TREES if problem.skeleton.span + 2 >= len(model.stages) else _WINDOWS
-        self.weight = 0.0
+        self.weight, self._at_once = 0.0, 1
         # Options too rare to move a bound are dropped, which keeps the stored policies short.
         self.least = 0.01 * min(problem.settings.gap, 1e-3) * model.unit / model.largest
 
@@ -103,19 +109,26 @@ class RegretMatching(ExplicitMethod):
         self.weight = float(saved["weight"])
 
     def step(self) -> bool:
+        """Several iterations at once, since calling the workers can cost more than one does."""
+        began, most = time.perf_counter(), self.problem.settings.max_iterations
+        count = min(
+            self._at_once, self.until_due(10), most - self.iterations if most else self._at_once
+        )
+        self.host.run(RegretShard.iterate, [self._next_rule() for _ in range(count)], self.least)
+        self._at_once = max(1, int(count * _STEP / (time.perf_counter() - began)))
+        return self.until_due(10) <= 0
+
+    def _next_rule(self) -> Rule:
         schedule, t = self.schedule, self.iterations
         kept, weight = float(t) ** schedule.memory, (t + 1.0) ** schedule.recency
-        everywhere = t < 5 or t % schedule.revisit == 0
-        rule = Rule(
-            kept / (kept + 1),
-            schedule.keep_negative,
-            schedule.optimism,
-            self.problem.model.unit * (20 + t / 20),
-            weight,
-            self.weight,
-            everywhere,
-        )
-        self.host.run(RegretShard.iterate, rule, self.least)
-        self.iterations += 1
+        self.iterations, before = t + 1, self.weight
         self.weight += weight
-        return self.due(10)
+        return Rule(
+            keep_positive=kept / (kept + 1),
+            keep_negative=schedule.keep_negative,
+            optimism=schedule.optimism,
+            most_gain=self.problem.model.unit * (20 + t / 20),
+            weight=weight,
+            weight_before=before,
+            everywhere=t < 5 or t % schedule.revisit == 0,
+        )

@@ -61,18 +61,18 @@ class Shard:
                 self.slice.swarm, block.memories, policy, mass, grain, self.average.swarm, weight
             )
             if block.ghosts:
-                inbox = yield [mass[ghosts] for ghosts in block.ghosts]
+                inbox = yield [mass.take(ghosts) for ghosts in block.ghosts]
                 for owned, arriving in zip(block.owned, inbox, strict=True):
-                    mass[owned] += arriving
+                    kernels.deliver(mass, owned, arriving, 1.0)
         return earned
 
     def pull(self, evaluate: Callable[[Block], None]) -> Exchange[float]:
         """Fill `value` from the last block to the first, and return my share of the game's."""
         for block in reversed(self.slice.blocks):
             if block.ghosts:
-                inbox = yield [self.value[owned] for owned in block.owned]
+                inbox = yield [self.value.take(owned) for owned in block.owned]
                 for ghosts, arriving in zip(block.ghosts, inbox, strict=True):
-                    self.value[ghosts] = arriving
+                    kernels.deliver(self.value, ghosts, arriving, 0.0)
             evaluate(block)
         return float(self.prior @ self.value[: len(self.prior)])
 
