@@ -22,7 +22,8 @@ class Rack:
     """An actor: some workers on threads."""
 
     def __init__(self, threads: int) -> None:
-        self.host, self.links = ThreadHost(threads), Links(ray.util.get_node_ip_address())
+        node = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
+        self.host, self.links = ThreadHost(threads), Links(node)
         self.index, self.racks = 0, 1
 
     def address(self) -> Address:
