@@ -2,7 +2,7 @@
 
 import ipaddress
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import oracle
 import psutil
@@ -66,14 +66,15 @@ def test_more_actors_than_cpus_is_refused_and_leaves_no_folder(tmp_path):
 
 
 def test_the_embedded_ray_keeps_to_loopback():
-    addresses = [
-        ipaddress.ip_address(end.ip.removeprefix("::ffff:"))
-        for process in psutil.Process().children(recursive=True)
-        if process.status() != psutil.STATUS_ZOMBIE
-        for connection in process.net_connections("inet")
-        for end in (connection.laddr, connection.raddr)
-        if end
-    ]
+    addresses = []
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):  # the last test's actors may still be ending
+            ends = [
+                end for link in process.net_connections("inet") for end in (link.laddr, link.raddr)
+            ]
+            addresses += [
+                ipaddress.ip_address(end.ip.removeprefix("::ffff:")) for end in ends if end
+            ]
     assert addresses
     assert all(address.is_loopback for address in addresses)
 

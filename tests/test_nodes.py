@@ -56,7 +56,7 @@ def test_a_run_outlives_an_actor_and_a_node(cluster, monkeypatch):
         patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
         assert "token" in feint_command("solve", "example:line", *on_cluster, status=2).stderr
 
-    game = [GAMES / "mesh2-h20-n3.yaml", "--window", 2, "--checkpoint-every", 0.5]
+    game = [GAMES / "terrain-h20-n4.yaml", "--window", 2, "--checkpoint-every", 0.5]
     checkpoint = Path("run/checkpoints/latest.npz")
     with started("solve", *game, *on_cluster, "--out", "run", "--json") as run:
         wait_for(checkpoint.exists)
@@ -68,7 +68,7 @@ def test_a_run_outlives_an_actor_and_a_node(cluster, monkeypatch):
     assert "worker was lost" in messages and "Going on from the checkpoint" in messages
     result = json.loads(output)
     assert result["status"] == "converged"
-    assert result["lower"] <= 26.5922114 <= result["upper"]
+    assert result["lower"] <= 34.497465 <= result["upper"]
     feint.open_run("run").verify()
 
 

@@ -131,7 +131,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_and_result():
 
 
 def test_a_killed_driver_leaves_no_ray_and_resumes_into_the_same_mlflow_run():
-    game = [GAMES / "mesh2-h20-n3.yaml", "--window", 2, "--checkpoint-every", 0.5]
+    game = [GAMES / "terrain-h20-n4.yaml", "--window", 2, "--checkpoint-every", 0.5]
     with started("solve", *game, "--workers", 2, "--out", "run") as driver:
         wait_for(Path("run/checkpoints/latest.npz").exists)
         with pytest.raises(feint.InputError, match="another process is writing"):
@@ -149,7 +149,7 @@ def test_a_killed_driver_leaves_no_ray_and_resumes_into_the_same_mlflow_run():
     wait_for(lambda: all(map(gone, family)), 45)
     result = feint_json("resume", "run", "--workers", 0, "--checkpoint-every", 60)
     assert result["status"] == "converged"
-    assert result["lower"] <= 26.5922114 <= result["upper"]
+    assert result["lower"] <= 34.497465 <= result["upper"]
     client = mlflow_client()
     (run,) = client.search_runs([client.get_experiment_by_name("feint").experiment_id])
     assert (run.info.run_id, run.info.status) == (result["mlflow_run_id"], "FINISHED")
