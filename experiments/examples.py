@@ -22,7 +22,7 @@ Horizon = Annotated[Count, Field(ge=1, le=MOST_STAGES)]
 Width = Annotated[Count, Field(ge=1, le=30)]
 
 
-def ridge(agents: Count = 3, horizon: Horizon = 12) -> Game:
+def ridge(agents: Count = 3, horizon: Horizon = 8) -> Game:
     """Scouts cross from a camp to an outpost: by road in plain view, or at a cost under cover."""
     edges = [
         {"from": "camp", "to": "road", "hide": 0},
