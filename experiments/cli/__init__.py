@@ -1,5 +1,6 @@
 """The `feint` command. Each command imports what it needs when it runs, so `--help` is quick."""
 
+import io
 import os
 import signal
 import sys
@@ -60,6 +61,8 @@ def main() -> None:
     signal.signal(
         signal.SIGTERM, lambda number, frame: os._exit(128 + number)
     )  # a run sets its own
+    if isinstance(sys.stdout, io.TextIOWrapper):  # users' names, on a terminal that lacks a letter
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="feint")
     except FeintError as error:
