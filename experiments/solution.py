@@ -2,6 +2,7 @@
 
 import html
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -59,7 +60,10 @@ class Solution(Result):
 
         Raises VerificationError unless they are the bounds that this solution states.
         """
-        proven = family(self.game).verify(self.game, self.summary(), self.tables)
+        with ThreadPoolExecutor(1) as helper:  # an edit need not move a bound, so check for one too
+            stored = self.answer if isinstance(self.answer, StoredAnswer) else None
+            unchanged = helper.submit(stored.check_unchanged if stored else lambda: None)
+            proven = family(self.game).verify(self.game, self.summary(), self.tables)
         slack = 10 * self.game.rounding
         for name, found, stated in zip(Bounds._fields, proven, self.bounds, strict=True):
             if not math.isclose(found, stated, rel_tol=1e-9, abs_tol=slack):
@@ -67,8 +71,7 @@ class Solution(Result):
                     f"the stored policies give the {name} bound {found:.12g}, but the run states "
                     f"{stated:.12g}"
                 )
-        if isinstance(self.answer, StoredAnswer):  # an edit need not move a bound
-            RunFolder.open(self.answer.path).check_unchanged(self.tables)
+        unchanged.result()
         return proven
 
     def plot(self) -> "Figure":

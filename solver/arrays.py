@@ -65,6 +65,17 @@ def distinct(keys: Ints) -> Ints:
     return ordered[fresh]
 
 
+def renumber(keys: Ints) -> tuple[Ints, Ints]:
+    """The distinct keys, sorted, and each key's position among them. Linear if they are dense."""
+    least = keys.min() if len(keys) else 0
+    above = keys.astype(np.intp) - least
+    if above.max(initial=0) > 8 * len(keys) + 4096:
+        found, position = np.unique(keys, return_inverse=True)
+        return found, position.astype(np.int32)
+    used = np.bincount(above) > 0
+    return np.flatnonzero(used) + least, (np.cumsum(used, dtype=np.int32) - 1)[above]
+
+
 def largest_first(load: Floats, shards: int) -> Ints:
     """Give each item, heaviest first, to the shard with the least so far."""
     heap = [(0.0, shard) for shard in range(shards)]
@@ -126,7 +137,7 @@ class Ragged(NamedTuple):
         return Ragged(offsets(sizes), self.items[spans(self.start[rows], sizes)])
 
     def find(self, row: Ints, item: Ints) -> Ints:
-        """The position in `items` of each item, within its row. Rows must be sorted."""
+        """The position in `items` of each item within its row, or -1. Rows must be sorted."""
         return _find(self.start, *(np.asarray(a, np.int64) for a in (self.items, row, item)))
 
     def intern(self) -> tuple["Ragged", Ints]:
@@ -152,5 +163,5 @@ def _find(start: Ints, items: Ints, row: Ints, item: Ints) -> Ints:
                 low = middle + 1
             else:
                 high = middle
-        found[i] = low
+        found[i] = low if low < start[row[i] + 1] and items[low] == item[i] else -1
     return found

@@ -6,8 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 from feint.solver.errors import InputError, suggest
 from feint.solver.files.documents import read_document
 from feint.solver.files.places import Place
@@ -15,6 +13,7 @@ from feint.solver.game import Game, Measure, Plan
 from feint.solver.loop import Bounds
 from feint.solver.observer import planning
 from feint.solver.observer.tabular import TabularGame
+from feint.solver.result import Tables
 from feint.solver.settings import Settings
 from feint.solver.swarm.game import SwarmGame
 
@@ -23,7 +22,7 @@ class Family(NamedTuple):
     read: Callable[[dict[str, Any], Place, str], Game]  # from a document, its place and a name
     measure: Callable[[Any, Settings], Measure]
     plan: Callable[[Any, Settings], Plan]
-    verify: Callable[[Any, Mapping[str, Any], Mapping[str, pa.Table]], Bounds]
+    verify: Callable[[Any, Mapping[str, Any], Tables], Bounds]
 
 
 def _concealment(name: str) -> Callable[..., Any]:

@@ -24,6 +24,10 @@ class Tables(Mapping[str, pa.Table]):
             self._made[name] = pa.concat_tables(self._makers[name]())
         return self._made[name]
 
+    def pieces(self, name: str) -> Iterator[pa.Table]:
+        """A table's rows in order, without holding all of them."""
+        return iter([self._made[name]]) if name in self._made else self._makers[name]()
+
     def __contains__(self, name: object) -> bool:
         return name in self._makers
 

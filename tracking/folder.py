@@ -30,7 +30,7 @@ from feint.solver.loop import Bounds, Point, Status
 from feint.solver.result import Result
 from feint.tracking.atomic import replacing, write_json
 from feint.tracking.checkpoints import Checkpoints
-from feint.tracking.parquet import checksum, is_whole, read_table, write_table
+from feint.tracking.parquet import checksum, is_whole, read_pieces, read_table, write_table
 
 FORMAT = 1
 RUNS = Path("feint-runs")
@@ -88,7 +88,13 @@ class StoredAnswer:
             raise InputError(
                 f"the run in {self.path} has gone on since this solution was made; open it again"
             )
-        return read_table(self.path / f"{name}.parquet")
+        return read_pieces(self.path / f"{name}.parquet")
+
+    def check_unchanged(self) -> None:
+        """Fail unless the tables hold the rows that the run wrote."""
+        for name, written in self.checksums.items():
+            if f"{sum(map(checksum, self._read(name))) % 2**64:016x}" != written:
+                raise VerificationError(f"{name} has been edited since the run wrote it")
 
     def facts(self) -> dict[str, Any]:
         return dict(self.fields)
@@ -196,7 +202,7 @@ class RunFolder:
         return game
 
     def table(self, name: str) -> pa.Table:
-        return next(read_table(self.path / f"{name}.parquet"))
+        return read_table(self.path / f"{name}.parquet")
 
     def files(self) -> list[Path]:
         """What feint wrote, checkpoints aside. Users keep other things in folders too."""
@@ -224,7 +230,7 @@ class RunFolder:
                 f"{self.path} holds no result: its run is still going, or was cut short; "
                 "`feint resume` goes on with it"
             )
-        table = next(read_table(self.path / HISTORY, Point._fields))
+        table = read_table(self.path / HISTORY)
         if f"{checksum(table):016x}" != self.manifest.history:
             raise VerificationError(f"{self.path / HISTORY} has been edited since the run wrote it")
         return tuple(Point(**row) for row in table.to_pylist())
@@ -250,12 +256,6 @@ class RunFolder:
             ),
             **fields,
         )
-
-    def check_unchanged(self, tables: Mapping[str, pa.Table]) -> None:
-        """Fail unless these tables hold the rows that the run wrote."""
-        for name, written in self.manifest.tables.items():
-            if f"{checksum(tables[name]):016x}" != written:
-                raise VerificationError(f"{name} has been edited since the run wrote it")
 
     def _write_tables(
         self,

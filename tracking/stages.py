@@ -5,7 +5,7 @@ import pyarrow as pa
 from matplotlib.figure import Figure
 
 from feint.solver.swarm.game import SwarmGame
-from feint.solver.swarm.stages import SwarmNames
+from feint.solver.swarm.names import SwarmNames
 from feint.tracking.figures import BLUE, ORANGE, literal
 
 _MOST_ROWS, _MOST_STAGES = 24, 25

@@ -149,7 +149,7 @@ def _sweep(home: Path) -> tuple[str, list[Section], Log]:
         raise InputError(f"{home / RECORD} is damaged ({error}); restore it") from None
     if not (home / TABLE).is_file():
         raise InputError(f"{home} has no {TABLE}; let the sweep finish first")
-    trials = plain(next(read_table(home / TABLE)))
+    trials = plain(read_table(home / TABLE))
     unfinished = {"missing", "interrupted"} & set(trials["status"].to_pylist())
 
     def log(tracker: Tracker, folder: Path) -> str:

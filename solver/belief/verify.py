@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from feint.solver.arrays import Floats, Ints, Ragged, distinct, offsets
+from feint.solver.arrays import Floats, Ints, Ragged, distinct, offsets, renumber
 from feint.solver.belief.controllers import (
     SURE,
     Plays,
@@ -21,7 +21,7 @@ from feint.solver.belief.mixes import Mixes
 from feint.solver.loop import Bounds
 from feint.solver.observer import tables as names
 from feint.solver.observer.model import Model
-from feint.solver.observer.tables import StageRows
+from feint.solver.observer.stored import StageRows, StageWords, check_occupancy
 
 _ONLY = np.zeros(1, np.int64)
 
@@ -29,6 +29,10 @@ _ONLY = np.zeros(1, np.int64)
 def verify_controllers(model: Model, tables: Mapping[str, pa.Table]) -> Bounds:
     """What the controllers prove. Fails unless they are complete and the occupancy is theirs."""
     return model.widen(_lower(model, tables), _upper(model, tables))
+
+
+def _words(model: Model, t: int) -> StageWords:
+    return StageWords(model.stages[t], model.names[t])
 
 
 def _split(
@@ -56,13 +60,15 @@ def _upper(model: Model, tables: Mapping[str, pa.Table]) -> float:
 def _watches(
     model: Model, listed: StageRows, guesses: StageRows, onward: StageRows | None, ahead: int
 ) -> Watches:
-    stage, words, count = model.stages[listed.stage], model.names[listed.stage], len(listed.table)
+    stage, words, count = model.stages[listed.stage], _words(model, listed.stage), len(listed.table)
     fallback = np.full(count, -1)
     fallback[listed.nodes("node", count)] = listed.nodes("fallback", count)
 
     def keys(rows: StageRows) -> Ints:
         node = rows.nodes("node", count)
-        return np.asarray(node * stage.observations + rows.observations(stage, words))
+        return np.asarray(
+            node * stage.observations + rows.indices("observation", words.observation)
+        )
 
     known, reply = np.unique(keys(guesses), return_inverse=True)
     node, observation = np.divmod(known, stage.observations)
@@ -75,7 +81,7 @@ def _watches(
         nexts = _lotteries(onward, source, onward.nodes("next_node", ahead), len(known))
     return Watches(
         replies,
-        _lotteries(guesses, reply, guesses.guesses(stage, words), len(known)),
+        _lotteries(guesses, reply, guesses.indices("guess", words.guess), len(known)),
         nexts,
         fallback,
     )
@@ -106,21 +112,21 @@ def _lower(model: Model, tables: Mapping[str, pa.Table]) -> float:
     masses = occupancy(stages, found[::-1])
     for t, rows in _split(model, tables, names.OCCUPANCY, 0).items():
         stage, played = model.stages[t], found[-2 - t].moves
-        stored = rows.nodes("node", played.rows) * len(stage.reward) + rows.moves(
-            stage, model.names[t]
-        )
-        rows.check_occupancy(stored, played.owner * len(stage.reward) + played.items, masses[t + 1])
+        stored = rows.nodes("node", played.rows) * len(stage.reward) + rows.moves(_words(model, t))
+        keys = np.append(stored, played.owner * len(stage.reward) + played.items)
+        error = np.append(rows.numbers("occupancy"), -masses[t + 1])
+        check_occupancy(rows.name, t, np.bincount(renumber(keys)[1], error))
     return float(ahead.worth[0, SURE])
 
 
 def _own_play(model: Model, beliefs: StageRows, moves: StageRows) -> tuple[Mixes, Mixes]:
     """Each node's belief and moves."""
-    stage, words = model.stages[beliefs.stage], model.names[beliefs.stage]
-    node, state = beliefs.nodes("node", len(beliefs.table)), beliefs.states("state", stage, words)
+    stage, words = model.stages[beliefs.stage], _words(model, beliefs.stage)
+    node, state = beliefs.nodes("node", len(beliefs.table)), beliefs.indices("state", words.state)
     count, held = int(node.max(initial=0)) + 1, distinct(node * stage.states + state)
     if len(held) < len(node):
         raise beliefs.fail("a node has two rows for one state")
-    mover, move = moves.nodes("node", count), moves.moves(stage, words)
+    mover, move = moves.nodes("node", count), moves.moves(words)
     pair = moves.find(
         held, mover * stage.states + stage.state[move], "the node's belief rules this state out"
     )
@@ -135,9 +141,9 @@ def _own_play(model: Model, beliefs: StageRows, moves: StageRows) -> tuple[Mixes
 def _links(model: Model, rows: StageRows | None, count: int, ahead: int) -> tuple[Mixes, Ints]:
     if rows is None:
         return Mixes(np.zeros(count + 1, np.int64), _ONLY[:0], np.zeros(0)), _ONLY[:0]
-    stage, words = model.stages[rows.stage + 1], model.names[rows.stage + 1]
+    stage, words = model.stages[rows.stage + 1], _words(model, rows.stage + 1)
     node, target = rows.nodes("node", count), rows.nodes("next_node", ahead)
-    state = rows.states("next_state", stage, words)
+    state = rows.indices("next_state", words.state)
     pairs, pair = np.unique(node * stage.states + state, return_inverse=True)
     links = Mixes.of_rows(node, target, rows.distributions(pair, len(pairs))[0], count)
     return links, state[np.lexsort((target, node))]

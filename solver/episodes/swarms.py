@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from feint.solver.observer import tables as names
@@ -16,7 +17,7 @@ from feint.solver.observer.model import Model
 from feint.solver.observer.players import Lookup, SwarmPlayer
 from feint.solver.observer.recall import Recall
 from feint.solver.observer.rulebook import Move, Rulebook
-from feint.solver.swarm.stages import SwarmNames, move_label, sight_label
+from feint.solver.swarm.names import SwarmNames
 from feint.solver.swarm.traffic import played_moves
 
 
@@ -111,17 +112,14 @@ def naive_swarm(model: Model, rules: Rulebook, tables: Mapping[str, pa.Table], h
     def options(stage: int, state: str) -> list[Option]:
         words, moves = model.names[stage], rules.moves(stage, state)
         assert isinstance(words, SwarmNames)
-        layer, found = words.layer, []
-        total = sum(mass for _, mass in played[stage, state])
-        for move, mass in played[stage, state]:
-            flow = words.built.flows[words.built.flow[move]].tolist()
-            shown = {
-                name: max(sent - hide * leg.hide, 0)
-                for name, leg, sent in zip(layer.legs, layer.shape.legs, flow, strict=True)
-                if leg.watched
-            }
-            changed = moves[words.move(move)]._replace(observation=sight_label(shown))
-            found.append(Option(move_label(layer.legs, flow, shown), changed, mass / total))
-        return found
+        taken, masses = zip(*played[stage, state], strict=True)
+        legs, flows = words.layer.shape.legs, words.built.flows[words.built.flow[list(taken)]]
+        shown = np.maximum(flows - [hide * leg.hide for leg in legs], 0)
+        shown = shown[:, [leg.watched for leg in legs]]
+        labels = words.spell_moves(flows, shown).tolist(), words.spell_sights(shown).tolist()
+        return [
+            Option(name, moves[words.move(move)]._replace(observation=sight), mass / sum(masses))
+            for name, sight, move, mass in zip(*labels, taken, masses, strict=True)
+        ]
 
     return ForgetfulSwarm(options)

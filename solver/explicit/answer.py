@@ -39,29 +39,27 @@ class ExplicitAnswer:
         tables = {name: by_stage(make, stages) for name, make in makers.items()}
         return tables | memory_tables(self.model, self.skeleton)
 
-    def _decisions(self, t: int, rows: Moves) -> dict[str, pa.Array]:
-        model = self.model
-        memory = self.skeleton.labels(model.names, t, rows.memory)
-        return {"memory": memory, **move_columns(model.stages[t], model.names[t], rows.move)}
+    def _decisions(self, t: int) -> Iterator[tuple[Columns, Moves]]:
+        model, memories = self.model, self.skeleton.words(self.model.names, t)
+        for rows in self.policies.moves(t):
+            moves = move_columns(model.stages[t], model.names[t], rows.move)
+            yield {"memory": label(rows.memory, memories), **moves}, rows
 
     def _swarm(self, t: int) -> Iterator[Columns]:
-        for rows in self.policies.moves(t):
+        for columns, rows in self._decisions(t):
             shown = label(self.model.stages[t].shows[rows.move], self.model.names[t].observation)
-            yield {
-                **self._decisions(t, rows),
-                "observation": shown,
-                "probability": rows.probability,
-            }
+            yield {**columns, "observation": shown, "probability": rows.probability}
 
     def _occupancy(self, t: int) -> Iterator[Columns]:
-        for rows in self.policies.moves(t):
-            yield {**self._decisions(t, rows), "occupancy": rows.occupancy}
+        for columns, rows in self._decisions(t):
+            yield {**columns, "occupancy": rows.occupancy}
 
     def _observer(self, t: int) -> Iterator[Columns]:
         names, updated = self.model.names, bool(self.skeleton.memory_names)
+        memories = self.skeleton.words(names, t + updated)
         for rows in self.policies.guesses(t):
             yield {
-                "memory": self.skeleton.labels(names, t + updated, rows.memory),
+                "memory": label(rows.memory, memories),
                 "observation": label(rows.observation, names[t].observation),
                 "guess": label(rows.guess, names[t].guess),
                 "probability": rows.probability,

@@ -120,9 +120,9 @@ def memory_tables(model: Model, skeleton: Skeleton) -> dict[str, Callable[[], It
         layer = skeleton.layers[t]
         item, memory = layer.routes.positions(layer.route)
         return {
-            "memory": skeleton.labels(model.names, t, memory),
+            "memory": label(memory, skeleton.words(model.names, t)),
             "observation": label(layer.routes.items[item], model.names[t].observation),
-            "next_memory": skeleton.labels(model.names, t + 1, layer.route_child[item]),
+            "next_memory": label(layer.route_child[item], skeleton.words(model.names, t + 1)),
         }
 
     return {MEMORY: by_stage(columns, range(len(model.stages)))} if skeleton.memory_names else {}

@@ -10,7 +10,7 @@ from feint.solver.explicit.shard import Shard
 from feint.solver.explicit.skeleton import Skeleton
 from feint.solver.hosts import Exchange, Host
 
-_PIECE = 2**17  # decisions or guesses
+PIECE = 2**17  # decisions or guesses
 
 
 class Moves(NamedTuple):
@@ -50,7 +50,7 @@ class OnShards:
         host.run(_finish)
 
     def moves(self, t: int) -> Iterator[Moves]:
-        for first, end in runs(self.layers[t].decisions, _PIECE):
+        for first, end in runs(self.layers[t].decisions, PIECE):
             yield self.moves_at(t, np.arange(first, end))
 
     def moves_at(self, t: int, memories: Ints) -> Moves:
@@ -59,7 +59,7 @@ class OnShards:
 
     def guesses(self, t: int) -> Iterator[Guesses]:
         layer = self.layers[t]
-        for first, end in runs(layer.per_owner(layer.doubts.guesses.sizes), _PIECE):
+        for first, end in runs(layer.per_owner(layer.doubts.guesses.sizes), PIECE):
             yield _merge(self.host.run(_guesses, t, first, end))
 
 

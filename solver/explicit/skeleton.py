@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from feint.solver.arrays import Ints, Ragged, offsets
+from feint.solver.arrays import Ints, Ragged, offsets, renumber
 from feint.solver.explicit.branching import Brancher, Branching, Doubts, every_state
-from feint.solver.observer.labels import NO_HISTORY, SEPARATOR, history_part, label
+from feint.solver.observer.labels import NO_HISTORY, SEPARATOR, Words, history_parts
 from feint.solver.observer.model import Model, Names
 
 
@@ -98,22 +98,21 @@ class Skeleton:
             yield observation[memory]
             memory = parent[memory]
 
-    def labels(self, names: Sequence[Names], stage: int, memory: Ints) -> pa.DictionaryArray:
-        """Readable labels: the observations from oldest to newest, between bars."""
+    def words(self, names: Sequence[Names], stage: int) -> Words:
+        """The memories' labels: their observations from oldest to newest, between bars."""
         if self.memory_names:
-            return label(memory, self.memory_names[stage].__getitem__)
-        used, code = np.unique(memory, return_inverse=True)
-        parts = []
-        for age, seen in enumerate(self.recall(stage, used), start=1):
-            words = label(seen, names[stage - age].observation)
-            plain = [history_part(word) for word in words.dictionary.tolist()]
-            parts.append(pa.array(plain, pa.string()).take(words.indices))
-        joined = (
-            pc.binary_join_element_wise(*parts[::-1], SEPARATOR)
-            if parts
-            else [NO_HISTORY] * len(used)
-        )
-        return pa.DictionaryArray.from_arrays(code.astype(np.int32), pa.array(joined, pa.string()))
+            return Words.listed(self.memory_names[stage])
+
+        def spell(memory: Ints) -> pa.Array:
+            parts = []
+            for age, seen in enumerate(self.recall(stage, memory), start=1):
+                used, code = renumber(seen)
+                parts.append(history_parts(names[stage - age].observation.spell(used)).take(code))
+            if not parts:
+                return pa.repeat(NO_HISTORY, len(memory))
+            return pc.binary_join_element_wise(*parts[::-1], pa.scalar(SEPARATOR, pa.string()))
+
+        return Words(self.memories(stage), spell)
 
 
 class _Level(NamedTuple):

@@ -18,6 +18,7 @@ import numpy as np
 from feint.solver.arrays import Floats, Ints, Ragged, offsets, owners
 from feint.solver.game import Game
 from feint.solver.loop import Bounds
+from feint.solver.observer.labels import Words
 
 MOST_STAGES = 100_000
 
@@ -51,10 +52,14 @@ class Stage:
 class Names(Protocol):
     """The user's words for one stage's indices. Moves are distinct within a state."""
 
-    def state(self, index: int) -> str: ...
-    def move(self, index: int) -> str: ...
-    def observation(self, index: int) -> str: ...
-    def guess(self, index: int) -> str: ...
+    @property
+    def state(self) -> Words: ...
+    @property
+    def move(self) -> Words: ...
+    @property
+    def observation(self) -> Words: ...
+    @property
+    def guess(self) -> Words: ...
 
     def sight(self, index: int) -> Any:
         """An observation as a user's `Memory` receives it."""

@@ -5,8 +5,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import pyarrow as pa
-
 from feint.solver.errors import InputError, TooLargeError, VerificationError
 from feint.solver.explicit.branching import Brancher
 from feint.solver.explicit.custom import Tabulated, custom_skeleton, memory_tables
@@ -21,6 +19,7 @@ from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.recall import Recall
 from feint.solver.observer.sizing import Sizing, too_wide
 from feint.solver.observer.tables import MEMORY
+from feint.solver.result import Tables
 from feint.solver.settings import Settings
 from feint.solver.units import format_bytes
 
@@ -95,7 +94,7 @@ def _check(settings: Settings) -> None:
         raise InputError("--best-response lp applies only to --method fictitious-play; add that")
 
 
-def verify(game: ObserverGame, result: Mapping[str, Any], tables: Mapping[str, pa.Table]) -> Bounds:
+def verify(game: ObserverGame, result: Mapping[str, Any], tables: Tables) -> Bounds:
     """The bounds that stored policies prove, for the observer that the result names."""
     model = game.model
     try:

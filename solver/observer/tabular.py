@@ -1,7 +1,6 @@
 """Observer games given as rows of moves and payoffs: `kind: observer`."""
 
 import operator
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -23,6 +22,7 @@ from feint.solver.files.fields import (
 )
 from feint.solver.files.places import Place
 from feint.solver.files.rows import Rows, read_rows
+from feint.solver.observer.labels import Words
 from feint.solver.observer.model import MOST_STAGES, Model, ObserverGame, Outline, Stage, assemble
 
 NO_GUESS = "no guess"  # the only guess at a stage that has no payoffs
@@ -40,25 +40,13 @@ class ObserverFile(Schema):
 class ListedNames:
     """The names of one stage, as lists."""
 
-    states: Sequence[str]
-    moves: Sequence[str]
-    observations: Sequence[str]
-    guesses: Sequence[str]
-
-    def state(self, index: int) -> str:
-        return self.states[index]
-
-    def move(self, index: int) -> str:
-        return self.moves[index]
-
-    def observation(self, index: int) -> str:
-        return self.observations[index]
-
-    def guess(self, index: int) -> str:
-        return self.guesses[index]
+    state: Words
+    move: Words
+    observation: Words
+    guess: Words
 
     def sight(self, index: int) -> str:
-        return self.observations[index]
+        return self.observation(index)
 
 
 class _StagedRows:
@@ -158,10 +146,10 @@ class TabularGame(ObserverGame):
             payoff,
         )
         words = ListedNames(
-            state_words[states].tolist(),
-            move_words[self._move[rows[first[kept]]]].tolist(),
-            observation_words[observations].tolist(),
-            guesses,
+            Words.listed(state_words[states].tolist()),
+            Words.listed(move_words[self._move[rows[first[kept]]]].tolist()),
+            Words.listed(observation_words[observations].tolist()),
+            Words.listed(guesses),
         )
         return stage, words, ahead
 

@@ -17,6 +17,7 @@ from feint.solver.game import JsonFile
 from feint.solver.observer.model import Model, ObserverGame, Outline
 from feint.solver.swarm.counts import unrank, ways
 from feint.solver.swarm.layers import Edge, Shape, layer_dag, unroll
+from feint.solver.swarm.names import SwarmNames, spell_states
 from feint.solver.swarm.outline import outline_swarm
 from feint.solver.swarm.schema import (
     ATTRIBUTES,
@@ -26,7 +27,7 @@ from feint.solver.swarm.schema import (
     read_positions,
     read_prior,
 )
-from feint.solver.swarm.stages import Built, SwarmNames, build_stage, counts_label
+from feint.solver.swarm.stages import Built, build_stage
 from feint.solver.units import format_count
 
 _Prior = dict[tuple[int, ...], float]  # agents on each first-layer position -> probability
@@ -138,10 +139,8 @@ class SwarmGame(ObserverGame):
                 f"0 to {self.agents} agents on {listing(positions, 6)}"
             )
         else:
-            parts = (
-                f"{{{counts_label(positions, list(counts))}}} {p:.4g}"
-                for counts, p in self._prior.items()
-            )
+            states = spell_states(positions, np.array(list(self._prior))).to_pylist()
+            parts = map("{{{}}} {:.4g}".format, states, self._prior.values())
             prior = listing(parts, 6)
         return [
             f"swarm game, up to {self.agents} agents, horizon {len(self.layers) - 1}, "

@@ -11,7 +11,7 @@ import numpy as np
 from feint.solver.arrays import Floats, Ints, Ragged, kernel, offsets
 from feint.solver.observer.model import Stage, assemble
 from feint.solver.swarm.counts import branch, rank_table, unrank, ways
-from feint.solver.swarm.layers import Layer, Shape
+from feint.solver.swarm.layers import Shape
 
 
 @dataclass(frozen=True)
@@ -141,48 +141,3 @@ def _errors(states: Ints, guesses: Ints, weights: Floats) -> Floats:
         for g in range(len(if_empty)):
             errors[s, g] += if_empty[g]
     return errors
-
-
-class SwarmNames:
-    """Labels such as `A: 2, B: 1`, `A->C: 2 (1 hidden)` and `A->C: 1`."""
-
-    def __init__(self, layer: Layer, built: Built) -> None:
-        self.layer, self.built = layer, built
-        self._watched = [i for i, leg in enumerate(layer.shape.legs) if leg.watched]
-
-    def state(self, index: int) -> str:
-        return counts_label(self.layer.positions, self.built.states[index].tolist())
-
-    def guess(self, index: int) -> str:
-        return counts_label(self.layer.positions, self.built.guesses[index].tolist())
-
-    def sight(self, index: int) -> dict[str, int]:
-        shown = self.built.shown[index].tolist()
-        return {self.layer.legs[i]: n for i, n in zip(self._watched, shown, strict=True)}
-
-    def observation(self, index: int) -> str:
-        return sight_label(self.sight(index))
-
-    def move(self, index: int) -> str:
-        flow = self.built.flows[self.built.flow[index]].tolist()
-        return move_label(self.layer.legs, flow, self.sight(self.built.stage.shows[index]))
-
-
-def sight_label(shown: dict[str, int]) -> str:
-    """An observation, by the legs that show anyone."""
-    return ", ".join(f"{leg}: {n}" for leg, n in shown.items() if n) or "nothing"
-
-
-def move_label(legs: tuple[str, ...], flow: list[int], shown: dict[str, int]) -> str:
-    """A move, by the legs that it uses."""
-    parts = (
-        f"{leg}: {n}" + (f" ({hidden} hidden)" if (hidden := n - shown.get(leg, n)) else "")
-        for leg, n in zip(legs, flow, strict=True)
-        if n
-    )
-    return ", ".join(parts) or "nobody moves"
-
-
-def counts_label(positions: tuple[str, ...], counts: list[int]) -> str:
-    """A state, by its occupied positions."""
-    return ", ".join(f"{x}: {n}" for x, n in zip(positions, counts, strict=True) if n) or "empty"

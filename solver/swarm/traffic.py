@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from feint.solver.arrays import Floats, Ints
 from feint.solver.observer.model import Model
-from feint.solver.observer.tables import OCCUPANCY, StageRows
+from feint.solver.observer.stored import StageRows, StageWords
+from feint.solver.observer.tables import OCCUPANCY
 from feint.solver.swarm.game import SwarmGame
-from feint.solver.swarm.stages import SwarmNames
+from feint.solver.swarm.names import SwarmNames
 
 DUST = 1e-9  # a chance that summaries leave out: it is a solver's rounding
 
@@ -17,7 +18,7 @@ DUST = 1e-9  # a chance that summaries leave out: it is a solver's rounding
 def played_moves(model: Model, tables: Mapping[str, pa.Table]) -> Iterator[tuple[Ints, Floats]]:
     """For each stage, the moves that are played and the chance of each."""
     for rows in StageRows.split(tables, OCCUPANCY, range(len(model.stages))):
-        moves = rows.moves(model.stages[rows.stage], model.names[rows.stage])
+        moves = rows.moves(StageWords(model.stages[rows.stage], model.names[rows.stage]))
         mass = np.bincount(moves, rows.numbers("occupancy"))
         yield np.flatnonzero(mass), mass[mass > 0]
 

@@ -1,0 +1,196 @@
+"""Reading policy tables back as indices. Whatever the game cannot explain fails verification."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from feint.solver.arrays import Flags, Floats, Ints, Ragged, offsets, owners, renumber, spans
+from feint.solver.errors import VerificationError
+from feint.solver.observer.labels import LABEL, Words
+from feint.solver.observer.model import Names, Stage
+from feint.solver.observer.tables import SWARM
+from feint.solver.result import Tables
+from feint.solver.texts import hashes
+
+SUM_TOLERANCE = 1e-9
+_PIECE = 2**15  # labels that are spelt at once
+_ROWS = 2**18  # that are decoded at once
+
+
+class Lexicon:
+    """Finds things by their labels. Hashes narrow the search, and the text itself decides it."""
+
+    def __init__(self, words: Words) -> None:
+        self.words = words
+
+    @cached_property
+    def _few(self) -> pa.Array:
+        return self.words.all()
+
+    @cached_property
+    def _sorted(self) -> tuple[Ints, Ints]:
+        pieces = np.split(np.arange(self.words.count), range(_PIECE, self.words.count, _PIECE))
+        known = np.concatenate([hashes(self.words.spell(piece)) for piece in pieces])
+        order = np.argsort(known)
+        return known[order], order
+
+    def matches(self, labels: pa.Array) -> Ragged:
+        """For each label, the things that have it, ascending."""
+        if self.words.unique and self.words.count <= _PIECE // 8:
+            index = pc.index_in(labels, self._few).fill_null(-1).to_numpy()
+            return Ragged(offsets(index >= 0), index[index >= 0].astype(np.int64))
+        (known, order), wanted = self._sorted, hashes(labels)
+        rank = np.argsort(wanted)  # a search in order stays in the cache
+        first, end = np.empty((2, len(rank)), np.int64)
+        first[rank], end[rank] = (known.searchsorted(wanted[rank], s) for s in ("left", "right"))
+        label, thing = owners(end - first), order[spans(first, end - first)]
+        same = pc.equal(self.words.spell(thing), labels.take(label)).to_numpy(False)
+        return Ragged.of_pairs(label[same], thing[same], len(labels))
+
+
+class StageWords:
+    """One stage's lexicons, which all its rows share."""
+
+    def __init__(self, stage: Stage, names: Names) -> None:
+        self.stage = stage
+        self.state, self.move, self.observation, self.guess = map(
+            Lexicon, (names.state, names.move, names.observation, names.guess)
+        )
+
+
+class StageRows:
+    """Rows of a stored table that are all of one stage."""
+
+    def __init__(self, name: str, stage: int, table: pa.Table) -> None:
+        self.name, self.stage, self.table = name, stage, table
+
+    @classmethod
+    def split(
+        cls, tables: Mapping[str, pa.Table], name: str, stages: range
+    ) -> Iterator["StageRows"]:
+        """All the rows of each stage, even if it has none."""
+        table = tables[_present(tables, name)]
+        found = dict(_cut(table, name, stages))
+        return (cls(name, t, found[t] if t in found else table.slice(0, 0)) for t in stages)
+
+    @classmethod
+    def stream(cls, tables: Tables, name: str, stages: range) -> Iterator["StageRows"]:
+        """All rows, a bounded number at a time. A stage may come up often, or never."""
+        for piece in tables.pieces(_present(tables, name)):
+            for t, rows in _cut(piece, name, stages):
+                for batch in rows.to_batches(_ROWS):
+                    yield cls(name, t, pa.Table.from_batches([batch]))
+
+    def fail(self, problem: str, row: int | None = None) -> VerificationError:
+        shown = f" in the row {self.table.slice(row, 1).to_pylist()[0]}" if row is not None else ""
+        return failure(self.name, self.stage, problem + shown)
+
+    def check(self, wrong: Flags, problem: str) -> None:
+        """Fail on the first row that is wrong."""
+        if wrong.any():
+            raise self.fail(problem, int(np.argmax(wrong)))
+
+    def numbers(self, key: str) -> Floats:
+        """A column of finite numbers, 0 or more."""
+        values: Floats = _column(self.table, self.name, key, pa.float64()).to_numpy(False)
+        self.check(~(np.isfinite(values) & (values >= 0)), f"{key} is negative or not a number")
+        return values
+
+    def nodes(self, key: str, count: int) -> Ints:
+        """A column of a controller's nodes, of which there are `count`."""
+        node = _integers(_column(self.table, self.name, key, pa.int64()), -1).copy()
+        self.check((node < 0) | (node >= count), f"there is no such {key}")
+        return node
+
+    def indices(self, key: str, lexicon: Lexicon) -> Ints:
+        """A column of labels that each name one thing."""
+        found, code = self._matches(key, lexicon)
+        index: Ints = found.items[found.start[:-1]].take(code)
+        return index
+
+    def moves(self, words: StageWords) -> Ints:
+        """The move of each row, from its state and its name, and checked against what it shows."""
+        state, (named, code) = self.indices("state", words.state), self._matches("move", words.move)
+        states = Ragged(named.start, words.stage.state[named.items])
+        move: Ints = named.items[self.within(states, code, state, "the state has no such move")]
+        if "observation" in self.table.column_names:
+            shown = self.indices("observation", words.observation)
+            self.check(shown != words.stage.shows[move], "the move shows another")
+        return move
+
+    def within(self, options: Ragged, row: Ints, item: Ints, problem: str) -> Ints:
+        """The position of each row's item among the options of its `row`."""
+        position = options.find(row, item)
+        self.check(position < 0, problem)
+        return position
+
+    def find(self, keys: Ints, wanted: Ints, problem: str) -> Ints:
+        """The position of each row's key among sorted keys."""
+        return self.within(Ragged.single(keys), np.zeros_like(wanted), wanted, problem)
+
+    def distributions(self, node: Ints, nodes: int) -> tuple[Floats, Flags]:
+        """The probabilities, checked to sum to 1 at each node; and which nodes have any."""
+        probability = self.numbers("probability")
+        total = np.bincount(node, probability, nodes)
+        self.check(abs(total[node] - 1) > SUM_TOLERANCE, "the probabilities do not sum to 1")
+        return probability / total[node], total > 0
+
+    def _matches(self, key: str, lexicon: Lexicon) -> tuple[Ragged, Ints]:
+        """What each distinct label of a column may name, and each row's label."""
+        cells = _column(self.table, self.name, key, LABEL)
+        code, labels = _integers(cells.indices, -1), cells.dictionary
+        self.check(code < 0, f"the {key} is missing")
+        used, code = renumber(code)
+        found = lexicon.matches(labels if len(used) == len(labels) else labels.take(used))
+        if not found.sizes.all():
+            self.check(found.sizes[code] == 0, f"the game has no such {key}")
+        return found, code
+
+
+def failure(name: str, stage: int, problem: str) -> VerificationError:
+    return VerificationError(f"{name}, stage {stage}: {problem}")
+
+
+def check_occupancy(name: str, stage: int, error: Floats) -> None:
+    """Fail unless a stage's stored occupancy, less the true one, is nothing but rounding."""
+    if not abs(error).sum() <= SUM_TOLERANCE:
+        raise failure(name, stage, f"it is not the occupancy measure of {SWARM}")
+
+
+def _present(tables: Mapping[str, pa.Table], name: str) -> str:
+    if name not in tables:
+        raise VerificationError(f"the table {name} is missing")
+    return name
+
+
+def _cut(table: pa.Table, name: str, stages: range) -> Iterator[tuple[int, pa.Table]]:
+    """The stages that have rows in a table, with those rows."""
+    stage = _integers(_column(table, name, "stage", pa.int64()), -2)
+    if not len(stage):
+        return
+    if (stage[1:] < stage[:-1]).any():
+        order = np.argsort(stage, kind="stable")
+        table, stage = table.take(order), stage[order]
+    if not stages.start <= stage[0] <= stage[-1] < stages.stop:
+        raise VerificationError(f"{name} has rows for stages that the game lacks")
+    edges = np.searchsorted(stage, np.arange(stage[0], stage[-1] + 2)).tolist()
+    for t, (first, end) in enumerate(pairwise(edges), start=int(stage[0])):
+        if end > first:
+            yield t, table.slice(first, end - first)
+
+
+def _integers(cells: pa.Array, missing: int) -> Ints:
+    values: Ints = (cells.fill_null(missing) if cells.null_count else cells).to_numpy()
+    return values
+
+
+def _column(table: pa.Table, name: str, key: str, kind: pa.DataType) -> pa.Array:
+    try:
+        cells = table[key] if table[key].type == kind else table[key].cast(kind)
+        return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    except (KeyError, pa.ArrowException):
+        raise VerificationError(f"{name} has no readable column {key!r}") from None

@@ -1,0 +1,46 @@
+"""Columns of text, joined and hashed in Arrow's own buffers: there may be millions of labels."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from feint.solver.arrays import Ints, Ragged, inlined, kernel
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def join(words: pa.Array, picks: Ragged, separator: str) -> pa.Array:
+    """For each row of `picks`, those words with the separator between them."""
+    lists = pa.LargeListArray.from_arrays(picks.start, words.take(picks.items))
+    return pc.binary_join(lists, pa.scalar(separator, pa.string()))
+
+
+def hashes(words: pa.Array) -> Ints:
+    """64 bits for each string. Run folders store sums of these, so the function cannot change."""
+    if not len(words):
+        return np.zeros(0, np.uint64)
+    _, start, data = words.buffers()
+    edges = np.frombuffer(memoryview(start).toreadonly(), np.int32, words.offset + len(words) + 1)
+    return _hashes(edges[words.offset :], np.frombuffer(memoryview(data).toreadonly(), np.uint8))
+
+
+@inlined
+def _stir(state: np.uint64, data: Ints, at: np.uint64, count: np.uint64) -> np.uint64:
+    word = np.uint64(0)
+    for k in range(count):
+        word |= np.uint64(data[at + np.uint64(k)]) << np.uint64(8 * k)
+    state = (state ^ word) * _ODD
+    return state ^ state >> np.uint64(29)
+
+
+@kernel
+def _hashes(start: Ints, data: Ints) -> Ints:
+    found, eight = np.empty(len(start) - 1, np.uint64), np.uint64(8)
+    for i in range(len(found)):
+        at, end = np.uint64(start[i]), np.uint64(start[i + 1])
+        state = (end - at + eight) * _ODD
+        while at + eight <= end:
+            state = _stir(state, data, at, eight)
+            at += eight
+        found[i] = _stir(state, data, at, end - at)
+    return found
