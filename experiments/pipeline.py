@@ -27,9 +27,10 @@ from feint.solver.observer.tables import MEMORY
 from feint.solver.result import Result, Tables
 from feint.solver.settings import Settings
 from feint.tracking.checkpoints import Checkpoints
+from feint.tracking.courier import TrackingError
 from feint.tracking.folder import MANIFEST, RunFolder, require_unused
 from feint.tracking.parquet import checksum
-from feint.tracking.tracker import Destination, Tracker, TrackingError
+from feint.tracking.tracker import Destination, Tracker
 
 _MOST_LOSSES = 5  # of workers, with no checkpoint between them
 

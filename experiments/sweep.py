@@ -22,10 +22,11 @@ from feint.solver.game import Game
 from feint.solver.observer.memory import Memory
 from feint.solver.settings import Settings
 from feint.tracking.atomic import replacing, write_json
+from feint.tracking.courier import TrackingError
 from feint.tracking.folder import MANIFEST, RunFolder, locked, new_path, require_unused
 from feint.tracking.parquet import write_table
 from feint.tracking.sweeps import FIGURE, FILES, RECORD, TABLE, readable, tabulate, trade_off
-from feint.tracking.tracker import Destination, Tracker, TrackingError
+from feint.tracking.tracker import Destination, Tracker
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -16,6 +16,7 @@ Ints = NDArray[Any]
 Flags = NDArray[np.bool_]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}  # unused wrappers are slow to compile
 
 
 def kernel(function: _Function) -> _Function:
@@ -24,31 +25,33 @@ def kernel(function: _Function) -> _Function:
     The disk cache does not notice a change in another file, so kernels that call each other
     belong in one file.
     """
-    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(_Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 
 def inlined(function: _Function) -> _Function:
     """Compile a part of kernels into each of them."""
-    return cast(_Function, numba.njit(forceinline=True, error_model="numpy", _nrt=False)(function))
+    options = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
+    return cast(_Function, numba.njit(**options, **_OPTIONS)(function))
 
 
 def offsets(sizes: Ints | Sequence[int]) -> Ints:
     """Where each run starts when runs of these sizes are laid end to end, then the total."""
     start = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=start[1:])
+    np.add.accumulate(sizes, dtype=np.int64, out=start[1:])
     return start
 
 
 def spans(first: Ints, sizes: Ints) -> Ints:
     """The ranges first[i] .. first[i] + sizes[i], laid end to end."""
     start = offsets(sizes)
-    positions: Ints = np.arange(start[-1]) + np.repeat(first - start[:-1], sizes)
+    positions: Ints = (first - start[:-1]).repeat(sizes)
+    positions += np.arange(len(positions))
     return positions
 
 
 def owners(sizes: Ints) -> Ints:
     """For runs of these sizes laid end to end, the run that each position is in."""
-    return np.repeat(np.arange(len(sizes)), sizes)
+    return np.arange(len(sizes)).repeat(sizes)
 
 
 def runs(sizes: Ints, most: float) -> list[tuple[int, int]]:
@@ -67,13 +70,32 @@ def distinct(keys: Ints) -> Ints:
 
 def renumber(keys: Ints) -> tuple[Ints, Ints]:
     """The distinct keys, sorted, and each key's position among them. Linear if they are dense."""
-    least = keys.min() if len(keys) else 0
-    above = keys.astype(np.intp) - least
-    if above.max(initial=0) > 8 * len(keys) + 4096:
-        found, position = np.unique(keys, return_inverse=True)
-        return found, position.astype(np.int32)
-    used = np.bincount(above) > 0
-    return np.flatnonzero(used) + least, (np.cumsum(used, dtype=np.int32) - 1)[above]
+    found, position = _renumber(np.require(keys, np.int64, "CW"))
+    if len(found) or not len(keys):
+        return found, position
+    found, position = np.unique(keys, return_inverse=True)
+    return found, position.astype(np.int32)
+
+
+@kernel
+def _renumber(keys: Ints) -> tuple[Ints, Ints]:
+    """Finds nothing where the keys are too far apart for a table."""
+    least = most = keys[0] if len(keys) else 0
+    for key in keys:
+        least, most = min(least, key), max(most, key)
+    width = most - least + 1 if most - least < 8 * len(keys) + 4096 else 0
+    number, position = np.zeros(width, np.int32), np.zeros(len(keys), np.int32)
+    found, count = np.zeros(min(width, len(keys)), np.int64), 0
+    if width:
+        for key in keys:
+            number[key - least] = 1
+        for i in range(width):
+            if number[i]:
+                found[count], number[i] = least + i, count
+                count += 1
+        for i in range(len(keys)):
+            position[i] = number[keys[i] - least]
+    return found[:count], position
 
 
 def largest_first(load: Floats, shards: int) -> Ints:

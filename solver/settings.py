@@ -1,6 +1,7 @@
 """How to solve a game: everything that the command line and `feint.solve` can be told."""
 
 import math
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -63,7 +64,7 @@ class Settings(Schema):
     @property
     def ram(self) -> int:
         """The bytes that a game may take: `max_ram`, or most of what is free."""
-        return int(self.max_ram or 0.9 * _free_memory())
+        return int(self.max_ram or 0.9 * min(psutil.virtual_memory().available, _group_limit()))
 
     def describe(self) -> dict[str, Any]:
         """The settings as JSON values."""
@@ -72,9 +73,10 @@ class Settings(Schema):
         return plain | {"memory": self.memory.name if self.memory else None}
 
 
-def _free_memory() -> int:
-    """What the machine has free, within the limit of this process's container or batch job."""
-    limits = [psutil.virtual_memory().available]
+@cache
+def _group_limit() -> float:
+    """The memory that this process's container or batch job may use."""
+    limits = [math.inf]
     groups = Path("/proc/self/cgroup")
     for line in groups.read_text().splitlines() if groups.exists() else ():
         group = Path(line.rpartition(":")[2].lstrip("/"))

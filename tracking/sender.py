@@ -1,9 +1,10 @@
-"""The process that talks to MLflow. `tracker.py` starts it, and writes it JSON lines.
+"""The process that talks to MLflow. `courier.py` starts it, and writes it JSON lines.
 
 The first line names the store. Each run is then a line that opens it, lines of metrics, and one
 that ends it. A question and an ending are answered with the run's id; any failure with an error.
 """
 
+import gc
 import json
 import os
 import queue
@@ -15,12 +16,13 @@ from contextlib import nullcontext, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
+gc.set_threshold(500_000)  # or collections take a quarter of the imports' time
+
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
-_SQLITE = "sqlite:///"
 _ENDINGS = {
     "running": "RUNNING",
     "interrupted": "KILLED",
@@ -31,11 +33,11 @@ _ENDINGS = {
 Inbox = queue.SimpleQueue[dict[str, Any] | None]
 
 
-def connect(uri: str, experiment: str) -> tuple[MlflowClient, str]:
-    """A client and the experiment's id. A local store keeps its artifacts beside itself."""
+def connect(uri: str, file: str, experiment: str) -> tuple[MlflowClient, str]:
+    """A client and the experiment's id. A store in a file keeps its artifacts beside itself."""
     artifacts, lock = None, None
-    if uri.startswith(_SQLITE):
-        database = Path(uri.removeprefix(_SQLITE)).resolve()
+    if file:
+        database = Path(file)
         database.parent.mkdir(parents=True, exist_ok=True)
         artifacts = (database.parent / "mlflow-artifacts").as_uri()
         lock = FileLock(f"{database}.lock")  # processes that create one store at once corrupt it
@@ -52,7 +54,7 @@ def connect(uri: str, experiment: str) -> tuple[MlflowClient, str]:
 def serve(inbox: Inbox, replies: TextIO) -> None:
     if (store := inbox.get()) is None:
         return
-    client, experiment = connect(store["uri"], store["experiment"])
+    client, experiment = connect(**store)
     while opening := inbox.get():
         run, logged = _open(client, experiment, opening)
         answer, ending = json.dumps({"run_id": run}), "KILLED"

@@ -1,46 +1,28 @@
-"""Logging runs to MLflow, from a process of its own (`sender.py`).
+"""Logging runs to MLflow: what is logged, and where to."""
 
-That keeps MLflow's seconds of start-up off the solver's path, keeps its settings out of the
-caller's process, and lets feint give up on a server that hangs.
-"""
-
-import json
 import math
 import os
-import queue
-import subprocess
-import sys
-import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from feint.solver.errors import FeintError, InputError
+from feint.solver.errors import InputError
 from feint.solver.loop import Point
+from feint.tracking.courier import Courier, local_store
 from feint.tracking.folder import RUNS, RunFolder
 
-DEFAULT_STORE = RUNS / "mlflow.db"
-OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
-_IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "5"}
 _SECONDS_TO_ANSWER = 120  # many processes may be waiting their turn at a new store
 _SLOWEST_UPLOAD = 500_000  # bytes a second
-_SQLITE = "sqlite:///"
-
-
-class TrackingError(FeintError):
-    """MLflow did not take a run. Its folder is unharmed."""
 
 
 def store_uri(given: str | None) -> str:
     """The tracking URI in force."""
-    uri = given or os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}{DEFAULT_STORE}"
-    return (
-        f"{_SQLITE}{Path(uri.removeprefix(_SQLITE)).resolve()}" if uri.startswith(_SQLITE) else uri
-    )
+    uri = given or os.environ.get("MLFLOW_TRACKING_URI")
+    database = local_store(uri) if uri else (RUNS / "mlflow.db").resolve()
+    return f"sqlite:///{database}" if database else str(uri)
 
 
 @dataclass(frozen=True)
@@ -55,7 +37,7 @@ class Destination:
     def record(self) -> dict[str, Any]:
         """For a manifest, which gets shared: a URI that may hold a secret is left out."""
         uri = store_uri(self.tracking_uri)
-        public = uri.startswith(_SQLITE) or not ("@" in uri or urlsplit(uri).query)
+        public = local_store(uri) or not ("@" in uri or urlsplit(uri).query)
         return vars(self) | {"tracking_uri": uri if public else "", "tags": dict(self.tags)}
 
     def after(self, record: Mapping[str, Any] | None) -> "Destination":
@@ -66,8 +48,7 @@ class Destination:
                 "this run's tracking URI may hold a password, so it was not stored; give "
                 "--tracking-uri again, or --no-track"
             )
-        uri = old.tracking_uri or ""
-        if uri.startswith(_SQLITE) and not Path(uri.removeprefix(_SQLITE)).exists():
+        if (database := local_store(old.tracking_uri or "")) and not database.exists():
             old = replace(old, tracking_uri=None)
         given: dict[str, Any] = {key: value for key, value in vars(self).items() if value}
         given["tags"] = {**old.tags, **self.tags}
@@ -81,37 +62,21 @@ class Tracker:
     """
 
     def __init__(self, to: Destination) -> None:
-        self.to = to
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("sender.py"))],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=_IMPATIENT | dict(os.environ) | OFFLINE,
-            start_new_session=True,  # Ctrl-C is for the solver, which then finishes the log
-            text=True,
-        )
-        self._outbox: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
-        self._replies: queue.SimpleQueue[dict[str, str]] = queue.SimpleQueue()
-        for task in (self._write, self._read):
-            threading.Thread(target=task, daemon=True).start()
+        self.to, self._courier = to, Courier.hire()
         experiment = to.experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME", "feint")
-        self._outbox.put({"uri": store_uri(to.tracking_uri), "experiment": experiment})
+        database = local_store(uri := store_uri(to.tracking_uri))
+        self._courier.send({"uri": uri, "file": str(database or ""), "experiment": experiment})
 
     def __enter__(self) -> "Tracker":
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._outbox.put(None)
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(10)
-        self._process.kill()
-        self._process.wait()
+        self._courier.close()
 
     def begin(self, key: str, name: str, params: Mapping[str, Any], **tags: str) -> None:
         """Open the run that has this key, which is made if the store has none."""
         texts = [{str(k): str(v) for k, v in x.items()} for x in (params, {**self.to.tags, **tags})]
-        self._outbox.put({"key": key, "name": name, "params": texts[0], "tags": texts[1]})
+        self._courier.send({"key": key, "name": name, "params": texts[0], "tags": texts[1]})
 
     def begin_folder(
         self, folder: RunFolder, more: Mapping[str, str] | None = None, **tags: str
@@ -125,15 +90,15 @@ class Tracker:
     def log(self, points: Iterable[Point]) -> None:
         """Points at steps that the run already has are left out, so a history may be sent again."""
         for point in points:
-            self._outbox.put(_metrics(_series(point), point.iteration))
+            self._courier.send(_metrics(_series(point), point.iteration))
 
     def log_series(self, name: str, values: Iterable[float]) -> None:
         for step, value in enumerate(values):
-            self._outbox.put(_metrics({name: value}, step))
+            self._courier.send(_metrics({name: value}, step))
 
     def run_id(self) -> str:
-        self._outbox.put({"ask": True})
-        return self._reply(_SECONDS_TO_ANSWER)
+        self._courier.send({"ask": True})
+        return self._courier.reply(_SECONDS_TO_ANSWER)
 
     def end(
         self,
@@ -146,9 +111,9 @@ class Tracker:
         paths = {str(file.resolve()): str(file.relative_to(root).parent) for file in files}
         if extra is not None:
             paths |= {str(file): extra.resolve().name for file in extra.resolve().iterdir()}
-        self._outbox.put({"status": status, "files": paths, "folder": str(root.resolve())})
+        self._courier.send({"status": status, "files": paths, "folder": str(root.resolve())})
         size = sum(Path(path).stat().st_size for path in paths)
-        return self._reply(_SECONDS_TO_ANSWER + size / _SLOWEST_UPLOAD)
+        return self._courier.reply(_SECONDS_TO_ANSWER + size / _SLOWEST_UPLOAD)
 
     def end_folder(self, folder: RunFolder) -> None:
         """Log a stored result's figures and files, and note the MLflow run in its manifest."""
@@ -156,7 +121,7 @@ class Tracker:
         run_id, last = self.run_id(), folder.history()[-1]
         folder.update(mlflow_run_id=run_id, mlflow=self.to.record())
         figures = dict(_numbers(folder.manifest.result.model_dump())) | _series(last)
-        self._outbox.put(_metrics(figures, last.iteration) | {"final": True})
+        self._courier.send(_metrics(figures, last.iteration) | {"final": True})
         self.end(folder.manifest.status, folder.files(), folder.path)
 
     def send(self, folder: RunFolder, more: Mapping[str, str] | None = None, **tags: str) -> None:
@@ -164,30 +129,6 @@ class Tracker:
         self.begin_folder(folder, more, **tags)
         self.log(folder.history())
         self.end_folder(folder)
-
-    def _reply(self, seconds: float) -> str:
-        try:
-            reply = self._replies.get(timeout=seconds)
-        except queue.Empty:
-            self._process.kill()
-            reply = {"error": f"no answer in {seconds:.0f} s"}
-        if "error" in reply:
-            self._replies.put(reply)  # it is the answer to all later questions too
-            raise TrackingError(f"MLflow logging failed ({reply['error']})")
-        return reply["run_id"]
-
-    def _write(self) -> None:
-        assert self._process.stdin
-        with suppress(BrokenPipeError), self._process.stdin as pipe:  # `_read` reports why
-            while (message := self._outbox.get()) is not None:
-                print(json.dumps(message), file=pipe, flush=True)
-
-    def _read(self) -> None:
-        assert self._process.stdout
-        with self._process.stdout as pipe:
-            for line in pipe:
-                self._replies.put(json.loads(line))
-        self._replies.put({"error": "its process ended early"})
 
 
 def _series(point: Point) -> dict[str, float]:

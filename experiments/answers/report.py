@@ -20,11 +20,12 @@ from feint.experiments.solution import Solution
 from feint.solver.errors import InputError
 from feint.solver.files.places import Place
 from feint.solver.files.sheets import plain
+from feint.tracking.courier import TrackingError
 from feint.tracking.folder import RunFolder, new_path
 from feint.tracking.pages import PAGE, Section, write_page
 from feint.tracking.parquet import read_table
 from feint.tracking.sweeps import RECORD, TABLE
-from feint.tracking.tracker import Destination, Tracker, TrackingError
+from feint.tracking.tracker import Destination, Tracker
 
 Log = Callable[[Tracker, Path], str]  # logs a page's folder, and returns the MLflow run's id
 

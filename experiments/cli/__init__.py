@@ -1,5 +1,7 @@
 """The `feint` command. Each command imports what it needs when it runs, so `--help` is quick."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -58,9 +60,9 @@ def feint(
 
 def main() -> None:
     """Run a command. An expected error is one message and an exit status, with no traceback."""
-    signal.signal(
-        signal.SIGTERM, lambda number, frame: os._exit(128 + number)
-    )  # a run sets its own
+    gc.set_threshold(500_000)  # or collections take a quarter of the imports' time
+    atexit.register(gc.freeze)  # and a tenth of a second at the end
+    signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))  # a run sets its own
     if isinstance(sys.stdout, io.TextIOWrapper):  # users' names, on a terminal that lacks a letter
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -11,6 +11,7 @@ from feint.experiments.cli import options
 from feint.experiments.display import Progress
 from feint.experiments.signals import Signals
 from feint.solver.files.places import Place
+from feint.tracking.courier import Courier
 
 
 def solve(
@@ -40,6 +41,8 @@ def solve(
     no_track: options.NoTrack = False,
 ) -> None:
     """Solve a game, store the run and log it to MLflow."""
+    if not no_track:
+        Courier.call_ahead()
     from feint.experiments.pipeline import Output, execute
     from feint.tracking.tracker import Destination
 
@@ -87,6 +90,8 @@ def sweep(
     no_track: options.NoTrack = False,
 ) -> None:
     """Solve a grid of settings in parallel. The same command again finishes what is left."""
+    if not no_track:
+        Courier.call_ahead()
     from feint.experiments.grid import Grid
     from feint.experiments.sweep import run_sweep
     from feint.solver.files.documents import parse_yaml

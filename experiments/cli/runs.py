@@ -12,6 +12,7 @@ from feint.experiments.cli import options
 from feint.experiments.display import Progress, say
 from feint.experiments.signals import Signals
 from feint.solver.errors import InputError, VerificationError
+from feint.tracking.courier import OFFLINE, Courier, local_store
 
 
 def verify(run: options.RunPath, as_json: options.Json = False) -> None:
@@ -68,6 +69,7 @@ def log(
     as_json: options.Json = False,
 ) -> None:
     """Send finished runs to MLflow. A run that the store already has is brought up to date."""
+    Courier.call_ahead()
     from feint.experiments.run import log
 
     to = {"tracking_uri": tracking_uri, "experiment": experiment, "name": name}
@@ -80,26 +82,17 @@ def ui(
     port: Annotated[int, Option(min=1, max=65535, help="The port, on 127.0.0.1.")] = 5000,
 ) -> None:
     """Serve MLflow's pages for the logged runs, to this machine only."""
-    from feint.tracking.tracker import OFFLINE, store_uri
+    from feint.tracking.tracker import store_uri
 
     uri = store_uri(tracking_uri)
     if uri.startswith(("http://", "https://")):
         raise InputError("the runs are on an MLflow server; open its address in a browser")
-    if uri.startswith("sqlite:///") and not Path(file := uri.removeprefix("sqlite:///")).exists():
+    if (file := local_store(uri)) and not file.exists():
         raise InputError(
             f"there is no MLflow store at {file}; run `feint solve` in this folder first, or give "
             "--tracking-uri"
         )
     say([f"Open http://127.0.0.1:{port} (Ctrl-C stops the server)"], sys.stderr)
-    flags = [
-        "--backend-store-uri",
-        uri,
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
+    flags = "--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(port), "--workers", "1"
     environment = dict(os.environ) | OFFLINE | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     os.execve(sys.executable, [sys.executable, "-P", "-m", "mlflow", "ui", *flags], environment)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 else:
     Index = np.uint64
 ZERO, ONE = Index(0), Index(1)
+_WORST_LOSS = 1e30  # regret stays finite in float32
 
 
 class SwarmSide(NamedTuple):
@@ -61,6 +62,7 @@ class Rule(NamedTuple):
     keep_positive: float  # of the regret so far
     keep_negative: float
     optimism: float  # how much of the latest regret is expected to recur
+    scale: float  # counts regret in typical payoffs, which keeps it within float32's range
     most_gain: float  # so that one try of a prohibitive option does not outweigh all later regret
     weight: float  # in the average
     weight_before: float  # the sum of the earlier weights
@@ -156,12 +158,13 @@ def _match(
     before = worth / total
     total = worth = 0.0
     for i in range(count):
-        gain, old = min(q[at + i] - before, rule.most_gain), regret[to + i]
+        gain, old = (q[at + i] - before) * rule.scale, regret[to + i]
+        gain = min(max(gain, -_WORST_LOSS), rule.most_gain)
         new = old * (rule.keep_positive if old > 0 else rule.keep_negative) + gain
         regret[to + i] = new
-        policy[to + i] = share = max(max(new, new * rule.keep_negative) + rule.optimism * gain, 0.0)
-        total += share
-        worth += share * q[at + i]
+        policy[to + i] = max(max(new, new * rule.keep_negative) + rule.optimism * gain, 0.0)
+        total += policy[to + i]
+        worth += policy[to + i] * q[at + i]
     if total > 0:
         return worth / total
     best = _greatest(q, at, count)  # with no regret, any policy will do: share out the best options

@@ -44,8 +44,16 @@ class ExplicitMethod:
         host.start(self.shard, Blueprint(unnamed, self._shares, problem.model.prior))
 
     def until_due(self, least: int) -> int:
-        """Iterations to the next certificate. One costs about two, so they grow rarer with time."""
-        return self._certified + min(max(least, self._certified // 11), 1000) - self.iterations
+        """Iterations to the next certificate, which costs about two.
+
+        They grow rarer with time, and rarer still while even a steep fall would not close the gap.
+        """
+        lower, upper = self._bounds
+        wanted = self.problem.settings.gap * max(abs(lower), abs(upper))
+        far = (upper - lower) / wanted if 0 < wanted < math.inf else math.inf
+        share = min(max(far**0.2 - 1, 1 / 11), 1 / 3)
+        wait = min(max(least, int(share * self._certified)), 1000)
+        return self._certified + wait - self.iterations
 
     def certify(self) -> Bounds:
         """Each bound is kept, with its policy, when it improves."""

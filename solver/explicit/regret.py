@@ -1,7 +1,8 @@
 """Regret matching at every node of both players, alternating, averaging occupancy measures.
 
 The swarm's nodes learn from Q-values, backward, and the observer's from the mass that reaches them.
-Nothing here has to be exact: the bounds come from best responses to the averages.
+Nothing here has to be exact, so regrets and current policies are float32: the bounds come from
+best responses to the averages, which are float64.
 """
 
 import time
@@ -38,7 +39,8 @@ _STEP = 0.4  # seconds between looks at the clock and at Ctrl-C
 class RegretShard(Shard):
     def __init__(self, rank: int, shards: int, blueprint: Blueprint) -> None:
         super().__init__(rank, shards, blueprint)
-        (self.regret, regret), (self.policy, policy) = self.new_pair(), self.new_pair(1.0)
+        self.regret, regret = self.new_pair(0, np.float32)
+        self.policy, policy = self.new_pair(1, np.float32)
         watchers = len(self.slice.observer.doubt)
         tallies = np.zeros(watchers), np.zeros(watchers, bool)
         self.learner = Learner(regret, policy, self.average.observer, *tallies)
@@ -127,7 +129,8 @@ class RegretMatching(ExplicitMethod):
             keep_positive=kept / (kept + 1),
             keep_negative=schedule.keep_negative,
             optimism=schedule.optimism,
-            most_gain=self.problem.model.unit * (20 + t / 20),
+            scale=1 / self.problem.model.unit,
+            most_gain=20 + t / 20,
             weight=weight,
             weight_before=before,
             everywhere=t < 5 or t % schedule.revisit == 0,

@@ -47,9 +47,9 @@ class Shard:
         self.scratch = np.zeros(self.slice.scratch)
         self.average, self.best = self.new_pair(), self.new_pair()
 
-    def new_pair(self, fill: float = 0.0) -> Pair:
+    def new_pair(self, fill: float = 0, kind: type = np.float64) -> Pair:
         end = self.slice.shares[-1]
-        return Pair(np.full(end.first_decision, fill), np.full(end.first_choice, fill))
+        return Pair(np.full(end.first_decision, fill, kind), np.full(end.first_choice, fill, kind))
 
     def push(self, policy: Floats, grain: float = 0.0, weight: float = 0.0) -> Exchange[float]:
         """Fill `mass` under a swarm policy, and return my share of its rewards."""

@@ -37,7 +37,7 @@ class Size:
     @property
     def bytes(self) -> int:
         """The peak memory of an iterative method, the writing of its results included."""
-        policies = 32 * (self.decisions + self.choices)
+        policies = 24 * (self.decisions + self.choices)
         vectors = 16 * (self.nodes + self.slots) + 20 * self.watchers + 130 * self.memories
         return policies + vectors + 110 * self.distinct + 100 * self.busiest
 
