@@ -1,18 +1,12 @@
-"""Time the certified solver against value iteration in NumPy, on the pursuit game.
+"""Value iteration in NumPy: the baseline for concealment games.
 
-    python -m feint.experiments.concealment.benchmark --distance 100
-
-The baseline is told the value, stops as soon as it is within the gap, and proves nothing.
+It is told the value, stops as soon as it is within the gap, and proves nothing.
 """
 
-import statistics
 import time
-from typing import Annotated
 
 import numpy as np
-import typer
 
-import feint
 from feint.solver.arrays import Floats, Ints
 from feint.solver.concealment.game import ConcealmentGame
 
@@ -66,44 +60,14 @@ def _soft_minimum(exponent: Floats) -> tuple[Floats, Floats]:
     return -peak - np.log(total), x
 
 
-def value_iteration(game: ConcealmentGame, target: float, gap: float) -> tuple[int, float]:
-    """The iterations and seconds that it takes to get within a relative `gap` of the value."""
+def value_iteration(game: ConcealmentGame, target: float, gap: float) -> float:
+    """The seconds that it takes to get within a relative `gap` of the value."""
     model = game.model
     shape = model.player.sizes * (model.opponent.sizes.max() + 1) + model.opponent.sizes
     blocks = [_Block(game, np.flatnonzero(shape == key)) for key in np.unique(shape[~model.over])]
-    value, iterations, began = np.zeros(len(shape)), 0, time.perf_counter()
+    value, began = np.zeros(len(shape)), time.perf_counter()
     while (error := abs(value[model.initial] - target)) > gap * target:
         expected = model.draws @ value
         for block in blocks:
             value[block.states] = block.backup(expected, 1e-3 * min(error, 1))
-        iterations += 1
-    return iterations, time.perf_counter() - began
-
-
-def main(
-    distance: Annotated[int, typer.Option(min=2)] = 100,
-    gap: Annotated[float, typer.Option(min=1e-8)] = 1e-6,
-    repeats: Annotated[int, typer.Option(min=1)] = 3,
-) -> None:
-    """Run both in turn, and print the median seconds."""
-    reference = feint.solve(feint.example("pursuit", distance=distance), gap=gap / 100)
-    value, seconds = (reference.lower + reference.upper) / 2, []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        game = feint.example("pursuit", distance=distance)
-        assert isinstance(game, ConcealmentGame)
-        made = time.perf_counter() - began
-        solution = feint.solve(game, gap=gap)
-        iterations, baseline = value_iteration(game, value, gap)
-        seconds.append((made + solution.build_seconds, solution.solve_seconds, baseline))
-        print("build {:.3f} s, solve {:.3f} s, value iteration {:.2f} s".format(*seconds[-1]))
-    build, solve, baseline = map(statistics.median, zip(*seconds, strict=True))
-    print(f"{solution.status} in {solution.iterations} iterations: {solution.bounds}")
-    print(
-        f"value iteration takes {iterations:,} iterations: {baseline / solve:.1f} times as long as "
-        f"the certified solve, and {baseline / build:.1f} times as long as the build"
-    )
-
-
-if __name__ == "__main__":
-    typer.run(main)
+    return time.perf_counter() - began
