@@ -70,7 +70,7 @@ def distinct(keys: Ints) -> Ints:
 
 def renumber(keys: Ints) -> tuple[Ints, Ints]:
     """The distinct keys, sorted, and each key's position among them. Linear if they are dense."""
-    found, position = _renumber(np.require(keys, np.int64, "CW"))
+    found, position = _renumber(np.require(keys, np.int64, ("C", "W")))
     if len(found) or not len(keys):
         return found, position
     found, position = np.unique(keys, return_inverse=True)

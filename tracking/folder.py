@@ -30,7 +30,14 @@ from feint.solver.loop import Bounds, Point, Status
 from feint.solver.result import Result
 from feint.tracking.atomic import replacing, write_json
 from feint.tracking.checkpoints import Checkpoints
-from feint.tracking.parquet import checksum, is_whole, read_pieces, read_table, write_table
+from feint.tracking.parquet import (
+    checksum,
+    is_whole,
+    read_pieces,
+    read_table,
+    write_table,
+    write_tables,
+)
 
 FORMAT = 1
 RUNS = Path("feint-runs")
@@ -263,15 +270,17 @@ class RunFolder:
         first: Callable[[], object] = lambda: None,
     ) -> dict[str, str]:
         """Write all, call `first`, and only then put them in place. Returns their checksums."""
-        checksums = {}
-        with ExitStack() as files:
-            for name, pieces in makers.items():
-                file = files.enter_context(replacing(self.path / f"{name}.parquet"))
-                checksums[name] = f"{write_table(file, pieces()):016x}"
+        with ExitStack() as stack:
+            sources = {
+                stack.enter_context(replacing(self.path / f"{name}.parquet")): pieces()
+                for name, pieces in makers.items()
+            }
+            checksums = write_tables(sources)
+            for file in sources:
                 file.flush()
             if makers:
                 first()
-        return checksums
+        return {name: f"{total:016x}" for name, total in zip(makers, checksums, strict=True)}
 
     def _write_game(self, game: Game) -> None:
         document, folder = game.document(), (self.path / GAME).parent

@@ -1,8 +1,9 @@
 """The tables of a run folder, as Parquet files."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from contextlib import ExitStack, closing
+from itertools import zip_longest
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,45 +14,70 @@ import pyarrow.parquet as pq
 from feint.solver.errors import VerificationError
 from feint.solver.texts import hashes
 
-_GROUP = 50_000  # smaller pieces are joined into one row group
+_ROWS, _PIECES = 50_000, 1000  # smaller pieces are joined into a row group, up to either
 
 
-def write_table(file: BinaryIO, pieces: Iterable[pa.Table]) -> int:
-    """Write pieces with one schema, and return their checksum. Labels open as plain text."""
-    rest = iter(pieces)
-    first = next(rest)
-    labels = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
-    writer = pq.ParquetWriter(
-        file,
-        first.schema,
-        compression="zstd",
-        store_schema=False,
-        use_dictionary=labels,
-        write_statistics=first.column_names[:1],
-    )
-    with writer, ThreadPoolExecutor(1) as helper:
-        # Arrow and the checksum free the GIL, so one group is stored while the next is made.
-        def store(group: Sequence[pa.Table]) -> int:
-            table = pa.concat_tables(group).unify_dictionaries().combine_chunks()
-            writer.write_table(table)
-            return checksum(table)
+def write_tables(sources: Mapping[BinaryIO, Iterable[pa.Table]]) -> list[int]:
+    """Write each file's pieces, which share a schema, and return the checksums.
 
-        total, stored = 0, helper.submit(int)
-        for group in _groups(chain([first], rest)):
-            total += stored.result()
-            stored = helper.submit(store, group)
-        return (total + stored.result()) % 2**64
+    Tables go side by side, since their pieces may share work. Arrow and the checksum free the GIL,
+    so each row group is stored while the next is made.
+    """
+    with ExitStack() as stack:
+        writers = [stack.enter_context(closing(_Writer(file))) for file in sources]
+        for pieces in zip_longest(*sources.values()):
+            for writer, piece in zip(writers, pieces, strict=True):
+                if piece is not None:
+                    writer.add(piece)
+        return [writer.finish() for writer in writers]
 
 
-def _groups(pieces: Iterable[pa.Table]) -> Iterator[list[pa.Table]]:
-    waiting, rows = [], 0
-    for piece in pieces:
-        waiting.append(piece)
-        if (rows := rows + len(piece)) >= _GROUP:
-            yield waiting
-            waiting, rows = [], 0
-    if waiting:
-        yield waiting
+class _Writer:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._helper = file, ThreadPoolExecutor(1)
+        self._parquet: pq.ParquetWriter | None = None
+        self._waiting: list[pa.Table] = []
+        self._rows, self._total = 0, self._helper.submit(int)
+
+    def add(self, piece: pa.Table) -> None:
+        self._waiting.append(piece)
+        self._rows += len(piece)
+        if self._rows >= _ROWS or len(self._waiting) >= _PIECES:
+            self._flush()
+
+    def finish(self) -> int:
+        if self._waiting:
+            self._flush()
+        return self._total.result()
+
+    def close(self) -> None:
+        self._helper.shutdown()
+        if self._parquet is not None:
+            self._parquet.close()
+
+    def _flush(self) -> None:
+        self._total = self._helper.submit(self._store, self._waiting, self._total.result())
+        self._waiting, self._rows = [], 0
+
+    def _store(self, group: list[pa.Table], total: int) -> int:
+        table = pa.concat_tables(group).unify_dictionaries().combine_chunks()
+        self._parquet = (
+            self._parquet
+            or pq.ParquetWriter(
+                self._file,
+                table.schema,
+                compression="zstd",
+                store_schema=False,  # so that labels open as plain text
+                use_dictionary=[f.name for f in table.schema if not pa.types.is_floating(f.type)],
+                write_statistics=table.column_names[:1],
+            )
+        )
+        self._parquet.write_table(table)
+        return (total + checksum(table)) % 2**64
+
+
+def write_table(file: BinaryIO, pieces: Iterable[pa.Table]) -> None:
+    write_tables({file: pieces})
 
 
 def checksum(table: pa.Table) -> int:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from feint.solver.arrays import runs
 from feint.solver.explicit.bayes import against_recall
 from feint.solver.explicit.custom import memory_tables
 from feint.solver.explicit.policies import Moves, Policies
@@ -40,10 +42,21 @@ class ExplicitAnswer:
         return tables | memory_tables(self.model, self.skeleton)
 
     def _decisions(self, t: int) -> Iterator[tuple[Columns, Moves]]:
-        model, memories = self.model, self.skeleton.words(self.model.names, t)
-        for rows in self.policies.moves(t):
+        for piece in runs(self.skeleton.layers[t].decisions, self.skeleton.piece):
+            yield self._piece(t, *piece)
+
+    @cached_property
+    def _piece(self) -> Callable[[int, int, int], tuple[Columns, Moves]]:
+        """The policy and the occupancy have the same rows, and are written side by side."""
+
+        @lru_cache(1)
+        def piece(t: int, first: int, end: int) -> tuple[Columns, Moves]:
+            model, rows = self.model, self.policies.moves(t, np.arange(first, end))
+            memory = label(rows.memory, self.skeleton.words(model.names, t))
             moves = move_columns(model.stages[t], model.names[t], rows.move)
-            yield {"memory": label(rows.memory, memories), **moves}, rows
+            return {"memory": memory, **moves}, rows
+
+        return piece
 
     def _swarm(self, t: int) -> Iterator[Columns]:
         for columns, rows in self._decisions(t):

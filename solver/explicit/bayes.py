@@ -1,18 +1,32 @@
 """What a swarm policy earns against an observer that forgets nothing, by sampling.
 
 Each sampled path of observations is followed by the exact Bayes filter. The path scores the best
-guess's expected payoff and the expected rewards, so only the observations add noise.
+guess's expected payoff and the expected rewards, so only the observations add noise. Paths that
+have shown the same so far form a *group*, which is filtered once.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from feint.solver.arrays import Floats, Ints, distinct, kernel
+from feint.solver.arrays import Floats, Ints, Ragged, inlined, kernel, offsets, owners, renumber
 from feint.solver.explicit.policies import Policies
 from feint.solver.explicit.skeleton import Skeleton
 from feint.solver.observer.model import Model
 
 _WORK = 1e8  # roughly, the multiplications to spend
 _FEWEST_PATHS, _MOST_PATHS = 400, 10_000
+
+
+class _Play(NamedTuple):
+    """The policy's rows at a stage, and the groups that they apply to."""
+
+    key: Ints  # [row] ascending: (memory × states + state) × observations + what the move shows
+    move: Ints  # [row]
+    probability: Floats  # [row]
+    observations: int
+    memory: Ints  # [group]
+    belief: Floats  # [group, state]
 
 
 def against_recall(
@@ -24,60 +38,93 @@ def against_recall(
         for stage, layer in zip(model.stages, skeleton.layers, strict=True)
     )
     paths = int(np.clip(_WORK / work, _FEWEST_PATHS, _MOST_PATHS))
-    rng, earned = np.random.default_rng(seed), np.zeros(paths)
-    belief, memory = np.tile(model.prior, (paths, 1)), np.zeros(paths, np.int64)
+    rng, count, earned = np.random.default_rng(seed), np.array([paths]), np.zeros(1)
+    belief, memory = model.prior[None].copy(), np.zeros(1, np.int64)
     for t, (stage, layer) in enumerate(zip(model.stages, skeleton.layers, strict=True)):
-        rows = policies.moves_at(t, distinct(memory))
-        ahead = np.zeros((paths, model.stages[t + 1].states if len(stage.chance) else 0))
-        runs = np.searchsorted(rows.memory, np.stack([memory, memory + 1], axis=1))
-        shown = _filter(
-            (runs, rows.move.astype(np.int64), rows.probability.copy()),
-            (stage.state, stage.shows, stage.reward, stage.payoff),
-            (*stage.successors, stage.chance),
-            rng.random(paths),
-            (belief, ahead, earned),
-        )
-        belief, memory = ahead, layer.follow(memory, shown)
+        held, number = renumber(memory)
+        rows, width, group = policies.moves(t, held), stage.observations, owners(count)
+        node = held.searchsorted(rows.memory) * stage.states + stage.state[rows.move]
+        key = node * width + stage.shows[rows.move]
+        play = _Play(key, rows.move, rows.probability, width, number, belief)
+        luck = np.sort(group + rng.random(paths)) - group
+        shown = _draw(play, stage.reward, Ragged(offsets(count), luck), earned)
+        children, count = np.unique(group * width + shown, return_counts=True)
+        parent, shown = np.divmod(children, width)
+        belief = np.zeros((len(count), model.stages[t + 1].states if len(stage.chance) else 0))
+        paid = _filter(play, parent, shown, stage.payoff, stage.successors, stage.chance, belief)
+        earned, memory = earned[parent] + paid, layer.follow(memory[parent], shown)
+    earned = earned.repeat(count)
     return {"mean": float(earned.mean()), "ci95": float(1.96 * earned.std(ddof=1) / paths**0.5)}
 
 
 @kernel
+def _draw(play: _Play, reward: Floats, luck: Ragged, earned: Floats) -> Ints:
+    """Each path's next observation, from its group's ascending luck. Adds the expected rewards."""
+    shown, states = np.zeros(len(luck.items), np.int64), play.belief.shape[1]
+    for group in range(len(earned)):
+        path, end, row, passed, last = luck.start[group], luck.start[group + 1], 0, 0.0, 0
+        for s in range(states):
+            if play.belief[group, s] == 0:
+                continue
+            first = (play.memory[group] * states + s) * play.observations
+            row = _seek(play.key, first, row)
+            while row < len(play.key) and play.key[row] < first + play.observations:
+                flow = play.belief[group, s] * play.probability[row]
+                earned[group] += flow * reward[play.move[row]]
+                passed, last = passed + flow, play.key[row] - first if flow > 0 else last
+                while path < end and luck.items[path] < passed:
+                    shown[path] = last
+                    path += 1
+                row += 1
+        for unlucky in range(path, end):  # rounding left the flows short of 1
+            shown[unlucky] = last
+    return shown
+
+
+@kernel
 def _filter(
-    policy: tuple[Ints, Ints, Floats],
-    stage: tuple[Ints, Ints, Floats, Floats],
-    transitions: tuple[Ints, Ints, Floats],
-    luck: Floats,
-    paths: tuple[Floats, Floats, Floats],
-) -> Ints:
-    """Draw each path's next observation, score the stage, and set the next belief."""
-    (runs, move, probability), (state, shows, reward, payoff) = policy, stage
-    (first, successor, chance), (belief, ahead, earned) = transitions, paths
-    shown, paid = np.zeros(len(luck), np.int64), np.empty(payoff.shape[1])
-    posterior = np.empty(len(payoff))
-    for i in range(len(luck)):
-        left = luck[i]
-        for row in range(runs[i, 0], runs[i, 1]):
-            flow = belief[i, state[move[row]]] * probability[row]
-            earned[i] += flow * reward[move[row]]
-            if flow > 0 and left >= 0:
-                shown[i] = shows[move[row]]
-                left -= flow
-        total = 0.0
-        posterior[:] = 0
-        for row in range(runs[i, 0], runs[i, 1]):
-            m = move[row]
-            if shows[m] == shown[i]:
-                flow = belief[i, state[m]] * probability[row]
-                total += flow
-                posterior[state[m]] += flow
-                for k in range(first[m], first[m + 1]):
-                    ahead[i, successor[k]] += flow * chance[k]
-        paid[:] = 0
-        for s in range(len(posterior)):
-            if posterior[s] > 0:
-                for g in range(len(paid)):
-                    paid[g] += posterior[s] / total * payoff[s, g]
-        earned[i] += paid.min()
+    play: _Play,
+    parent: Ints,
+    shown: Ints,
+    payoff: Floats,
+    successors: Ragged,
+    chance: Floats,
+    ahead: Floats,
+) -> Floats:
+    """What the best guess pays in each new group. Sets its belief over the next states."""
+    least, paid = np.full(len(parent), np.inf), np.zeros(payoff.shape[1])
+    for i in range(len(parent)):
+        total, row = 0.0, 0
+        for s in range(len(payoff)):
+            if play.belief[parent[i], s] == 0:
+                continue
+            key = (play.memory[parent[i]] * len(payoff) + s) * play.observations + shown[i]
+            row, mass = _seek(play.key, key, row), 0.0
+            while row < len(play.key) and play.key[row] == key:
+                flow, move = play.belief[parent[i], s] * play.probability[row], play.move[row]
+                for k in range(successors.start[move], successors.start[move + 1]):
+                    ahead[i, successors.items[k]] += flow * chance[k]
+                row, mass = row + 1, mass + flow
+            total += mass
+            for g in range(len(paid) if mass > 0 else 0):
+                paid[g] += mass * payoff[s, g]
+        for g in range(len(paid)):
+            least[i], paid[g] = min(least[i], paid[g]), 0.0
+        least[i] /= total
         for s in range(ahead.shape[1]):
             ahead[i, s] /= total
-    return shown
+    return least
+
+
+@inlined
+def _seek(keys: Ints, key: int, low: int) -> int:
+    """The first position from `low` on whose key is not less, by doubling and halving a step."""
+    step = 1
+    while low + step <= len(keys) and keys[low + step - 1] < key:
+        low += step
+        step *= 2
+    while step > 1:
+        step //= 2
+        if low + step <= len(keys) and keys[low + step - 1] < key:
+            low += step
+    return low

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from feint.solver.arrays import Ints, Ragged, distinct, offsets
+from feint.solver.arrays import Floats, Ints, Ragged, distinct, offsets, owners, spans
 from feint.solver.observer.guesses import undominated
 from feint.solver.observer.model import Stage
 
@@ -18,10 +18,24 @@ class Doubts:
 
     def __init__(self, stage: Stage, states: Ragged) -> None:
         self.states = states
-        self.guesses = undominated(stage.payoff, states)
+        self.guesses = undominated(stage, states)
         self.open = self.guesses.sizes > 1  # elsewhere the guess is forced and needs no storage
         self.slots = self.states.sizes * self.open
         self.choices = self.guesses.sizes * self.open
+
+    def payoffs(self, stage: Stage) -> tuple[Ints, Ints, Floats]:
+        """Where each set's states and guesses are in a table: at row[state] + column[guess].
+
+        The table is the stage's own or, if that is larger, only the entries that can be paid.
+        """
+        states, guesses = self.states, self.guesses
+        if states.sizes @ guesses.sizes >= stage.payoff.size:
+            return states.items * stage.payoff.shape[1], guesses.items, stage.payoff
+        doubt = owners(states.sizes)
+        guess, state = guesses.positions(doubt)
+        column = spans(np.zeros(guesses.rows, np.int64), guesses.sizes)
+        table = stage.payoff[states.items[state], guesses.items[guess]]
+        return offsets(guesses.sizes[doubt])[:-1], column, table
 
 
 class Branching:

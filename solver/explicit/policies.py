@@ -10,8 +10,6 @@ from feint.solver.explicit.shard import Shard
 from feint.solver.explicit.skeleton import Skeleton
 from feint.solver.hosts import Exchange, Host
 
-PIECE = 2**17  # decisions or guesses
-
 
 class Moves(NamedTuple):
     """The swarm's policy on nodes that it reaches, by memory."""
@@ -35,31 +33,27 @@ _Rows = TypeVar("_Rows", Moves, Guesses)
 
 
 class Policies(Protocol):
-    def moves(self, t: int) -> Iterator[Moves]: ...
-    def guesses(self, t: int) -> Iterator[Guesses]: ...
+    def moves(self, t: int, memories: Ints) -> Moves:
+        """The rows of these memories, which are sorted."""
 
-    def moves_at(self, t: int, memories: Ints) -> Moves:
-        """The rows of at least these memories, which are sorted."""
+    def guesses(self, t: int) -> Iterator[Guesses]:
+        """All rows, a piece at a time."""
 
 
 class OnShards:
     """Policies that stay where they were computed, for as long as the host lasts."""
 
     def __init__(self, host: Host, skeleton: Skeleton) -> None:
-        self.host, self.layers = host, skeleton.layers
+        self.host, self.skeleton = host, skeleton
         host.run(_finish)
 
-    def moves(self, t: int) -> Iterator[Moves]:
-        for first, end in runs(self.layers[t].decisions, PIECE):
-            yield self.moves_at(t, np.arange(first, end))
-
-    def moves_at(self, t: int, memories: Ints) -> Moves:
-        parts: list[Moves] = self.host.run(reached_moves, t, memories)
+    def moves(self, t: int, memories: Ints) -> Moves:
+        parts: list[Moves] = self.host.run(_moves, t, memories)
         return _merge(parts)
 
     def guesses(self, t: int) -> Iterator[Guesses]:
-        layer = self.layers[t]
-        for first, end in runs(layer.per_owner(layer.doubts.guesses.sizes), PIECE):
+        layer = self.skeleton.layers[t]
+        for first, end in runs(layer.per_owner(layer.doubts.guesses.sizes), self.skeleton.piece):
             yield _merge(self.host.run(_guesses, t, first, end))
 
 
@@ -67,15 +61,17 @@ class Gathered:
     """Policies in this process."""
 
     def __init__(self, source: OnShards) -> None:
-        stages = range(len(source.layers))
-        self._moves = [_merge(list(source.moves(t))) for t in stages]
-        self._guesses = [list(source.guesses(t)) for t in stages]
+        self._moves, self._guesses = [], []
+        for t, layer in enumerate(source.skeleton.layers):
+            pieces = runs(layer.decisions, source.skeleton.piece)
+            self._moves.append(_merge([source.moves(t, np.arange(*piece)) for piece in pieces]))
+            self._guesses.append(list(source.guesses(t)))
 
-    def moves(self, t: int) -> Iterator[Moves]:
-        yield self._moves[t]
-
-    def moves_at(self, t: int, memories: Ints) -> Moves:
-        return self._moves[t]
+    def moves(self, t: int, memories: Ints) -> Moves:
+        rows = self._moves[t]
+        first, end = rows.memory.searchsorted(np.array([memories, memories + 1], np.int32))
+        wanted = spans(first, end - first)
+        return Moves._make(column[wanted] for column in rows)
 
     def guesses(self, t: int) -> Iterator[Guesses]:
         return iter(self._guesses[t])
@@ -94,13 +90,12 @@ def _finish(shard: Shard) -> Exchange[float]:
     return shard.push(shard.best.swarm)
 
 
-def swarm_nodes(shard: Shard, t: int, wanted: Ints | None = None) -> tuple[Ints, Ints, Ints, Ints]:
-    """The memory, state, entry in the vectors and first decision of a shard's nodes at a stage."""
+def swarm_nodes(shard: Shard, t: int, wanted: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+    """The memory, state, entry in the vectors and first decision of a shard's wanted nodes."""
     layer, share = shard.skeleton.layers[t], shard.slice.shares[t]
-    own: Ints = np.arange(len(share.memories))
-    if wanted is not None:
-        own = np.searchsorted(share.memories, wanted)
-        own = own[np.append(share.memories, -1)[own] == wanted]
+    own = np.searchsorted(share.memories, wanted)
+    held = own < len(share.memories)
+    own = own[held][share.memories[own[held]] == wanted[held]]
     side, supports, local = shard.slice.swarm, layer.branching.supports, share.first_memory + own
     position, index = supports.positions(layer.support[share.memories[own]])
     first = side.first_node[side.pattern[local]].astype(np.int64)
@@ -115,7 +110,7 @@ def swarm_nodes(shard: Shard, t: int, wanted: Ints | None = None) -> tuple[Ints,
     )
 
 
-def reached_moves(shard: Shard, t: int, wanted: Ints | None = None) -> Moves:
+def _moves(shard: Shard, t: int, wanted: Ints) -> Moves:
     """The best swarm policy at a stage. `shard.mass` must be that policy's."""
     stage = shard.skeleton.layers[t].branching.stage
     memory, state, entry, first = swarm_nodes(shard, t, wanted)
@@ -136,7 +131,7 @@ def _guesses(shard: Shard, t: int, first: int, end: int) -> Guesses:
     memory, observation, doubt = layer.observer_nodes(own[first:end])
     position, node = layer.doubts.guesses.positions(doubt)
     weight, stored = np.ones(len(node)), layer.doubts.open[doubt][node]
-    begin = shares[t].first_choice + layer.per_owner(layer.doubts.choices)[own[:first]].sum()
+    begin = shares[t].first_choice + layer.per_owner(layer.doubts.choices, own[:first]).sum()
     weight[stored] = shard.best.observer[begin : begin + stored.sum()]
     probability = _shares(weight, layer.doubts.guesses.sizes[doubt])
     played = np.flatnonzero(probability)

@@ -25,21 +25,22 @@ class Size:
     watchers: int = 0  # observer nodes with a choice to make
     slots: int = 0  # (such a node, state)
     choices: int = 0  # (such a node, guess)
+    payoffs: int = 0  # copied for the kernels
     distinct: int = 0  # decisions in the tables that like memories share
     busiest: int = 0  # the most of those at one stage
     sampled: bool = False  # then the counts are estimates
 
     def __add__(self, other: "Size") -> "Size":
-        *mine, busiest, sampled = astuple(self)
-        total = Size(*(a + b for a, b in zip(mine, astuple(other), strict=False)))
-        return replace(total, busiest=max(busiest, other.busiest), sampled=sampled or other.sampled)
+        total = {key: value + getattr(other, key) for key, value in vars(self).items()}
+        total["busiest"] = max(self.busiest, other.busiest)
+        return Size(**total | {"sampled": self.sampled or other.sampled})
 
     @property
     def bytes(self) -> int:
         """The peak memory of an iterative method, the writing of its results included."""
         policies = 24 * (self.decisions + self.choices)
         vectors = 16 * (self.nodes + self.slots) + 20 * self.watchers + 130 * self.memories
-        return policies + vectors + 110 * self.distinct + 100 * self.busiest
+        return policies + vectors + 110 * self.distinct + 100 * self.busiest + 8 * self.payoffs
 
     @property
     def lp_bytes(self) -> int:
@@ -105,6 +106,6 @@ def _count(branching: Branching, weight: Floats, scale: int, shared: bool) -> Si
     decisions, *rest = (round(Fraction(float(weight @ count)) * scale) for count in per_support)
     distinct = min(decisions, 2 * int(branching.decisions.sum()))
     memories, nodes, watchers, slots, choices = rest
-    return Size(
-        decisions, memories, nodes, watchers, slots, choices, 0 if shared else distinct, distinct
-    )
+    payoffs = min(branching.stage.payoff.size, int(seen.sizes @ per_cell[2]))
+    own = (0, 0) if shared else (payoffs, distinct)
+    return Size(decisions, memories, nodes, watchers, slots, choices, *own, busiest=distinct)

@@ -7,6 +7,7 @@ next stage's memories, which several cells may share.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -47,11 +48,11 @@ class Layer:
         """[memory]"""
         return self.branching.decisions[self.support]
 
-    def per_owner(self, per_doubt: Ints) -> Ints:
+    def per_owner(self, per_doubt: Ints, memories: Ints | slice = slice(None)) -> Ints:
         """Sums over the observer nodes that go with each memory (see `observer_nodes`)."""
         if self.shared is not None:
-            return per_doubt[self.shared]
-        return self.branching.per_support(per_doubt[self.branching.seen[1]])[self.support]
+            return per_doubt[self.shared[memories]]
+        return self.branching.per_support(per_doubt[self.branching.seen[1]])[self.support[memories]]
 
     def follow(self, memory: Ints, observation: Ints) -> Ints:
         """The next memory."""
@@ -85,6 +86,11 @@ class Skeleton:
     origins: Sequence[Origin] = field(default_factory=list)  # for stages 1..H
     memory_names: Sequence[Sequence[str]] = field(default_factory=list)  # for stages 0..H+1
 
+    @cached_property
+    def piece(self) -> int:
+        """The decisions or guesses to read out at once: a small share of a large game's."""
+        return max(2**17, sum(int(layer.decisions.sum()) for layer in self.layers) // 128)
+
     def memories(self, stage: int) -> int:
         """How many there are at a stage, which may be the one after the last."""
         if stage < len(self.layers):
@@ -107,7 +113,7 @@ class Skeleton:
             parts = []
             for age, seen in enumerate(self.recall(stage, memory), start=1):
                 used, code = renumber(seen)
-                parts.append(history_parts(names[stage - age].observation.spell(used)).take(code))
+                parts.append(history_parts(names[stage - age].observation.take(used)).take(code))
             if not parts:
                 return pa.repeat(NO_HISTORY, len(memory))
             return pc.binary_join_element_wise(*parts[::-1], pa.scalar(SEPARATOR, pa.string()))

@@ -186,22 +186,19 @@ class _Builder:
 
     def observer_side(self) -> ObserverSide:
         doubt, first_slot, first_choice = _join(self.per_watcher)
-        stages = list(dict.fromkeys(stage for stage, _ in self.doubts.values()))
-        base = dict(zip(stages, offsets([stage.payoff.size for stage in stages]), strict=False))
-        states, row, guesses, guess = _join(
-            [
-                [
-                    doubts.states.sizes,
-                    base[stage] + doubts.states.items * stage.payoff.shape[1],
-                    doubts.guesses.sizes,
-                    doubts.guesses.items.astype(np.uint32),
-                ]
-                for doubts, (stage, _) in self.doubts.items()
-            ]
-        )
+        starts: dict[Hashable, int] = {}
+        payoffs, parts, end = [], [], 0
+        for doubts, (stage, _) in self.doubts.items():
+            row, guess, payoff = doubts.payoffs(stage)
+            if (key := stage if payoff is stage.payoff else doubts) not in starts:
+                starts[key], end = end, end + payoff.size
+                payoffs.append(payoff.ravel())
+            sizes = doubts.states.sizes, doubts.guesses.sizes
+            parts.append([sizes[0], starts[key] + row, sizes[1], guess.astype(np.uint32)])
+        states, row, guesses, guess = _join(parts)
         indices = first_slot, first_choice, offsets(states), row, offsets(guesses)
-        payoff = np.concatenate([stage.payoff.ravel() for stage in stages])
-        return ObserverSide._make([doubt, *(i.view(np.uint64) for i in indices), guess, payoff])
+        unsigned = (index.view(np.uint64) for index in indices)
+        return ObserverSide._make([doubt, *unsigned, guess, np.concatenate(payoffs)])
 
 
 def _join(parts: list[list[NDArray[Any]]]) -> list[NDArray[Any]]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from feint.solver.arrays import Flags, Floats, Ints, offsets, runs
 from feint.solver.explicit.partition import partition
-from feint.solver.explicit.policies import PIECE, swarm_nodes
+from feint.solver.explicit.policies import swarm_nodes
 from feint.solver.explicit.shard import Blueprint, Shard
 from feint.solver.explicit.skeleton import Skeleton
 from feint.solver.hosts import Exchange, ThreadHost
@@ -113,7 +113,7 @@ class _Reader:
     def check_moves(self, t: int) -> None:
         """The swarm's policy must be a distribution wherever it is given or its play gets to."""
         shard, sizes = self.shard, self.model.stages[t].moves.sizes
-        for piece in runs(self.layers[t].decisions, PIECE):
+        for piece in runs(self.layers[t].decisions, self.shard.skeleton.piece):
             memory, state, entry, first = swarm_nodes(shard, t, np.arange(*piece))
             weights = shard.best.swarm[first[0] : first[-1] + sizes[state[-1]]]
             total = np.add.reduceat(weights, first - first[0])
@@ -123,7 +123,7 @@ class _Reader:
         """The observer's policy where it has a choice. It must be a distribution everywhere."""
         layer, kept = self.layers[t], []
         at, first = t + (layer.shared is not None), 0
-        for piece in runs(layer.per_owner(layer.doubts.guesses.sizes), PIECE):
+        for piece in runs(layer.per_owner(layer.doubts.guesses.sizes), self.shard.skeleton.piece):
             memory, _, doubt = layer.observer_nodes(np.arange(*piece))
             sizes = layer.doubts.guesses.sizes[doubt]
             weights = self.guesses[t][first : (first := first + sizes.sum())]

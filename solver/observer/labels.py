@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -11,29 +12,33 @@ from feint.solver.arrays import Ints, renumber
 
 LABEL = pa.dictionary(pa.int32(), pa.string())
 NO_HISTORY, SEPARATOR = "none", " | "  # in the labels of memories
-_PAGE = 128  # labels that are spelt together when one is asked for
+PAGE = 1024  # labels that cost little more to spell than one
 
 
 class Words:
     """The labels of `count` things, `unique` if no two share one. `spell` makes many at once."""
 
     def __init__(self, count: int, spell: Callable[[Ints], pa.Array], unique: bool = True) -> None:
-        self.count, self.spell, self.unique = count, spell, unique
-        self._pages: dict[int, list[str]] = {}
+        self.count, self._spell, self.unique = count, spell, unique
 
     @classmethod
     def listed(cls, words: Sequence[str]) -> "Words":
         return cls(len(words), pa.array(words, pa.string()).take, len(set(words)) == len(words))
 
+    def take(self, indices: Ints) -> pa.Array:
+        return _page(self, 0).take(indices) if self.count <= PAGE else self._spell(indices)
+
     def all(self) -> pa.Array:
-        return self.spell(np.arange(self.count))
+        return _page(self, 0) if self.count <= PAGE else self._spell(np.arange(self.count))
 
     def __call__(self, index: int) -> str:
-        page, line = divmod(int(index), _PAGE)
-        if page not in self._pages:
-            indices = np.arange(page * _PAGE, min((page + 1) * _PAGE, self.count))
-            self._pages[page] = self.spell(indices).to_pylist()
-        return self._pages[page][line]
+        page, line = divmod(int(index), PAGE)
+        return str(_page(self, page)[line].as_py())
+
+
+@lru_cache(1024)
+def _page(words: Words, page: int) -> pa.Array:
+    return words._spell(np.arange(page * PAGE, min((page + 1) * PAGE, words.count)))
 
 
 def quote(name: str) -> str:
@@ -59,7 +64,7 @@ def label(indices: Ints, words: Words) -> pa.DictionaryArray:
     if not len(indices) or indices[0] < 0:
         return pa.nulls(len(indices), LABEL)
     used, codes = renumber(indices)
-    spelt = words.spell(used)
+    spelt = words.take(used)
     if not words.unique:  # two states may have moves of one name
         encoded = spelt.dictionary_encode()
         codes, spelt = encoded.indices.to_numpy()[codes], encoded.dictionary

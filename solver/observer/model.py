@@ -48,6 +48,13 @@ class Stage:
         """[move] the state that it is made in."""
         return owners(self.moves.sizes)
 
+    @cached_property
+    def sole_best(self) -> Ints:
+        """[state] the guess that pays less there than all others, or -1."""
+        best = self.payoff.argmin(axis=1)
+        least = self.payoff[np.arange(len(best)), best, None]
+        return np.where(np.count_nonzero(self.payoff == least, axis=1) == 1, best, -1)
+
 
 class Names(Protocol):
     """The user's words for one stage's indices. Moves are distinct within a state."""

@@ -30,7 +30,7 @@ _METHODS = {  # imported when chosen: only some need HiGHS and SciPy
     "belief": ("belief.search", "BeliefSearch"),
 }
 _WORTH_A_THREAD = 60  # columns of the largest belief program
-_PER_THREAD = 60_000  # decisions, for each exchange, that pay for a thread's synchronisation
+_PER_THREAD = 40_000  # decisions, for each exchange, that pay for a thread's synchronisation
 
 
 def measure(game: ObserverGame, settings: Settings) -> Measure:

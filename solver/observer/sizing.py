@@ -14,8 +14,9 @@ from feint.solver.observer.recall import Recall
 from feint.solver.settings import Settings
 from feint.solver.units import format_bytes, format_count
 
-_SMALL_TREE = 200_000  # decisions up to which a tree is quicker than beliefs, or an LP is feasible
-_TREE_PER_SWEEP = 40  # tree decisions that cost as much as one column of the belief programs
+# Counted in the decisions of a tree that regret would solve in the same time:
+_BELIEF_START, _BELIEF_DECISION = 70_000, 40
+_SMALL_PROGRAM = 200_000  # decisions up to which the LP gives the last digits soonest
 _COMFORTABLE = 2_000  # moves a stage
 
 
@@ -53,14 +54,15 @@ class Sizing:
             return settings.method
         exact = settings.gap < 1e-6
         if not (settings.window or settings.memory):
-            tree = window_size(self.model, self.window, self.brancher, enough=_SMALL_TREE)
-            if tree.decisions > _SMALL_TREE:
-                most = 0 if exact else _TREE_PER_SWEEP * self.belief.decisions
+            most = _SMALL_PROGRAM if exact else _BELIEF_START
+            tree = window_size(self.model, self.window, self.brancher, enough=most)
+            if tree.decisions > most and not exact:
+                most += _BELIEF_DECISION * self.belief.decisions
                 tree = window_size(self.model, self.window, self.brancher, enough=most)
-                if tree.decisions > most or self._needs(tree, "regret") > self.ram:
-                    return "belief"
+            if tree.decisions > most or self._needs(tree, "regret") > self.ram:
+                return "belief"
             self.size = tree
-        small = self.size.decisions <= _SMALL_TREE and self._needs(self.size, "lp") <= self.ram
+        small = self.size.decisions <= _SMALL_PROGRAM and self._needs(self.size, "lp") <= self.ram
         return "lp" if exact and small else "regret"
 
     @property

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from feint.solver.arrays import Flags, Floats, Ints, Ragged, offsets, owners, renumber, spans
 from feint.solver.errors import VerificationError
-from feint.solver.observer.labels import LABEL, Words
+from feint.solver.observer.labels import LABEL, PAGE, Words
 from feint.solver.observer.model import Names, Stage
 from feint.solver.observer.tables import SWARM
 from feint.solver.result import Tables
@@ -34,21 +34,21 @@ class Lexicon:
     @cached_property
     def _sorted(self) -> tuple[Ints, Ints]:
         pieces = np.split(np.arange(self.words.count), range(_PIECE, self.words.count, _PIECE))
-        known = np.concatenate([hashes(self.words.spell(piece)) for piece in pieces])
+        known = np.concatenate([hashes(self.words.take(piece)) for piece in pieces])
         order = np.argsort(known)
         return known[order], order
 
     def matches(self, labels: pa.Array) -> Ragged:
         """For each label, the things that have it, ascending."""
-        if self.words.unique and self.words.count <= _PIECE // 8:
-            index = pc.index_in(labels, self._few).fill_null(-1).to_numpy()
+        if self.words.unique and self.words.count <= 4 * PAGE:
+            index = _integers(pc.index_in(labels, self._few), -1)
             return Ragged(offsets(index >= 0), index[index >= 0].astype(np.int64))
         (known, order), wanted = self._sorted, hashes(labels)
         rank = np.argsort(wanted)  # a search in order stays in the cache
         first, end = np.empty((2, len(rank)), np.int64)
         first[rank], end[rank] = (known.searchsorted(wanted[rank], s) for s in ("left", "right"))
         label, thing = owners(end - first), order[spans(first, end - first)]
-        same = pc.equal(self.words.spell(thing), labels.take(label)).to_numpy(False)
+        same = pc.equal(self.words.take(thing), labels.take(label)).to_numpy(False)
         return Ragged.of_pairs(label[same], thing[same], len(labels))
 
 

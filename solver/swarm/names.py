@@ -75,11 +75,11 @@ def _spell(places: Sequence[str], counts: Ints, blank: str, seen: Ints | None = 
     count = counts[row, place].astype(np.int64)
     hidden = 0 if seen is None else count - seen[row, place]
     base = int(count.max(initial=0)) + 1
-    kinds, part = renumber((count * base + hidden) * len(places) + place)
+    kinds, part = renumber((hidden * base + count) * len(places) + place)
     amounts, where = np.divmod(kinds, max(len(places), 1))
     parts = [
         f"{places[x]}: {n} ({h} hidden)" if h else f"{places[x]}: {n}"
-        for x, n, h in zip(*(a.tolist() for a in (where, *np.divmod(amounts, base))), strict=True)
+        for x, h, n in zip(*(a.tolist() for a in (where, *np.divmod(amounts, base))), strict=True)
     ]
     sizes = np.bincount(row, minlength=len(counts))
     start = offsets(np.maximum(sizes, 1))
