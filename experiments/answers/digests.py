@@ -28,8 +28,8 @@ CAPTIONS = {
 EPISODES = 1000
 
 
-def swarm_digest(solution: ObserverSolution) -> pa.Table:
-    return _conditional(solution.occupancy.unify_dictionaries(), "state", "move", "occupancy")
+def swarm_digest(occupancy: pa.Table) -> pa.Table:
+    return _conditional(occupancy, "state", "move", "occupancy")
 
 
 def observer_digest(steps: pa.Table) -> pa.Table:
@@ -38,14 +38,15 @@ def observer_digest(steps: pa.Table) -> pa.Table:
     return _conditional(steps.append_column("weight", [weight]), "observation", "guess", "weight")
 
 
-def sampled_steps(solution: ObserverSolution, stages: int = 0, observer: str = STORED) -> pa.Table:
-    """Fewer episodes where they are long."""
+def sampled_steps(solution: ObserverSolution, *observers: str, stages: int = 0) -> list[pa.Table]:
+    """For each observer. There are fewer episodes where they are long."""
     episodes = int(np.clip(50_000 / solution.size["stages"], 10, EPISODES))
-    return episodes_of(solution, episodes, 0, Place("simulate"), observer=observer, stages=stages)
+    return episodes_of(solution, episodes, 0, Place("simulate"), STORED, observers, stages)
 
 
 def _conditional(table: pa.Table, given: str, choice: str, weight: str) -> pa.Table:
     """Each stage's likeliest cases first, with the likeliest choices in each."""
+    table = table.select(["stage", given, choice, weight]).unify_dictionaries()
     joint = plain(table.group_by(["stage", given, choice]).aggregate([(weight, "sum")]))
     mass = f"{weight}_sum"
     cases = joint.group_by(["stage", given]).aggregate([(mass, "sum")])

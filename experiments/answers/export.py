@@ -4,7 +4,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from feint.experiments.answers.outputs import drafted, require_new
 from feint.solver.errors import InputError, TooLargeError
 from feint.solver.export.efg import Tree, count_nodes
 from feint.solver.files.places import Place
@@ -13,6 +12,7 @@ from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.planning import measure
 from feint.solver.observer.recall import Recall
 from feint.solver.settings import Settings
+from feint.tracking.atomic import drafted, require_new
 
 
 def export(game: Game, path: str | PathLike[str], **settings: Any) -> dict[str, Any]:

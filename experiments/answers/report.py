@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from feint.experiments.answers import sections
-from feint.experiments.answers.outputs import drafted, require_new
 from feint.experiments.answers.runs import Run, solution_of
 from feint.experiments.concealment.solution import ConcealmentSolution
 from feint.experiments.display import Display
@@ -20,6 +19,7 @@ from feint.experiments.solution import Solution
 from feint.solver.errors import InputError
 from feint.solver.files.places import Place
 from feint.solver.files.sheets import plain
+from feint.tracking.atomic import drafted, require_new
 from feint.tracking.folder import RunFolder, new_path
 from feint.tracking.pages import PAGE, Section, write_page
 from feint.tracking.parquet import read_table

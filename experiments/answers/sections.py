@@ -13,6 +13,7 @@ from feint.experiments.concealment.solution import ConcealmentSolution
 from feint.experiments.observer import ObserverSolution
 from feint.experiments.solution import Solution
 from feint.solver.files.places import Place
+from feint.solver.files.sheets import plain
 from feint.solver.swarm.game import SwarmGame
 from feint.solver.swarm.traffic import traffic
 from feint.tracking import maps, stages, states
@@ -48,15 +49,15 @@ def common(solution: Solution) -> list[Section]:
 def observed(solution: ObserverSolution) -> list[Section]:
     game = solution.game
     swarm = game if isinstance(game, SwarmGame) else None
-    steps, count = digests.sampled_steps(solution), solution.size["stages"]
-    errors, episodes = {"stage": list(range(count))}, len(steps) // count
-    for key, played in (("stored", steps), ("bayes", digests.sampled_steps(solution, 0, "bayes"))):
-        paid = played["payoff"].to_numpy().reshape(-1, count).T
-        errors[key], errors[f"{key}_ci95"] = map(list, zip(*map(interval, paid), strict=True))
+    (steps, best), count = digests.sampled_steps(solution, STORED, "bayes"), solution.size["stages"]
+    errors, episodes = {"stage": np.arange(count)}, len(steps) // count
+    for key, played in (("stored", steps), ("bayes", best)):
+        paid = played["payoff"].to_numpy().reshape(-1, count)
+        errors[key], errors[f"{key}_ci95"] = interval(paid)
     by_stage = stages.error_by_stage(pa.table(errors), "weighted L1 error" if swarm else "payoff")
     totals = steps["payoff"].to_numpy().reshape(-1, count).sum(axis=1)
     typical = int(np.argsort(totals, kind="stable")[episodes // 2])
-    one = steps.slice(typical * count, count).drop_columns("episode")
+    one = plain(steps.slice(typical * count, count).drop_columns("episode"))
     sections = [
         Section(
             "The observer's error" if swarm else "Payoffs by stage",
@@ -78,7 +79,7 @@ def observed(solution: ObserverSolution) -> list[Section]:
             one,
             200,
         ),
-        _digest("The swarm's policy", "swarm", digests.swarm_digest(solution)),
+        _digest("The swarm's policy", "swarm", digests.swarm_digest(solution.occupancy)),
         _digest("The observer's policy", "observer", digests.observer_digest(steps)),
     ]
     return [*(_flows(swarm, solution) if swarm else []), *sections]

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from feint.experiments.answers import digests
 from feint.experiments.answers.runs import Run, solution_of
+from feint.experiments.answers.simulate import STORED
 from feint.experiments.answers.text import filled, records, table_lines
 from feint.experiments.concealment.solution import ConcealmentSolution
 from feint.experiments.observer import ObserverSolution
@@ -45,7 +46,7 @@ class Overview:
     def __getitem__(self, name: str) -> "pd.DataFrame":
         if name not in self.tables:
             raise Place("show").error(f"there is no table {name!r}; {suggest(name, self.tables)}")
-        return self.tables[name].to_pandas()
+        return plain(self.tables[name]).to_pandas()
 
     def summary(self) -> dict[str, Any]:
         """The result, and every row of each table, as strict JSON values."""
@@ -92,8 +93,6 @@ def show_at(place: Place, runs: Sequence[Run], settings: Mapping[str, Any]) -> O
         remedy = f"they run from 0 to {stages - 1}" if stages else "this game has none; use a state"
         raise (place / "stage").error(f"there is no stage {view.stage}; {remedy}")
     tables = _tables(solution, view, place)
-    if view.stage is not None:
-        tables = {name: t.filter(pc.field("stage") == view.stage) for name, t in tables.items()}
     if view.state is not None:
         tables = _at_state(tables, view.state, place / "state")
     return Overview(
@@ -111,16 +110,20 @@ def opening(solution: Solution) -> list[str]:
 
 
 def _tables(solution: Solution, view: View, place: Place) -> dict[str, pa.Table]:
+    def at_stage(table: pa.Table) -> pa.Table:
+        return table if view.stage is None else table.filter(pc.equal(table["stage"], view.stage))
+
     if view.table is not None and view.table in solution.tables and view.table != "values":
-        return {view.table: plain(solution.tables[view.table])}
+        return {view.table: at_stage(solution.tables[view.table])}
     if isinstance(solution, ConcealmentSolution):
         tables = digests.concealment_digests(solution, place)
     else:
         assert isinstance(solution, ObserverSolution)
-        tables = {"swarm": digests.swarm_digest(solution)}
+        tables = {"swarm": digests.swarm_digest(at_stage(solution.occupancy))}
         if view.table != "swarm" and (view.state is None or view.table is not None):
-            steps = digests.sampled_steps(solution, 0 if view.stage is None else view.stage + 1)
-            tables["observer"] = digests.observer_digest(steps)
+            stages = 0 if view.stage is None else view.stage + 1
+            (steps,) = digests.sampled_steps(solution, STORED, stages=stages)
+            tables["observer"] = digests.observer_digest(at_stage(steps))
     if view.table is None:
         return tables
     if view.table not in tables:

@@ -1,7 +1,7 @@
 """Seeded episodes with a run's policies, or with others in their place."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -11,26 +11,25 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from feint.experiments.answers.outputs import drafted, require_new
 from feint.experiments.answers.runs import Run, solution_of
 from feint.experiments.answers.text import strict
 from feint.experiments.observer import ObserverSolution
 from feint.experiments.solution import Solution
 from feint.solver.arrays import Floats
-from feint.solver.episodes.observed import BayesObserver, Board, Observer, UniformObserver, play
-from feint.solver.episodes.swarms import StoredSwarm, Swarm, naive_swarm, uniform_swarm
 from feint.solver.errors import TooLargeError, suggest
 from feint.solver.files.fields import Count, Schema
 from feint.solver.files.places import Place
 from feint.solver.files.sheets import PARQUET, plain, write_csv
+from feint.solver.loop import Status
 from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.recall import Recall
 from feint.solver.swarm.game import SwarmGame
+from feint.tracking.atomic import drafted, require_new
 from feint.tracking.parquet import write_table
 
 FORMATS = (".csv", *PARQUET)
 MOST_ROWS = 10_000_000
-STORED = "equilibrium"
+STORED, UNCONVERGED = "equilibrium", "unconverged"
 
 
 class Match(Schema):
@@ -94,12 +93,11 @@ def simulate_at(place: Place, solution: Solution, settings: Mapping[str, Any]) -
     given: dict[str, Any] = {
         role: STORED if (policy := getattr(match, role)) is None else policy for role in roles
     }
-    named = {
-        role: str(p) if isinstance(p, str | PathLike) else "given" for role, p in given.items()
-    }
+    named = {role: policy_name(solution, policy) for role, policy in given.items()}
     if isinstance(solution, ObserverSolution):
         _require_room(match.episodes, solution.size["stages"])
-        steps = episodes_of(solution, match.episodes, match.seed, place, *given.values())
+        swarm, observer = given.values()
+        (steps,) = episodes_of(solution, match.episodes, match.seed, place, swarm, [observer])
         earned = steps["payoff"].to_numpy() + steps["reward"].to_numpy()
         values = earned.reshape(match.episodes, -1).sum(axis=1)
         totals = pa.table({"episode": np.arange(match.episodes), "total": values})
@@ -108,7 +106,7 @@ def simulate_at(place: Place, solution: Solution, settings: Mapping[str, Any]) -
         steps, totals, values = _concealed(solution, match, place, **given)
         what, about = f"{solution.answer.facts()['objective']} is", ""
         extra = {"win_rate": float(totals["won"].to_numpy().mean())}
-    mean, ci95 = interval(values)
+    mean, ci95 = map(float, interval(values)) if np.isfinite(values).all() else (math.inf,) * 2
     sides = " against ".join(f"{role} {name}" for role, name in named.items())
     lines = [
         f"In {match.episodes:,} episodes of {sides}, {what} {mean:.6g} ± {ci95:.2g} "
@@ -116,18 +114,24 @@ def simulate_at(place: Place, solution: Solution, settings: Mapping[str, Any]) -
         *(f"The player wins {rate:.2%} of them." for rate in extra.values()),
         "The run proves that the value{} is in [{}, {}].".format(about, *solution.bounds.text()),
     ]
+    if UNCONVERGED in named.values():
+        lines.append("It has not converged, so its policies may be far from an equilibrium.")
     facts = {"game": solution.game.name, **named, "seed": match.seed, **extra}
     return Simulation(mean, ci95, plain(steps), totals, facts, lines)
 
 
-def interval(values: Floats) -> tuple[float, float]:
-    """The mean, and the half-width of Student's 95% confidence interval."""
+def policy_name(solution: Solution, policy: Any) -> str:
+    """The run's own policy is called an equilibrium only if the run converged."""
+    name = str(policy) if isinstance(policy, str | PathLike) else "given"
+    return UNCONVERGED if name == STORED and solution.status != Status.CONVERGED else name
+
+
+def interval(values: Floats) -> tuple[Floats, Floats]:
+    """The mean over the first axis, and the half-width of Student's 95% confidence interval."""
     from scipy.special import stdtrit
 
-    if not np.isfinite(values).all():
-        return math.inf, math.inf
-    spread = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / math.sqrt(len(values))
-    return float(values.mean()), float(spread)
+    error = values.std(axis=0, ddof=1) / math.sqrt(len(values))
+    return values.mean(axis=0), stdtrit(len(values) - 1, 0.975) * error
 
 
 def _require_room(episodes: int, steps: float) -> None:
@@ -144,31 +148,32 @@ def episodes_of(
     seed: int,
     place: Place,
     swarm: Any = STORED,
-    observer: Any = STORED,
+    watchers: Sequence[Any] = (STORED,),
     stages: int = 0,
-) -> pa.Table:
-    """The steps of an observer game's episodes, for policies as the user names them."""
-    game, rules = solution.game, solution.rules
-    assert isinstance(game, ObserverGame)
-    board, hiding = Board(game.model, rules), ["never-hide", "always-hide"]
-    baselines = ["uniform", *hiding * isinstance(game, SwarmGame)]
-    mover: Swarm
+) -> list[pa.Table]:
+    """The steps of the same episodes for each observer. Policies are as the user names them."""
+    from feint.solver.episodes import observed, observers, swarms
+
+    assert isinstance(solution.game, ObserverGame)
+    model, hiding = solution.game.model, ["never-hide", "always-hide"]
+    baselines = ["uniform", *hiding * isinstance(solution.game, SwarmGame)]
+
+    def watching(observer: Any) -> observers.Observer:
+        if observer == "bayes":
+            return observers.BayesObserver(model, episodes)
+        if observer == "uniform":
+            return observers.uniform_observer(model)
+        run = _owner(solution, observer, ["bayes", "uniform"], place / "observer")
+        return observers.stored_observer(model, run.tables, Recall.parse(run.observer), episodes)
+
     if swarm not in baselines:
-        owner = _owner(solution, swarm, baselines, place / "swarm")
-        mover = StoredSwarm(rules, owner.tables, Recall.parse(owner.observer))
+        run = _owner(solution, swarm, baselines, place / "swarm")
+        mover = swarms.stored_swarm(model, run.tables, Recall.parse(run.observer), episodes)
     elif swarm in hiding:
-        mover = naive_swarm(game.model, rules, solution.tables, hide=swarm == "always-hide")
+        mover = swarms.NaiveSwarm(model, solution.tables, hide=swarm == "always-hide")
     else:
-        mover = uniform_swarm(rules)
-    guesser: Observer
-    if observer == "bayes":
-        guesser = BayesObserver(board, mover)
-    elif observer == "uniform":
-        guesser = UniformObserver(board, seed)
-    else:
-        owner = _owner(solution, observer, ["bayes", "uniform"], place / "observer")
-        guesser = owner.observer_player(seed)
-    return play(board, mover, guesser, episodes, seed, stages)
+        mover = swarms.UniformSwarm(model)
+    return observed.play(model, mover, list(map(watching, watchers)), episodes, seed, stages)
 
 
 def _owner(

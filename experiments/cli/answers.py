@@ -63,10 +63,10 @@ def simulate(
     as_json: options.Json = False,
 ) -> None:
     """Play seeded episodes with a run's policies, or against others."""
-    from feint.experiments.answers.outputs import require_new
     from feint.experiments.answers.simulate import FORMATS, Match, simulate_at
     from feint.experiments.answers.text import table_lines
     from feint.experiments.kinds import open_run
+    from feint.tracking.atomic import require_new
 
     if out is not None:
         require_new(out, FORMATS)

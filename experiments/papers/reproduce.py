@@ -6,13 +6,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from feint.experiments.answers.outputs import require_new
 from feint.experiments.answers.report import Page, publish
 from feint.experiments.display import Display, Progress
 from feint.experiments.papers import identity, swarm
 from feint.experiments.papers.findings import Effort, Finding
 from feint.solver.errors import suggest
 from feint.solver.files.places import Place
+from feint.tracking.atomic import require_new
 from feint.tracking.folder import new_path
 from feint.tracking.tracker import Destination, Tracker
 

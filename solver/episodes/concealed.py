@@ -3,21 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from feint.solver.arrays import Floats, Ints
+from feint.solver.arrays import Floats, owners
 from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.play import Play, Player
-
-
-class _Lotteries:
-    """Many distributions laid end to end: number i has the odds from start[i] to start[i + 1]."""
-
-    def __init__(self, start: Ints, odds: Floats) -> None:
-        self.start, self.edges = start, np.append(0, np.cumsum(odds))
-
-    def draw(self, which: Ints, rng: np.random.Generator) -> Ints:
-        low, high = self.edges[self.start[which]], self.edges[self.start[which + 1]]
-        point = np.minimum(low + rng.random(len(which)) * (high - low), np.nextafter(high, 0))
-        return np.asarray(np.searchsorted(self.edges, point, "right") - 1)
+from feint.solver.episodes.lotteries import Lotteries
 
 
 def phases(game: ConcealmentGame, player: Player, opponent: Floats) -> list[Play]:
@@ -33,9 +22,9 @@ def record(plays: list[Play], runs: int, seed: int) -> tuple[pa.Table, pa.Table]
     """
     own, game, rng = plays[0], plays[0].game, np.random.default_rng(seed)
     model, evidence = game.model, game.evidence(own.player)
-    actions = [_Lotteries(model.player.start, play.player) for play in plays]
-    replies = _Lotteries(model.opponent.start, own.opponent)
-    draws = _Lotteries(model.draws.indptr, model.draws.data)
+    actions = [Lotteries(model.player.state, play.player) for play in plays]
+    replies = Lotteries(model.opponent.state, own.opponent)
+    draws = Lotteries(owners(np.diff(model.draws.indptr)), model.draws.data)
     run, state, switched = np.arange(runs), np.full(runs, model.initial), np.zeros(runs, bool)
     score, steps, won = np.zeros(runs), np.zeros(runs, np.int64), np.zeros(runs, bool)
     pieces = []

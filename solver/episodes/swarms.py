@@ -1,127 +1,144 @@
-"""Swarm policies as lotteries, so that an episode can draw from them and a filter can weigh them.
+"""Swarm policies as lotteries, so that episodes can draw from them and a filter can weigh them.
 
-A policy may have a private *node*. What it remembers of the observations is public, and lives in
-the policy itself.
+A policy moves by its *node* and the state. A controller draws its node in private, by a link. The
+node of a policy with a window or a memory is that memory, which is public.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import cache
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
+import numpy as np
 import pyarrow as pa
 
-from feint.solver.observer import tables as names
+from feint.solver.arrays import Floats, Ints
+from feint.solver.episodes.lotteries import Lotteries
+from feint.solver.episodes.memories import Memories
+from feint.solver.observer import tables as stored
+from feint.solver.observer.labels import label
 from feint.solver.observer.model import Model
-from feint.solver.observer.players import Lookup, SwarmPlayer
 from feint.solver.observer.recall import Recall
-from feint.solver.observer.rulebook import Move, Rulebook
+from feint.solver.observer.tables import StageRows
 from feint.solver.swarm.stages import SwarmNames, move_label, sight_label
 from feint.solver.swarm.traffic import played_moves
 
 
-class Option(NamedTuple):
-    name: str
-    move: Move
-    probability: float
+class Links(NamedTuple):
+    lotteries: Lotteries  # by the last node * states + the state
+    node: Ints  # [row]
+    probability: Floats  # [row]
+
+
+class Turn(NamedTuple):
+    """A policy at one stage, with a row for each move at each node."""
+
+    case: Ints  # [row] node * states + state
+    probability: Floats  # [row]
+    move: Ints  # [row] the model's move with its reward and its next states
+    shows: Ints  # [row]
+    names: Callable[[Ints], pa.Array]  # of some rows' moves
+    links: Links | None = None
+    memory: Ints | None = None  # [episode] the node, if it is public
 
 
 class Swarm(Protocol):
-    def reset(self) -> None: ...
+    def turn(self, t: int) -> Turn:
+        """The stages are asked for in order, once each."""
 
-    def entering(self, node: Any, state: str) -> Mapping[Any, float]:
-        """The odds of this stage's node, given the last one and the new state."""
-
-    def options(self, node: Any, state: str) -> list[Option]: ...
-
-    def see(self, observation: str) -> None:
-        """End the stage."""
+    def see(self, t: int, shown: Ints, rng: np.random.Generator) -> None:
+        """End the stage, with each episode's observation."""
 
 
-class StoredSwarm(SwarmPlayer):
+def stored_swarm(
+    model: Model, tables: Mapping[str, pa.Table], recall: Recall, episodes: int
+) -> Swarm:
     """A solution's swarm policy."""
-
-    def __init__(self, rules: Rulebook, tables: Mapping[str, pa.Table], recall: Recall) -> None:
-        super().__init__(Lookup(tables), recall, rules.horizon + 1, 0)
-        self._moves, self._known = cache(rules.moves), cache(self._options)
-
-    def entering(self, node: Any, state: str) -> Mapping[Any, float]:
-        if not self._controller:
-            return {0: 1.0}
-        links = self._lookup(
-            names.SWARM_TRANSITIONS, self.stage - 1, "node next_state", "next_node"
-        )
-        if (node, state) in links:
-            return {ahead: p for (ahead,), p in links[node, state].items()}
-        self.node = node
-        self._enter(state)
-        return {self.node: 1.0}
-
-    def options(self, node: Any, state: str) -> list[Option]:
-        return self._known(self.stage, node if self._controller else self.node, state)
-
-    def _options(self, stage: int, node: Any, state: str) -> list[Option]:
-        key = "node state" if self._controller else "memory state"
-        lottery = self._lookup(names.SWARM, stage, key, "move observation").get((node, state), {})
-        moves = self._moves(stage, state)
-        return [Option(name, moves[name], p) for (name, _), p in lottery.items()]
-
-    def see(self, observation: str) -> None:
-        if not self._controller:
-            self._remember(observation)
-        self.stage += 1
+    if stored.SWARM_TRANSITIONS in tables:
+        return _Controller(model, tables)
+    return _Remembering(model, tables, Memories(model, tables, recall, episodes))
 
 
-class ForgetfulSwarm:
-    """A policy that looks only at the stage and the state."""
-
-    def __init__(self, options: Callable[[int, str], list[Option]]) -> None:
-        self._options, self._stage = cache(options), 0
-
-    def reset(self) -> None:
-        self._stage = 0
-
-    def entering(self, node: Any, state: str) -> Mapping[Any, float]:
-        return {0: 1.0}
-
-    def options(self, node: Any, state: str) -> list[Option]:
-        return self._options(self._stage, state)
-
-    def see(self, observation: str) -> None:
-        self._stage += 1
+def _stored_turn(model: Model, rows: StageRows, node: Ints) -> Turn:
+    stage, names = model.stages[rows.stage], model.names[rows.stage]
+    move = rows.moves(stage, names)
+    case, odds = node * stage.states + stage.state[move], rows.numbers("probability")
+    return Turn(case, odds, move, stage.shows[move], rows.table["move"].take)
 
 
-def uniform_swarm(rules: Rulebook) -> Swarm:
+class _Remembering:
+    def __init__(self, model: Model, tables: Mapping[str, pa.Table], memories: Memories) -> None:
+        self._model, self._memories = model, memories
+        self._moves = StageRows.split(tables, stored.SWARM, range(len(model.stages)))
+
+    def turn(self, t: int) -> Turn:
+        rows, memory = self._memories.select(next(self._moves))
+        return _stored_turn(self._model, rows, memory)._replace(memory=self._memories.held)
+
+    def see(self, t: int, shown: Ints, rng: np.random.Generator) -> None:
+        self._memories.see(t, shown, rng)
+
+
+class _Heedless:
+    """A policy that does not look at what it has shown."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def see(self, t: int, shown: Ints, rng: np.random.Generator) -> None:
+        pass
+
+
+class _Controller(_Heedless):
+    def __init__(self, model: Model, tables: Mapping[str, pa.Table]) -> None:
+        super().__init__(model)
+        stages = len(model.stages)
+        self._moves = StageRows.split(tables, stored.SWARM, range(stages))
+        self._links = StageRows.split(tables, stored.SWARM_TRANSITIONS, range(-1, stages - 1))
+        self._most = len(tables[stored.SWARM])  # nodes
+
+    def turn(self, t: int) -> Turn:
+        stage, rows, before = self._model.stages[t], next(self._moves), next(self._links)
+        state = before.states("next_state", stage, self._model.names[t])
+        odds = before.numbers("probability")
+        lotteries = Lotteries(before.nodes("node", self._most) * stage.states + state, odds)
+        links = Links(lotteries, before.nodes("next_node", self._most), odds)
+        return _stored_turn(self._model, rows, rows.nodes("node", self._most))._replace(links=links)
+
+
+class UniformSwarm(_Heedless):
     """All moves alike."""
 
-    def options(stage: int, state: str) -> list[Option]:
-        moves = rules.moves(stage, state)
-        return [Option(name, move, 1 / len(moves)) for name, move in moves.items()]
+    def turn(self, t: int) -> Turn:
+        stage, names = self._model.stages[t], self._model.names[t]
+        odds, move = 1 / stage.moves.sizes[stage.state], np.arange(len(stage.state))
+        return Turn(stage.state, odds, move, stage.shows, lambda rows: label(rows, names.move))
 
-    return ForgetfulSwarm(options)
 
-
-def naive_swarm(model: Model, rules: Rulebook, tables: Mapping[str, pa.Table], hide: bool) -> Swarm:
+class NaiveSwarm(_Heedless):
     """Take each flow as often as the stored policy does, and hide all that can be, or nobody."""
-    played: dict[tuple[int, str], list[tuple[int, float]]] = defaultdict(list)
-    for t, (moves, masses) in enumerate(played_moves(model, tables)):
-        for move, mass in zip(moves.tolist(), masses.tolist(), strict=True):
-            played[t, model.names[t].state(model.stages[t].state[move])].append((move, mass))
 
-    def options(stage: int, state: str) -> list[Option]:
-        words, moves = model.names[stage], rules.moves(stage, state)
-        assert isinstance(words, SwarmNames)
-        layer, found = words.layer, []
-        total = sum(mass for _, mass in played[stage, state])
-        for move, mass in played[stage, state]:
-            flow = words.built.flows[words.built.flow[move]].tolist()
-            shown = {
-                name: max(sent - hide * leg.hide, 0)
+    def __init__(self, model: Model, tables: Mapping[str, pa.Table], hide: bool) -> None:
+        super().__init__(model)
+        self._played, self._hide = played_moves(model, tables), hide
+
+    def turn(self, t: int) -> Turn:
+        stage, names, (move, mass) = self._model.stages[t], self._model.names[t], next(self._played)
+        assert isinstance(names, SwarmNames)
+        layer, built = names.layer, names.built
+        _, first, same = np.unique(built.flow[move], return_index=True, return_inverse=True)
+        move, mass = move[first], np.bincount(same, mass)
+        state, flows = stage.state[move], built.flows[built.flow[move]].tolist()
+        sights = [
+            {
+                name: max(sent - self._hide * leg.hide, 0)
                 for name, leg, sent in zip(layer.legs, layer.shape.legs, flow, strict=True)
                 if leg.watched
             }
-            changed = moves[words.move(move)]._replace(observation=sight_label(shown))
-            found.append(Option(move_label(layer.legs, flow, shown), changed, mass / total))
-        return found
+            for flow in flows
+        ]
+        index = {names.observation(shown): shown for shown in range(stage.observations)}
+        shows = np.array([index[sight_label(sight)] for sight in sights])
 
-    return ForgetfulSwarm(options)
+        def moves(rows: Ints) -> pa.Array:
+            return label(rows, lambda row: move_label(layer.legs, flows[row], sights[row]))
+
+        return Turn(state, mass / np.bincount(state, mass)[state], move, shows, moves)
