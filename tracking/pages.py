@@ -1,7 +1,6 @@
 """Pages that stand alone, with their figures beside them as PNG and PDF."""
 
 import base64
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -58,7 +57,7 @@ def fragment(sections: Sequence[Section]) -> str:
 
 def write_page(folder: Path, title: str, sections: Sequence[Section]) -> None:
     """Make the folder, with the page, the figures and the tables."""
-    from matplotlib import rc_context
+    from feint.tracking.figures import save
 
     folder.mkdir()
     images = {}
@@ -67,12 +66,8 @@ def write_page(folder: Path, title: str, sections: Sequence[Section]) -> None:
             with (folder / f"{section.name}.csv").open("wb") as file:
                 write_csv(section.table, file)
         if section.figure is not None:
-            # Journals refuse the Type 3 fonts that matplotlib embeds by default.
-            with rc_context({"pdf.fonttype": 42}), warnings.catch_warnings():
-                warnings.filterwarnings("once", "Glyph .* missing")
-                section.figure.savefig(png := folder / f"{section.name}.png", dpi=150)
-                section.figure.set_layout_engine("none")  # the first drawing has laid it out
-                section.figure.savefig(png.with_suffix(".pdf"))
+            png = folder / f"{section.name}.png"
+            save(section.figure, png, png.with_suffix(".pdf"))
             width = round(100 * section.figure.get_figwidth())
             images[section.name] = base64.b64encode(png.read_bytes()).decode(), width
     page = (

@@ -1,10 +1,13 @@
 """Stored policies that can be stepped, one stage at a time, in the user's labels."""
 
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
+from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,7 +16,15 @@ from feint.solver.observer import tables as names
 from feint.solver.observer.labels import NO_HISTORY, SEPARATOR, history_part
 from feint.solver.observer.recall import Recall
 
-_Lottery = dict[Any, float]
+_Lottery = tuple[list[Any], list[float]]  # outcomes, and their weights
+_COLUMNS = {  # of each table: what a node's lottery depends on, and what it draws
+    names.SWARM: ("state", "move", "observation"),
+    names.SWARM_TRANSITIONS: ("next_state", "next_node"),
+    names.OBSERVER: ("observation", "guess"),
+    names.OBSERVER_TRANSITIONS: ("observation", "next_node"),
+    names.OBSERVER_NODES: ("node", "fallback"),
+    names.MEMORY: ("observation", "next_memory"),
+}
 
 
 class Step(NamedTuple):
@@ -24,42 +35,55 @@ class Step(NamedTuple):
 
 
 class Lookup:
-    """Tables as dicts from key columns to lotteries, indexed a stage at a time when first asked."""
+    """Policy tables as dicts. The rows of a node, or of a memory, are read when play gets there."""
 
     def __init__(self, tables: Mapping[str, pa.Table]) -> None:
         self.tables = tables
-        self._indexed: dict[tuple[Any, ...], dict[tuple[Any, ...], _Lottery]] = {}
+        self.runs, self.lotteries, self.alone = map(
+            cache, (self._runs, self._lotteries, self._alone)
+        )
 
-    def __call__(
-        self, name: str, stage: int, keys: str, outcome: str
-    ) -> dict[tuple[Any, ...], _Lottery]:
-        """`keys` and `outcome` name columns, between spaces. Outcomes are tuples."""
-        if (key := (name, stage, keys)) not in self._indexed:
-            table = self.tables[name].filter(pc.field("stage") == stage)
-            odds = (
-                table["probability"].to_pylist()
-                if "probability" in table.schema.names
-                else [1] * len(table)
+    def _runs(self, name: str) -> dict[tuple[int, Any], list[tuple[pa.RecordBatch, int, int]]]:
+        """Where the rows of each stage and node are."""
+        runs = defaultdict(list)
+        for batch in self.tables[name].to_batches():
+            stage, node = (
+                batch["stage"],
+                batch["node" if "node" in batch.schema.names else "memory"],
             )
-            given, drawn = (
-                zip(
-                    *(
-                        table[column].cast(_plain(table[column].type)).to_pylist()
-                        for column in columns.split()
-                    ),
-                    strict=True,
-                )
-                for columns in (keys, outcome)
-            )
-            index: dict[tuple[Any, ...], _Lottery] = defaultdict(lambda: defaultdict(float))
-            for row, result, p in zip(given, drawn, odds, strict=True):
-                index[row][result] += p
-            self._indexed[key] = dict(index)
-        return self._indexed[key]
+            codes = node.indices if isinstance(node, pa.DictionaryArray) else node
+            first = np.flatnonzero(np.diff(stage, prepend=-2) | np.diff(codes, prepend=-1))
+            keys = zip(_values(stage.take(first)), _values(node.take(first)), strict=True)
+            for key, span in zip(keys, pairwise([*first.tolist(), len(batch)]), strict=True):
+                runs[key].append((batch, *span))
+        return dict(runs)
+
+    def _lotteries(self, name: str, stage: int, node: Any) -> dict[Any, _Lottery]:
+        """A node's lottery for each state or observation. Outcomes are tuples."""
+        found: dict[Any, _Lottery] = defaultdict(lambda: ([], []))
+        for batch, first, end in self.runs(name).get((stage, node), ()):
+            rows = batch[first:end]
+            given, *drawn = (_values(rows[column]) for column in _COLUMNS[name])
+            sure = "probability" not in rows.schema.names
+            odds = [1] * len(rows) if sure else _values(rows["probability"])
+            for case, outcome, p in zip(given, zip(*drawn, strict=True), odds, strict=True):
+                found[case][0].append(outcome)
+                found[case][1].append(p)
+        return dict(found)
+
+    def _alone(self, stage: int) -> dict[str, int]:
+        """For each state, the controller's node that is sure of it."""
+        beliefs = self.tables[names.SWARM_BELIEFS]
+        rows = beliefs.filter(pc.equal(beliefs["stage"], stage))
+        states = Counter(nodes := _values(rows["node"]))
+        pairs = zip(_values(rows["state"]), nodes, strict=True)
+        return {state: node for state, node in pairs if states[node] == 1}
 
 
-def _plain(kind: pa.DataType) -> pa.DataType:
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
+def _values(cells: pa.Array) -> list[Any]:
+    if isinstance(cells, pa.DictionaryArray):
+        cells = cells.dictionary_decode()
+    return list(cells.to_pylist())
 
 
 class _Player:
@@ -74,14 +98,21 @@ class _Player:
     def reset(self) -> None:
         self.stage = 0
         self.node: Any = 0 if self._controller else NO_HISTORY  # or the memory, for a window
-        self._seen: list[str] = []
+        self._seen = deque[str](maxlen=(self._recall.window or self._stages) - 1)
         if self._recall.memory is not None:
-            self.node = next(
-                iter(self._lookup(names.MEMORY, 0, "memory observation", "next_memory"))
-            )[0]
+            self.node = next(node for t, node in self._lookup.runs(names.MEMORY) if t == 0)
 
-    def _draw(self, lottery: _Lottery) -> Any:
-        return self._random.choices(list(lottery), list(lottery.values()))[0]
+    def _cases(self, name: str, back: int = 0) -> dict[Any, _Lottery]:
+        return self._lookup.lotteries(name, self.stage - back, self.node)
+
+    def _draw(self, name: str, case: Any, back: int = 0) -> tuple[Any, ...]:
+        """From the node's lottery in a table, at this stage or so many `back`."""
+        if case not in (cases := self._cases(name, back)):
+            raise InputError(
+                f"the {_COLUMNS[name][0]} {case!r} cannot occur at stage {self.stage} after what "
+                f"came before; {suggest(str(case), cases)}"
+            )
+        return tuple(self._random.choices(*cases[case])[0])
 
     def _begin_step(self) -> None:
         if self.stage == self._stages:
@@ -92,21 +123,10 @@ class _Player:
     def _remember(self, observation: str) -> None:
         """Update a memory or a window."""
         if self._recall.memory is not None:
-            updates = self._lookup(names.MEMORY, self.stage, "memory observation", "next_memory")
-            (self.node,) = self._draw(self._find(updates, observation, "observation"))
+            (self.node,) = self._draw(names.MEMORY, observation)
         else:
             self._seen.append(history_part(observation))
-            span = (self._recall.window or self._stages) - 1
-            self.node = SEPARATOR.join(self._seen[max(len(self._seen) - span, 0) :]) or NO_HISTORY
-
-    def _find(self, index: Mapping[tuple[Any, ...], _Lottery], label: str, what: str) -> _Lottery:
-        if (self.node, label) not in index:
-            known = [option for node, option in index if node == self.node]
-            raise InputError(
-                f"the {what} {label!r} cannot occur at stage {self.stage} after what came before; "
-                + suggest(str(label), known)
-            )
-        return index[self.node, label]
+            self.node = SEPARATOR.join(self._seen) or NO_HISTORY
 
 
 class SwarmPlayer(_Player):
@@ -117,9 +137,7 @@ class SwarmPlayer(_Player):
         self._begin_step()
         if self._controller:
             self._enter(state)
-        key = "node state" if self._controller else "memory state"
-        moves = self._lookup(names.SWARM, self.stage, key, "move observation")
-        step = Step(*self._draw(self._find(moves, state, "state")))
+        step = Step(*self._draw(names.SWARM, state))
         if not self._controller:
             self._remember(step.observation)
         self.stage += 1
@@ -127,21 +145,14 @@ class SwarmPlayer(_Player):
 
     def _enter(self, state: str) -> None:
         """Draw the next node. A state that play could not have led to gets a node for it alone."""
-        links = self._lookup(
-            names.SWARM_TRANSITIONS, self.stage - 1, "node next_state", "next_node"
-        )
-        if (self.node, state) in links:
-            (self.node,) = self._draw(links[self.node, state])
-            return
-        beliefs = self._lookup(names.SWARM_BELIEFS, self.stage, "node", "state")
-        alone = {
-            next(iter(belief))[0]: node for (node,), belief in beliefs.items() if len(belief) == 1
-        }
-        if state not in alone:
+        if state in self._cases(names.SWARM_TRANSITIONS, back=1):
+            (self.node,) = self._draw(names.SWARM_TRANSITIONS, state, back=1)
+        elif state in (alone := self._lookup.alone(self.stage)):
+            self.node = alone[state]
+        else:
             raise InputError(
                 f"stage {self.stage} has no state {state!r}; {suggest(str(state), alone)}"
             )
-        self.node = alone[state]
 
 
 class ObserverPlayer(_Player):
@@ -152,29 +163,22 @@ class ObserverPlayer(_Player):
         self._begin_step()
         if self._controller:
             guess = self._reply(observation)
-        else:
-            guesses = self._lookup(names.OBSERVER, self.stage, "memory observation", "guess")
-            by_window = self._recall.memory is None
-            lottery = self._find(guesses, observation, "observation") if by_window else {}
+        elif self._recall.memory is None:
+            (guess,) = self._draw(names.OBSERVER, observation)
             self._remember(observation)
-            (guess,) = self._draw(lottery or guesses[self.node, None])
+        else:  # it guesses from the updated memory alone
+            self._remember(observation)
+            (guess,) = self._draw(names.OBSERVER, None)
         self.stage += 1
         return str(guess)
 
     def _reply(self, observation: str) -> Any:
-        def onward(stage: int, seen: str | None) -> Any:
-            nexts = self._lookup(names.OBSERVER_TRANSITIONS, stage, "node observation", "next_node")
-            return self._draw(nexts[self.node, seen])[0]
-
         if self.stage == 0:
             self.node = 0
-            self.node = onward(-1, None)
-        guesses = self._lookup(names.OBSERVER, self.stage, "node observation", "guess")
-        if (self.node, observation) not in guesses:
-            (self.node,) = self._draw(
-                self._lookup(names.OBSERVER_NODES, self.stage, "node", "fallback")[self.node,]
-            )
-        (guess,) = self._draw(self._find(guesses, observation, "observation"))
+            (self.node,) = self._draw(names.OBSERVER_TRANSITIONS, None, back=1)
+        if observation not in self._cases(names.OBSERVER):
+            (self.node,) = self._draw(names.OBSERVER_NODES, self.node)
+        (guess,) = self._draw(names.OBSERVER, observation)
         if self.stage + 1 < self._stages:
-            self.node = onward(self.stage, observation)
+            (self.node,) = self._draw(names.OBSERVER_TRANSITIONS, observation)
         return guess

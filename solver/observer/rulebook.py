@@ -1,10 +1,14 @@
 """An observer game's rules in the user's labels, for playing it by hand."""
 
-from functools import cache
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from types import MappingProxyType
 from typing import NamedTuple
 
 from feint.solver.errors import InputError, suggest
 from feint.solver.observer.model import Model
+
+_KEPT = 2**14  # states whose moves stay spelt out
 
 
 class Move(NamedTuple):
@@ -12,7 +16,7 @@ class Move(NamedTuple):
 
     observation: str
     reward: float
-    next_states: dict[str, float]
+    next_states: Mapping[str, float]
 
 
 class Rulebook:
@@ -20,33 +24,38 @@ class Rulebook:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._index = cache(self._state_index)
+        self._index, self._guesses = cache(self._state_index), cache(self._guess_names)
+        self._moves = lru_cache(_KEPT)(self._spell_moves)
         self.horizon = len(model.stages) - 1
         self.prior = dict(zip(self.states(0), model.prior.tolist(), strict=True))
 
     def states(self, stage: int) -> list[str]:
         return list(self._index(stage))
 
-    def moves(self, stage: int, state: str) -> dict[str, Move]:
+    def moves(self, stage: int, state: str) -> Mapping[str, Move]:
         """The swarm's moves in a state, by name."""
-        s, model = self._find(stage, state), self._model
-        tables, names, found = model.stages[stage], model.names[stage], {}
-        for m in range(*tables.moves.start[s : s + 2]):
-            links = range(*tables.successors.start[m : m + 2])
-            odds = {
-                model.names[stage + 1].state(tables.successors.items[k]): float(tables.chance[k])
-                for k in links
-            }
-            found[names.move(m)] = Move(
-                names.observation(tables.shows[m]), float(tables.reward[m]), odds
-            )
-        return found
+        return self._moves(stage, self._find(stage, state))
 
     def payoffs(self, stage: int, state: str) -> dict[str, float]:
         """What the swarm earns in a state from each guess."""
         s = self._find(stage, state)
-        row, names = self._model.stages[stage].payoff[s].tolist(), self._model.names[stage]
-        return {names.guess(guess): value for guess, value in enumerate(row)}
+        row = self._model.stages[stage].payoff[s].tolist()
+        return dict(zip(self._guesses(stage), row, strict=True))
+
+    def _spell_moves(self, stage: int, state: int) -> Mapping[str, Move]:
+        tables, names, found = self._model.stages[stage], self._model.names[stage], {}
+        ahead = self.states(stage + 1) if stage < self.horizon else []
+        for m in range(*tables.moves.start[state : state + 2]):
+            links = range(*tables.successors.start[m : m + 2])
+            odds = {ahead[tables.successors.items[k]]: float(tables.chance[k]) for k in links}
+            found[names.move(m)] = Move(
+                names.observation(tables.shows[m]), float(tables.reward[m]), MappingProxyType(odds)
+            )
+        return MappingProxyType(found)
+
+    def _guess_names(self, stage: int) -> list[str]:
+        guesses = range(self._model.stages[stage].payoff.shape[1])
+        return list(map(self._model.names[stage].guess, guesses))
 
     def _state_index(self, stage: int) -> dict[str, int]:
         if not 0 <= stage <= self.horizon:
