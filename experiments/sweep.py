@@ -101,6 +101,8 @@ def run_sweep(
     display: Display,
     signals: Signals,
 ) -> Sweep:
+    from feint.tracking.figures import save
+
     trials = grid.trials(common)
     name = next(trial.game.name for trial in trials if trial.game)
     path = out or new_path(name, f"sweep-{identity(trials)}")
@@ -126,7 +128,7 @@ def run_sweep(
         with replacing(path / TABLE) as file:
             write_table(file, [table])
         with replacing(path / FIGURE) as file:
-            trade_off(table).savefig(file, format="png", dpi=130)
+            save(trade_off(table), file)
         write_json(path / RECORD, record)
         log.parent(parent, "interrupted" if signals.received else "finished", path)
     return Sweep(path, table, record["mlflow_run_id"])

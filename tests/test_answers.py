@@ -74,6 +74,32 @@ def test_another_runs_policy():
         feint.simulate(true, episodes=10**9)
 
 
+def test_an_unconverged_policy_is_not_called_an_equilibrium():
+    early = feint.solve(feint.example("ridge", agents=2, horizon=5), window=2, max_iterations=1)
+    played = feint.simulate(early, observer="bayes")
+    assert "swarm unconverged against observer bayes" in str(played)
+    assert "not converged" in str(played) and played.summary()["swarm"] == "unconverged"
+    assert feint.simulate(solved("window")).summary()["swarm"] == "equilibrium"
+
+
+@pytest.mark.parametrize("settings", [{"window": 2}, {"window": 3}, {"method": "belief"}])
+def test_episodes_follow_the_rules_and_the_filter_is_exact_with_losses(settings):
+    game = feint.example("terrain", horizon=4, agents=2, hide=2, loss=0.2, seed=3)
+    solution = feint.open_run(feint.solve(game, out="run", gap=1e-3, **settings).run)
+    assert_near(feint.simulate(solution, episodes=5000), solution.lower, solution.gap)
+    bayes, rules = feint.simulate(solution, observer="bayes", episodes=5000), solution.rules
+    expected = solution.against_recall or {"mean": solution.lower, "ci95": solution.gap}
+    assert_near(bayes, expected["mean"], 2 * expected["ci95"])
+    for step in bayes.steps.slice(0, 1000).to_pylist():
+        stage, state = step["stage"], step["state"]
+        if stage == 0:
+            possible = rules.prior
+        move = rules.moves(stage, state)[step["move"]]
+        assert state in possible and move.observation == step["observation"]
+        assert rules.payoffs(stage, state)[step["guess"]] == step["payoff"]
+        possible = move.next_states
+
+
 def test_concealment_episodes_match_exact_evaluation_and_read_back_as_a_log():
     solution = feint.solve(feint.example("pursuit", can_stop=True))
     stops = {"opponent": "prefer:stop=0.2", "episodes": 20_000}
@@ -89,6 +115,8 @@ def test_concealment_episodes_match_exact_evaluation_and_read_back_as_a_log():
     assert 1 - played.summary()["win_rate"] == pytest.approx(learned["lose_probability"], abs=0.004)
     weighted = feint.solve(feint.load(GAMES / "concealment/tiny-safe-actions.yaml", alpha=1))
     assert_near(feint.simulate(weighted, episodes=20_000), 0.8414349, 5e-8)
+    with pytest.raises(feint.InputError, match="with --player learned to play"):
+        feint.show(learned.save("learned").folder)
     with pytest.raises(feint.InputError, match="never overwrites"):
         ordinary.save("log.csv")
 
@@ -192,6 +220,34 @@ def test_reports_of_other_runs():
     swept = feint.sweep("example:line", window=[1, 2], out="sweep", workers=0)
     trials = feint.report(swept.path).tables["trials"].to_pydict()
     assert trials["observer"] == ["window 1", "window 2", "perfect recall"]
+    assert list(feint.show(swept.path)["trials"].observer) == trials["observer"]
+    with pytest.raises(feint.InputError, match="one of the runs in sweep/trials"):
+        feint.simulate(swept.path)
+
+
+def texts(figure):
+    from matplotlib.text import Text
+
+    return {text.get_text() for text in figure.findobj(Text)}
+
+
+def test_figures_name_their_policies():
+    page = feint.report(feint.solve(feint.example("cyber")), out="page", player="prefer:request")
+    assert "player: prefer:request" in texts(page.figures["player"])
+    assert "player: prefer:request\nopponent: equilibrium" in texts(page.figures["roc"])
+
+
+def test_a_crowded_map_names_its_streets_and_ends_and_the_episode_has_agents():
+    graph = nx.MultiDiGraph()
+    for node, x in enumerate([0, 10, 14, 18, 100]):
+        graph.add_node(str(node), x=x, y=0)
+    graph.add_edges_from([("0", "1"), ("1", "2"), ("2", "3")], name="Short Lane")
+    graph.add_edge("3", "4", name="Long Road")
+    prior = [{"at": {"0": 0}, "p": 0.9}, {"at": {"0": 2}, "p": 0.1}]
+    game = feint.swarm_game(agents=2, graph=graph, horizon=4, start="0", goal="4", prior=prior)
+    page = feint.report(feint.solve(game), out="page")
+    assert {"Short Lane", "Long Road", "start", "goal", "0", "4"} <= texts(page.figures["flows"])
+    assert page.tables["episode"]["state"][0].as_py() == "0: 2"
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from matplotlib.figure import Figure
 
+from feint.solver.arrays import Ints
 from feint.solver.swarm.game import SwarmGame
 from feint.solver.swarm.stages import SwarmNames
 from feint.tracking.figures import BLUE, ORANGE, literal
@@ -27,6 +29,18 @@ def error_by_stage(errors: pa.Table, quantity: str) -> Figure:
     axes.set(xlabel="stage", ylabel=quantity)
     axes.legend()
     return figure
+
+
+def fullest_episodes(game: SwarmGame, steps: pa.Table) -> Ints:
+    """The episodes that have the most agents in the stages that `episode` draws."""
+    stages = len(game.layers)
+    agents = np.zeros(len(steps) // stages, np.int64)
+    for t, names in enumerate(game.model.names[:_MOST_STAGES]):
+        assert isinstance(names, SwarmNames)
+        known = pa.array(map(names.state, range(len(names.built.states))), pa.string())
+        state = pc.index_in(steps["state"].take(np.arange(t, len(steps), stages)), known)
+        agents += names.built.states.sum(axis=1)[state.to_numpy()]
+    return np.flatnonzero(agents == agents.max())
 
 
 def episode(game: SwarmGame, steps: pa.Table) -> Figure:

@@ -12,14 +12,14 @@ from feint.tracking.figures import BLUE, GREY, ORANGE, literal
 _MOST_PANELS, _MOST_ACTIONS, _MOST_BARS = 12, 10, 30
 
 
-def policy_beside_average(player: pa.Table) -> Figure:
+def policy_beside_average(player: pa.Table, name: str) -> Figure:
     """A panel for each of the table's first states, with its likeliest actions."""
     rows = (row for batch in player.to_batches(1000) for row in batch.to_pylist())
     groups = groupby(rows, lambda row: row["state"])
     states = [list(actions) for _, actions in islice(groups, _MOST_PANELS)]
     across = min(len(states), 4)
     down, tallest = math.ceil(len(states) / across), min(max(map(len, states)), _MOST_ACTIONS)
-    size = max(2.7 * across, 5), 0.5 + down * (0.9 + 0.26 * tallest)
+    size = max(2.7 * across, 6), 0.5 + down * (0.9 + 0.26 * tallest)
     figure = Figure(figsize=size, layout="constrained")
     for number, actions in enumerate(states, 1):
         if len(actions) > _MOST_ACTIONS:
@@ -31,7 +31,7 @@ def policy_beside_average(player: pa.Table) -> Figure:
         axes.set_yticks(at, [literal(row["action"], 16) for row in shown], size=9)
         axes.set(xlim=(0, 1), ylim=(len(shown) - 0.4, -0.6), xticks=[0, 0.5, 1])
         axes.set_title(literal(shown[0]["state"], 26), size=10)
-    labels = ["hostile player", "average player"]
+    labels = [name, "average player"]
     keys = [bars[0] for bars in axes.containers]
     figure.legend(keys, labels, loc="outside upper center", ncols=2, frameon=False)
     figure.supxlabel("probability", size=10)

@@ -1,14 +1,21 @@
 """A sweep's table, and the trade-off that it shows: what each memory claims, earns and costs."""
 
+import json
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import islice
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from feint.solver.errors import InputError
+from feint.solver.files.sheets import plain
 from feint.solver.loop import Bounds
 from feint.solver.units import format_bytes
+from feint.tracking.parquet import read_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,7 +23,24 @@ if TYPE_CHECKING:
 RECORD, TABLE, FIGURE = FILES = "sweep.json", "sweep.parquet", "sweep.png"
 _TRUE = "perfect recall"
 _MEASURED = "lower", "upper", "against_recall", "against_recall_ci95", "true_lower", "true_upper"
+_MOST_GAMES, _MOST_TRIALS = 6, 40  # that the figure has rows for, and in a row
 _Row = Mapping[str, Any]
+
+
+def is_sweep(path: object) -> bool:
+    return isinstance(path, str | PathLike) and Path(path, RECORD).is_file()
+
+
+def read_sweep(home: Path) -> tuple[str, str, pa.Table]:
+    """A finished sweep's title, id and table."""
+    try:
+        record = json.loads((home / RECORD).read_bytes())
+        title, key = f"{record['game']} sweep", str(record["id"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{home / RECORD} is damaged ({error}); restore it") from None
+    if not (home / TABLE).is_file():
+        raise InputError(f"{home} has no {TABLE}; let the sweep finish first")
+    return title, key, plain(next(read_table(home / TABLE)))
 
 
 def tabulate(rows: Sequence[_Row]) -> pa.Table:
@@ -78,13 +102,18 @@ def trade_off(table: pa.Table) -> "Figure":
     """Values, memories, time and RAM by trial. Observer games get a row of panels each."""
     from matplotlib.figure import Figure
 
+    from feint.tracking.figures import plain_powers
+
     observed = any(table["true_lower"].is_valid().to_pylist())
     games: dict[str, list[_Row]] = defaultdict(list)
     for row in table.to_pylist():
         games[_game(row) if observed else ""].append(row)
-    figure = Figure(figsize=(13, 0.4 + 3.2 * max(len(games), 1)), layout="constrained")
-    panels = figure.subplots(max(len(games), 1), 4, squeeze=False, width_ratios=[2, 1, 1, 1])
-    for (game, rows), (value, *costs) in zip(games.items(), panels, strict=False):
+    games = {game: rows[:_MOST_TRIALS] for game, rows in islice(games.items(), _MOST_GAMES)}
+    figure = Figure(figsize=(13, 0.4 + 3.2 * len(games)), layout="constrained")
+    if (drawn := sum(map(len, games.values()))) < len(table):
+        figure.suptitle(f"{drawn} of the {len(table):,} trials")
+    panels = figure.subplots(len(games), 4, squeeze=False, width_ratios=[2, 1, 1, 1])
+    for (game, rows), (value, *costs) in zip(games.items(), panels, strict=True):
         _draw_values(value, rows)
         value.set_title(game, parse_math=False, loc="left")
         measures = (
@@ -98,6 +127,8 @@ def trade_off(table: pa.Table) -> "Figure":
             if known:
                 axes.bar(*zip(*known, strict=True), color="0.6", log=key == "memories")
                 axes.set_ylabel(title)
+        if costs[0].get_yscale() == "log":
+            plain_powers(costs[0].yaxis)
         labels = [
             row["trial"].removeprefix(game).strip() + ("" if row["run"] else f" ({row['status']})")
             for row in rows

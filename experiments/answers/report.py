@@ -1,7 +1,6 @@
 """A run or a sweep as one HTML page, with its figures and tables as files."""
 
 import itertools
-import json
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -16,14 +15,11 @@ from feint.experiments.concealment.solution import ConcealmentSolution
 from feint.experiments.display import Display
 from feint.experiments.observer import ObserverSolution
 from feint.experiments.solution import Solution
-from feint.solver.errors import InputError
 from feint.solver.files.places import Place
-from feint.solver.files.sheets import plain
 from feint.tracking.atomic import drafted, require_new
 from feint.tracking.folder import RunFolder, new_path
 from feint.tracking.pages import PAGE, Section, write_page
-from feint.tracking.parquet import read_table
-from feint.tracking.sweeps import RECORD, TABLE
+from feint.tracking.sweeps import is_sweep, read_sweep
 from feint.tracking.tracker import Destination, Tracker, TrackingError
 
 Log = Callable[[Tracker, Path], str]  # logs a page's folder, and returns the MLflow run's id
@@ -85,8 +81,7 @@ def report_at(
     if out is not None:
         require_new(Path(out))
     given = {role: policy for role, policy in policies.items() if policy is not None}
-    swept = isinstance(run, str | PathLike) and Path(run, RECORD).is_file()
-    source = Path(str(run)) if swept else solution_of(run)
+    source = Path(str(run)) if is_sweep(run) else solution_of(run)
     if given and not isinstance(source, ConcealmentSolution):
         raise (place / next(iter(given))).error(
             "it applies only to a concealment run; leave it out"
@@ -142,14 +137,7 @@ def _log_run(solution: Solution) -> Log:
 
 
 def _sweep(home: Path) -> tuple[str, list[Section], Log]:
-    try:
-        record = json.loads((home / RECORD).read_bytes())
-        title, key = f"{record['game']} sweep", str(record["id"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{home / RECORD} is damaged ({error}); restore it") from None
-    if not (home / TABLE).is_file():
-        raise InputError(f"{home} has no {TABLE}; let the sweep finish first")
-    trials = plain(next(read_table(home / TABLE)))
+    title, key, trials = read_sweep(home)
     unfinished = {"missing", "interrupted"} & set(trials["status"].to_pylist())
 
     def log(tracker: Tracker, folder: Path) -> str:

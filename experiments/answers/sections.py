@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from feint.experiments.answers import digests
 from feint.experiments.answers.show import opening
-from feint.experiments.answers.simulate import STORED, interval
+from feint.experiments.answers.simulate import STORED, interval, policy_name
 from feint.experiments.answers.text import filled
 from feint.experiments.concealment.solution import ConcealmentSolution
 from feint.experiments.observer import ObserverSolution
@@ -17,10 +17,15 @@ from feint.solver.files.sheets import plain
 from feint.solver.swarm.game import SwarmGame
 from feint.solver.swarm.traffic import traffic
 from feint.tracking import maps, stages, states
+from feint.tracking.figures import literal
 from feint.tracking.pages import Section
 from feint.tracking.sweeps import trade_off
 
 _ROC_RUNS, _ROC_SAMPLES = [1, 2, 5], 200_000
+_FULLEST = (
+    "Of the sampled episodes with the most agents, the one with the median payoff. The figure "
+    "counts agents; of a long episode it shows the start."
+)
 
 
 def swept(trials: pa.Table) -> list[Section]:
@@ -56,7 +61,8 @@ def observed(solution: ObserverSolution) -> list[Section]:
         errors[key], errors[f"{key}_ci95"] = interval(paid)
     by_stage = stages.error_by_stage(pa.table(errors), "weighted L1 error" if swarm else "payoff")
     totals = steps["payoff"].to_numpy().reshape(-1, count).sum(axis=1)
-    typical = int(np.argsort(totals, kind="stable")[episodes // 2])
+    among = stages.fullest_episodes(swarm, steps) if swarm else np.arange(episodes)
+    typical = int(among[np.argsort(totals[among], kind="stable")[len(among) // 2]])
     one = plain(steps.slice(typical * count, count).drop_columns("episode"))
     sections = [
         Section(
@@ -72,8 +78,7 @@ def observed(solution: ObserverSolution) -> list[Section]:
         ),
         Section(
             "One episode",
-            ["Of the sampled episodes, the one with the median total payoff."]
-            + ["The figure counts agents; of a long episode it shows the start."] * bool(swarm),
+            [_FULLEST if swarm else "Of the sampled episodes, the one with the median payoff."],
             "episode",
             stages.episode(swarm, one) if swarm else None,
             one,
@@ -106,25 +111,28 @@ def concealed(solution: ConcealmentSolution, place: Place, given: dict[str, Any]
     tables = digests.concealment_digests(solution, place, **given)
     if "states" in tables:
         return [_digest("States", "states", tables["states"])]
-    notes = {
-        role: [f"This is the policy {title(given[role], 'given')}, not the run's own."]
-        if title(given.get(role, STORED), "given") != STORED
-        else []
+    player, opponent = (
+        f"{role}: {literal(policy_name(solution, given.get(role, STORED)), 32)}"
         for role in ("player", "opponent")
-    }
-    figure = states.policy_beside_average(tables["player"]) if len(tables["player"]) else None
+    )
+
+    def side(role: str, figure: Any = None) -> Section:
+        name = title(given.get(role, STORED), "given")
+        note = [f"This is the policy {name}, not the run's own."] * (name != STORED)
+        return _digest(f"The {role}'s policy", role, tables[role], figure, *note)
+
+    choices = tables["player"]
     sections = [
-        _digest("The player's policy", "player", tables["player"], figure, *notes["player"]),
-        _digest("The opponent's policy", "opponent", tables["opponent"], None, *notes["opponent"]),
+        side("player", states.policy_beside_average(choices, player) if len(choices) else None),
+        side("opponent"),
         _digest("Values", "values", tables["values"], states.state_values(tables["values"])),
     ]
     if "occupancy" not in solution.tables:
         return [*sections, Section("Detection", ["Play lasts too long for runs to be sampled."])]
-    length = sum(solution.occupancy["occupancy"].to_numpy())
+    length = solution.occupancy["occupancy"].to_numpy().sum()
     samples = int(np.clip(1e7 / (1 + length), 1000, _ROC_SAMPLES))
     trial = given | {"runs": _ROC_RUNS, "samples": samples}
     found = detect_at(place, Policies(solution, "report"), trial)
-    return [
-        *sections,
-        Section("Detection", found.lines, "roc", found.plot(), found.tables["roc"], 0),
-    ]
+    roc = found.plot()
+    roc.axes[0].set_title(f"{player}\n{opponent}", size=10)
+    return [*sections, Section("Detection", found.lines, "roc", roc, found.tables["roc"], 0)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import pyarrow as pa
@@ -20,6 +21,7 @@ from feint.solver.files.fields import Count, Name, Schema
 from feint.solver.files.places import Place
 from feint.solver.files.sheets import plain
 from feint.tracking.pages import Section, fragment
+from feint.tracking.sweeps import is_sweep, read_sweep
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,6 +75,8 @@ class Overview:
 def show(*runs: Run, **settings: Any) -> Overview:
     """One run's result and policies, or the table `runs` with a row for each of several.
 
+    A sweep's folder gives the table `trials`.
+
     `stage` and `state` filter the tables; in a swarm game `state` may also be a node. `table` picks
     one of them, or any table of the run folder. `rows` (20) is how many of each are printed.
     """
@@ -80,15 +84,17 @@ def show(*runs: Run, **settings: Any) -> Overview:
 
 
 def show_at(place: Place, runs: Sequence[Run], settings: Mapping[str, Any]) -> Overview:
-    view, solutions = View.read(settings, place), list(map(solution_of, runs))
-    if not solutions:
+    view = View.read(settings, place)
+    if not runs:
         raise place.error("no run is given; give one or more")
-    if len(solutions) > 1:
+    if len(runs) > 1 or is_sweep(runs[0]):
         for key in ("stage", "state", "table"):
             if getattr(view, key) is not None:
                 raise (place / key).error("it applies to one run, and several are given; keep one")
-        return Overview({}, [], {"runs": _compare(solutions)})
-    (solution,) = solutions
+        if len(runs) > 1:
+            return Overview({}, [], {"runs": _compare(list(map(solution_of, runs)))})
+        return Overview({}, [], {"trials": filled(read_sweep(Path(str(runs[0])))[2])})
+    solution = solution_of(runs[0])
     if view.stage is not None and view.stage >= (stages := solution.size.get("stages", 0)):
         remedy = f"they run from 0 to {stages - 1}" if stages else "this game has none; use a state"
         raise (place / "stage").error(f"there is no stage {view.stage}; {remedy}")

@@ -25,7 +25,7 @@ Opponent = Annotated[str | None, text("--opponent", "POLICY", "Concealment: like
 
 
 def show(
-    runs: Annotated[list[Path], Argument(metavar="RUN...", help="One or more run folders.")],
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders, or a sweep's.")],
     stage: Annotated[str | None, text("--stage", "T", "Only this stage.")] = None,
     state: Annotated[
         str | None, text("--state", "NAME", "Only this state, or those with agents on this node.")

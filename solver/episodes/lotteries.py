@@ -27,7 +27,7 @@ class Lotteries:
         if (low == high).any():
             raise VerificationError("a policy has no rows for a case in play; run `feint verify`")
         point = np.minimum(low + rng.random(len(key)) * (high - low), np.nextafter(high, 0))
-        return self._order[np.searchsorted(self._edges, point, "right") - 1]
+        return np.asarray(self._order[np.searchsorted(self._edges, point, "right") - 1])
 
     def _span(self, key: Ints) -> tuple[Ints, Ints]:
         return np.searchsorted(self._keys, key), np.searchsorted(self._keys, key, "right")

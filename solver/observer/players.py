@@ -39,9 +39,8 @@ class Lookup:
 
     def __init__(self, tables: Mapping[str, pa.Table]) -> None:
         self.tables = tables
-        self.runs, self.lotteries, self.alone = map(
-            cache, (self._runs, self._lotteries, self._alone)
-        )
+        self.runs, self.alone = cache(self._runs), cache(self._alone)
+        self.lotteries = cache(self._lotteries)
 
     def _runs(self, name: str) -> dict[tuple[int, Any], list[tuple[pa.RecordBatch, int, int]]]:
         """Where the rows of each stage and node are."""
