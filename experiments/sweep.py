@@ -1,9 +1,7 @@
 """A sweep: a grid of runs under one folder and one MLflow parent run, and their comparison."""
 
-import json
-import secrets
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path
@@ -20,17 +18,16 @@ from feint.solver.errors import FeintError, TooLargeError
 from feint.solver.files.places import Place
 from feint.solver.game import Game
 from feint.solver.observer.memory import Memory
+from feint.solver.observer.recall import Recall
 from feint.solver.settings import Settings
 from feint.tracking.atomic import replacing, write_json
-from feint.tracking.folder import MANIFEST, RunFolder, locked, new_path, require_unused
+from feint.tracking.folder import MANIFEST, RunFolder, locked, new_path
 from feint.tracking.parquet import write_table
-from feint.tracking.sweeps import FIGURE, FILES, RECORD, TABLE, readable, tabulate, trade_off
+from feint.tracking.sweeps import FIGURE, FILES, RECORD, TABLE, read_record, readable, tabulate
 from feint.tracking.tracker import Destination, Tracker, TrackingError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_KIND = "feint sweep"
 
 
 @dataclass(frozen=True)
@@ -50,6 +47,8 @@ class Sweep:
         return [*table_lines(readable(self.table), None), f"Sweep folder: {self.path}", *logged]
 
     def plot(self) -> "Figure":
+        from feint.tracking.tradeoff import trade_off
+
         return trade_off(self.table)
 
     def __str__(self) -> str:
@@ -106,11 +105,11 @@ def run_sweep(
     trials = grid.trials(common)
     name = next(trial.game.name for trial in trials if trial.game)
     path = out or new_path(name, f"sweep-{identity(trials)}")
-    _read_record(path, name)  # refuses a folder that is not a sweep's, before it is touched
+    read_record(path, name)  # refuses a folder that is not a sweep's, before it is touched
     with ExitStack() as stack:
         stack.enter_context(locked(path))
         stack.enter_context(signals)
-        record = _read_record(path, name)
+        record = read_record(path, name)
         write_json(path / RECORD, record)
         log = _Log(stack.enter_context(Tracker(mlflow)) if mlflow else None, display)
         params = {"game": name, "trials": len(trials)}
@@ -125,39 +124,25 @@ def run_sweep(
             display.tell([f"[{done}/{len(trials)}] {trial.name}: {row['error'] or row['status']}"])
             log.child(trial, row, f"{record['id']}{trial.slug}", record["mlflow_run_id"])
         table = tabulate([_row(trial, path, record) for trial in trials])
+        result = Sweep(path, table, record["mlflow_run_id"])
         with replacing(path / TABLE) as file:
             write_table(file, [table])
         with replacing(path / FIGURE) as file:
-            save(trade_off(table), file)
+            save(result.plot(), file)
         write_json(path / RECORD, record)
         log.parent(parent, "interrupted" if signals.received else "finished", path)
-    return Sweep(path, table, record["mlflow_run_id"])
-
-
-def _read_record(path: Path, name: str) -> dict[str, Any]:
-    """What the folder says of its sweep, or a new record if the folder is free."""
-    with suppress(OSError, ValueError):
-        record = json.loads((path / RECORD).read_bytes())
-        if isinstance(record, dict) and record.get("kind") == _KIND:
-            return record
-    require_unused(path)
-    fresh = {"kind": _KIND, "format": 1, "id": secrets.token_hex(16), "game": name}
-    return fresh | {"mlflow_run_id": None, "peaks": {}}
+    return result
 
 
 def _row(trial: Trial, root: Path, record: Mapping[str, Any]) -> dict[str, Any]:
     """A trial as a row of the table, from its folder."""
     settings, path = trial.settings, root / "trials" / trial.slug
-    observer = settings.window and (
-        "perfect recall" if settings.window == "full" else f"window {settings.window}"
-    )
+    window = None if settings.window == "full" else settings.window
     row: dict[str, Any] = {
         "trial": trial.name,
         "status": "missing",
         "error": None,
-        "observer": observer,
-    }
-    row |= {
+        "observer": settings.window and str(Recall(window)),
         "method": settings.method,
         "seed": settings.seed,
         "ram_bytes": record["peaks"].get(trial.slug),

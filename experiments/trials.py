@@ -21,6 +21,7 @@ from feint.tracking.folder import MANIFEST, RunFolder
 
 _OVERHEAD = 300_000_000  # bytes that a process takes before it holds a game
 _Files = dict[str, bytes]
+_loaded: set[tuple[str, bool]] = set()  # the methods whose kernels this process has
 
 
 def run_trials(
@@ -65,14 +66,15 @@ def _changes(settings: Settings) -> Settings:
 def _resume(path: Path, changes: Settings, signals: Signals) -> None:
     """A tiny game first loads the method's kernels, which would else count in the trial's time."""
     manifest = RunFolder.open(path).manifest
-    if manifest.kind == "concealment":
-        game, settings = example("cyber"), Settings()
-    else:
-        game, settings = (
-            example("line"),
-            Settings(method=manifest.settings["method"], max_iterations=2),
-        )
-    execute(game, settings, Output(), Display(), signals)
+    method, limited = manifest.settings["method"], manifest.settings["window"] not in (None, "full")
+    if (method, limited) not in _loaded:
+        _loaded.add((method, limited))
+        if manifest.kind == "concealment":
+            game, settings = example("cyber"), Settings()
+        else:
+            tiny = {"method": method, "max_iterations": 2} | ({"window": 1} if limited else {})
+            game, settings = example("line"), Settings(**tiny)
+        execute(game, settings, Output(), Display(), signals)
     go_on(path, changes, None, Display(), signals)
 
 

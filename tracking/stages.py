@@ -80,6 +80,8 @@ def episode(game: SwarmGame, steps: pa.Table) -> Figure:
         axes.imshow(grid, shades, vmin=0, vmax=1.8 * game.agents, aspect="auto")
         for y, x in zip(*np.nonzero(grid), strict=True):
             axes.text(x, y, f"{grid[y, x]:g}", ha="center", va="center", size=8)
+        if not cells:
+            axes.text(0.5, 0.5, "nobody, at any stage", ha="center", transform=axes.transAxes)
         axes.set(title=title, xlabel="stage")
         axes.locator_params("x", integer=True)
         axes.set_yticks(range(len(rows)), [literal(x, 26) for x in rows], size=8)

@@ -1,34 +1,44 @@
-"""A sweep's table, and the trade-off that it shows: what each memory claims, earns and costs."""
+"""A sweep's record and table."""
 
 import json
 import math
+import secrets
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import islice
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
 from feint.solver.errors import InputError
 from feint.solver.files.sheets import plain
 from feint.solver.loop import Bounds
+from feint.solver.observer.recall import Recall
 from feint.solver.units import format_bytes
+from feint.tracking.folder import require_unused
 from feint.tracking.parquet import read_table
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 RECORD, TABLE, FIGURE = FILES = "sweep.json", "sweep.parquet", "sweep.png"
-_TRUE = "perfect recall"
+_KIND = "feint sweep"
 _MEASURED = "lower", "upper", "against_recall", "against_recall_ci95", "true_lower", "true_upper"
-_MOST_GAMES, _MOST_TRIALS = 6, 40  # that the figure has rows for, and in a row
-_Row = Mapping[str, Any]
+Row = Mapping[str, Any]
 
 
 def is_sweep(path: object) -> bool:
     return isinstance(path, str | PathLike) and Path(path, RECORD).is_file()
+
+
+def read_record(path: Path, name: str) -> dict[str, Any]:
+    """What the folder says of its sweep, or a new record if the folder is free."""
+    with suppress(OSError, ValueError):
+        record = json.loads((path / RECORD).read_bytes())
+        if isinstance(record, dict) and record.get("kind") == _KIND:
+            return record
+    require_unused(path)
+    fresh = {"kind": _KIND, "format": 1, "id": secrets.token_hex(16), "game": name}
+    return fresh | {"mlflow_run_id": None, "peaks": {}}
 
 
 def read_sweep(home: Path) -> tuple[str, str, pa.Table]:
@@ -43,12 +53,12 @@ def read_sweep(home: Path) -> tuple[str, str, pa.Table]:
     return title, key, plain(next(read_table(home / TABLE)))
 
 
-def tabulate(rows: Sequence[_Row]) -> pa.Table:
+def tabulate(rows: Sequence[Row]) -> pa.Table:
     """The trials' rows, each with the tightest bounds that any proved on its true game."""
     true: dict[str, dict[str, float]] = defaultdict(dict)
     for row in rows:
-        if row.get("observer") == _TRUE and row.get("run"):
-            best = true[_game(row)]
+        if row.get("observer") == str(Recall()) and row.get("run"):
+            best = true[game_of(row)]
             best["true_lower"] = max(float(row["lower"]), best.get("true_lower", -math.inf))
             best["true_upper"] = min(float(row["upper"]), best.get("true_upper", math.inf))
     text = (
@@ -65,10 +75,11 @@ def tabulate(rows: Sequence[_Row]) -> pa.Table:
         + [("memories", pa.int64()), ("decisions", pa.int64()), ("seconds", pa.float64())]
         + [("ram_bytes", pa.int64()), ("run", pa.string()), ("error", pa.string())]
     )
-    return pa.Table.from_pylist([{**row, **true[_game(row)]} for row in rows], schema)
+    return pa.Table.from_pylist([{**row, **true[game_of(row)]} for row in rows], schema)
 
 
-def _game(row: _Row) -> str:
+def game_of(row: Row) -> str:
+    """The values of the varied keys."""
     return " ".join(f"{key[4:]}={value}" for key, value in row.items() if key.startswith("set_"))
 
 
@@ -80,7 +91,7 @@ def readable(table: pa.Table) -> pa.Table:
             return ""
         return "[{}, {}]".format(*Bounds(lower, math.inf if upper is None else upper).text(6))
 
-    def cells(row: _Row) -> list[str]:
+    def cells(row: Row) -> list[str]:
         earned = "{against_recall:.4g} ± {against_recall_ci95:.2g}"
         return [
             row["trial"],
@@ -96,66 +107,3 @@ def readable(table: pa.Table) -> pa.Table:
     header = ["trial", "status", "value", "against recall", "true game", "memories", "time", "RAM"]
     columns = zip(header, zip(*map(cells, table.to_pylist()), strict=True), strict=True)
     return pa.table({name: list(column) for name, column in columns if any(column)})
-
-
-def trade_off(table: pa.Table) -> "Figure":
-    """Values, memories, time and RAM by trial. Observer games get a row of panels each."""
-    from matplotlib.figure import Figure
-
-    from feint.tracking.figures import plain_powers
-
-    observed = any(table["true_lower"].is_valid().to_pylist())
-    games: dict[str, list[_Row]] = defaultdict(list)
-    for row in table.to_pylist():
-        games[_game(row) if observed else ""].append(row)
-    games = {game: rows[:_MOST_TRIALS] for game, rows in islice(games.items(), _MOST_GAMES)}
-    figure = Figure(figsize=(13, 0.4 + 3.2 * len(games)), layout="constrained")
-    if (drawn := sum(map(len, games.values()))) < len(table):
-        figure.suptitle(f"{drawn} of the {len(table):,} trials")
-    panels = figure.subplots(len(games), 4, squeeze=False, width_ratios=[2, 1, 1, 1])
-    for (game, rows), (value, *costs) in zip(games.items(), panels, strict=True):
-        _draw_values(value, rows)
-        value.set_title(game, parse_math=False, loc="left")
-        measures = (
-            ("memories", 1, "memory states"),
-            ("seconds", 1, "seconds"),
-            ("ram_bytes", 1e6, "peak RAM (MB)"),
-        )
-        for axes, (key, unit, title) in zip(costs, measures, strict=True):
-            known = [(x, row[key] / unit) for x, row in enumerate(rows) if row[key]]
-            axes.set_visible(bool(known))
-            if known:
-                axes.bar(*zip(*known, strict=True), color="0.6", log=key == "memories")
-                axes.set_ylabel(title)
-        if costs[0].get_yscale() == "log":
-            plain_powers(costs[0].yaxis)
-        labels = [
-            row["trial"].removeprefix(game).strip() + ("" if row["run"] else f" ({row['status']})")
-            for row in rows
-        ]
-        for axes in (value, *costs):
-            axes.set_xticks(range(len(rows)), labels, rotation=35, ha="right", parse_math=False)
-            axes.set_xlim(-0.6, len(rows) - 0.4)
-    return figure
-
-
-def _draw_values(axes: Any, rows: Sequence[_Row]) -> None:
-    bounded = [
-        (x, r["lower"], r["upper"])
-        for x, r in enumerate(rows)
-        if None not in (r["lower"], r["upper"])
-    ]
-    if bounded:
-        points = [(x, (low + high) / 2, (high - low) / 2) for x, low, high in bounded]
-        axes.errorbar(*zip(*points, strict=True), fmt="o", capsize=4, label="value of its own game")
-    sampled = [
-        (x + 0.15, r["against_recall"], r["against_recall_ci95"]) for x, r in enumerate(rows)
-    ]
-    if sampled := [point for point in sampled if point[1] is not None]:
-        label = "its policy against perfect recall"
-        axes.errorbar(*zip(*sampled, strict=True), fmt="s", capsize=4, color="C3", label=label)
-    if (low := rows[0]["true_lower"]) is not None:
-        axes.axhspan(low, rows[0]["true_upper"], color="C2", alpha=0.6, label="the true game")
-    axes.set_ylabel("value")
-    if bounded:
-        axes.legend(fontsize="small")

@@ -19,7 +19,7 @@ from feint.solver.swarm.traffic import traffic
 from feint.tracking import maps, stages, states
 from feint.tracking.figures import literal
 from feint.tracking.pages import Section
-from feint.tracking.sweeps import trade_off
+from feint.tracking.tradeoff import trade_off
 
 _ROC_RUNS, _ROC_SAMPLES = [1, 2, 5], 200_000
 _FULLEST = (

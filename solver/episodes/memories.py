@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from feint.solver.arrays import Ints
 from feint.solver.episodes.lotteries import Lotteries
-from feint.solver.observer.labels import NO_HISTORY, SEPARATOR, history_part, label
+from feint.solver.observer.labels import LABEL, NO_HISTORY, SEPARATOR, history_part, label
 from feint.solver.observer.model import Model
 from feint.solver.observer.recall import Recall
 from feint.solver.observer.tables import MEMORY, StageRows
@@ -31,15 +31,13 @@ class Memories:
 
     def select(self, rows: StageRows) -> tuple[StageRows, Ints]:
         """The rows of the memories that are held, and the memory of each."""
-        memory = np.concatenate(
-            [
-                pc.index_in(part.dictionary, self._labels).fill_null(-1).take(part.indices)
-                for part in rows.table["memory"].chunks
-            ],
-            dtype=np.int64,
+        found = (
+            pc.index_in(part.dictionary, self._labels).fill_null(-1).take(part.indices)
+            for part in rows.table["memory"].cast(LABEL).chunks
         )
-        kept = np.flatnonzero(memory >= 0)
-        return StageRows(rows.name, rows.stage, rows.table.drop("memory"), kept), memory[kept]
+        memory = pa.chunked_array(found, pa.int32()).to_numpy()
+        kept, rest = np.flatnonzero(memory >= 0), rows.table.drop_columns("memory")
+        return StageRows(rows.name, rows.stage, rest, kept), memory[kept].astype(np.int64)
 
     def see(self, t: int, shown: Ints, rng: np.random.Generator) -> None:
         """Take in each episode's observation."""

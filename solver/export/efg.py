@@ -8,7 +8,7 @@ observer acts only once, so the tree has perfect recall whatever its memory is.
 
 import itertools
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from decimal import Decimal, localcontext
 from fractions import Fraction
 from functools import cache
@@ -43,14 +43,17 @@ def count_nodes(model: Model) -> int:
 
 
 class Tree:
-    """The lines of the file, depth first."""
+    """The lines of the file, depth first. A guess's outcomes come as one piece."""
 
     def __init__(self, model: Model, settings: Settings) -> None:
         self.model, self.memory = model, settings.memory
         self.window = settings.window if isinstance(settings.window, int) else len(model.stages)
         self.chances, self.turns, self.outcomes = (itertools.count(1) for _ in range(3))
         self.watchers: dict[Hashable, int] = {}
-        self.moves, self.guesses = cache(self._moves), cache(self._guesses)
+        # The tree repeats the model's few texts many times.
+        self.states, self.moves = cache(self._state), cache(self._moves)
+        self.guesses, self.payoffs = cache(self._guesses), cache(self._payoffs)
+        self.odds = cache(_odds)
 
     def lines(self, title: str) -> Iterator[str]:
         yield f'EFG 2 R {_text(title)} {{ "swarm" "observer" }}\n""\n'
@@ -66,21 +69,20 @@ class Tree:
                 stack.append(self._turn(*item))
 
     def _draw(self, t: int, states: Ints, odds: Floats, memory: Any) -> Iterator[str | _Visit]:
-        yield self._chance(map(self.model.names[t].state, states.tolist()), odds.tolist())
+        yield self._chance((self.states(t, state) for state in states.tolist()), odds.tolist())
         yield from ((t, state, memory) for state in states.tolist())
 
     def _turn(self, t: int, state: int, memory: Any) -> Iterator[str | _Visit]:
         stage, stages = self.model.stages[t], len(self.model.stages)
-        name = _text(self.model.names[t].state(state))
-        yield f'p {name} 1 {next(self.turns)} "" {{ {self.moves(t, state)} }} 0'
+        yield f'p {self.states(t, state)} 1 {next(self.turns)} "" {{ {self.moves(t, state)} }} 0'
         for move in range(*stage.moves.start[state : state + 2]):
             after = self._remember(t, memory, int(stage.shows[move]))
             if (left := stages - t) > 1:
-                yield self._chance(["guess now", "go on"], [1 / left, 1 - 1 / left])
+                yield self._chance(['"guess now"', '"go on"'], [1 / left, 1 - 1 / left])
             watcher = self.watchers.setdefault((t, after), len(self.watchers) + 1)
             yield f'p "" 2 {watcher} "" {{ {self.guesses(t)} }} 0'
-            for paid in (stages * (stage.payoff[state] + stage.reward[move])).tolist():
-                yield f't "" {next(self.outcomes)} "" {{ {_number(paid)} {_number(0 - paid)} }}'
+            ends = self.payoffs(t, state, stage.reward[move])
+            yield "\n".join([f't "" {next(self.outcomes)} "" {paid}' for paid in ends])
             if left > 1:
                 links = slice(*stage.successors.start[move : move + 2])
                 yield from self._draw(
@@ -99,8 +101,14 @@ class Tree:
         return after
 
     def _chance(self, names: Iterable[str], odds: list[float]) -> str:
-        pairs = (f"{_text(name)} {p}" for name, p in zip(names, _exact(odds), strict=True))
-        return f'c "" {next(self.chances)} "" {{ {" ".join(pairs)} }} 0'
+        return f'c "" {next(self.chances)} "" {{ {self.odds(tuple(names), tuple(odds))} }} 0'
+
+    def _state(self, t: int, state: int) -> str:
+        return _text(self.model.names[t].state(state))
+
+    def _payoffs(self, t: int, state: int, reward: float) -> list[str]:
+        paid = len(self.model.stages) * (self.model.stages[t].payoff[state] + reward)
+        return [f"{{ {_number(value)} {_number(0 - value)} }}" for value in paid.tolist()]
 
     def _moves(self, t: int, state: int) -> str:
         moves = range(*self.model.stages[t].moves.start[state : state + 2])
@@ -121,7 +129,11 @@ def _number(value: float) -> str:
     return f"{Decimal(repr(value)):f}"
 
 
-def _exact(odds: list[float]) -> list[str]:
+def _odds(names: Sequence[str], odds: Sequence[float]) -> str:
+    return " ".join(f"{name} {p}" for name, p in zip(names, _exact(odds), strict=True))
+
+
+def _exact(odds: Sequence[float]) -> list[str]:
     """Probabilities whose sum is exactly 1, as Gambit requires."""
     simple = [Fraction(p).limit_denominator(10**6) for p in odds]
     if sum(simple) == 1 and all(abs(q - p) <= 1e-15 * p for p, q in zip(odds, simple, strict=True)):

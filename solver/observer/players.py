@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from feint.solver.errors import InputError, suggest
 from feint.solver.observer import tables as names
-from feint.solver.observer.labels import NO_HISTORY, SEPARATOR, history_part
+from feint.solver.observer.labels import LABEL, NO_HISTORY, SEPARATOR, history_part
 from feint.solver.observer.recall import Recall
 
 _Lottery = tuple[list[Any], list[float]]  # outcomes, and their weights
@@ -46,11 +46,11 @@ class Lookup:
         """Where the rows of each stage and node are."""
         runs = defaultdict(list)
         for batch in self.tables[name].to_batches():
-            stage, node = (
-                batch["stage"],
-                batch["node" if "node" in batch.schema.names else "memory"],
-            )
-            codes = node.indices if isinstance(node, pa.DictionaryArray) else node
+            stage = batch["stage"]
+            if "node" in batch.schema.names:
+                codes = node = batch["node"]
+            else:
+                codes = (node := batch["memory"].cast(LABEL)).indices
             first = np.flatnonzero(np.diff(stage, prepend=-2) | np.diff(codes, prepend=-1))
             keys = zip(_values(stage.take(first)), _values(node.take(first)), strict=True)
             for key, span in zip(keys, pairwise([*first.tolist(), len(batch)]), strict=True):
