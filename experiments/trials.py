@@ -73,7 +73,7 @@ def _resume(path: Path, changes: Settings, signals: Signals) -> None:
             game, settings = example("cyber"), Settings()
         else:
             tiny = {"method": method, "max_iterations": 2} | ({"window": 1} if limited else {})
-            game, settings = example("line"), Settings(**tiny)
+            game, settings = example("line"), Settings.model_validate(tiny)
         execute(game, settings, Output(), Display(), signals)
     go_on(path, changes, None, Display(), signals)
 
