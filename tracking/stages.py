@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from feint.solver.arrays import Ints
 from feint.solver.swarm.game import SwarmGame
-from feint.solver.swarm.stages import SwarmNames
+from feint.solver.swarm.names import SwarmNames
 from feint.tracking.figures import BLUE, ORANGE, literal
 
 _MOST_ROWS, _MOST_STAGES = 24, 25
@@ -37,8 +37,9 @@ def fullest_episodes(game: SwarmGame, steps: pa.Table) -> Ints:
     agents = np.zeros(len(steps) // stages, np.int64)
     for t, names in enumerate(game.model.names[:_MOST_STAGES]):
         assert isinstance(names, SwarmNames)
-        known = pa.array(map(names.state, range(len(names.built.states))), pa.string())
-        state = pc.index_in(steps["state"].take(np.arange(t, len(steps), stages)), known)
+        state = pc.index_in(
+            steps["state"].take(np.arange(t, len(steps), stages)), names.state.all()
+        )
         agents += names.built.states.sum(axis=1)[state.to_numpy()]
     return np.flatnonzero(agents == agents.max())
 
@@ -53,12 +54,8 @@ def episode(game: SwarmGame, steps: pa.Table) -> Figure:
         assert isinstance(names, SwarmNames)
         layer, built = names.layer, names.built
         state, sight, guess = (
-            next(i for i in range(len(table)) if name(i) == step[key])
-            for key, name, table in (
-                ("state", names.state, built.states),
-                ("observation", names.observation, built.shown),
-                ("guess", names.guess, built.guesses),
-            )
+            getattr(names, key).all().index(step[key]).as_py()
+            for key in ("state", "observation", "guess")
         )
         tails = np.array([leg.tail for leg in layer.shape.legs if leg.watched], np.int64)
         seen = np.bincount(tails, built.shown[sight], len(layer.positions))

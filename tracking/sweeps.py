@@ -50,7 +50,7 @@ def read_sweep(home: Path) -> tuple[str, str, pa.Table]:
         raise InputError(f"{home / RECORD} is damaged ({error}); restore it") from None
     if not (home / TABLE).is_file():
         raise InputError(f"{home} has no {TABLE}; let the sweep finish first")
-    return title, key, plain(next(read_table(home / TABLE)))
+    return title, key, plain(read_table(home / TABLE))
 
 
 def tabulate(rows: Sequence[Row]) -> pa.Table:

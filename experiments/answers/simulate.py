@@ -157,22 +157,23 @@ def episodes_of(
     assert isinstance(solution.game, ObserverGame)
     model, hiding = solution.game.model, ["never-hide", "always-hide"]
     baselines = ["uniform", *hiding * isinstance(solution.game, SwarmGame)]
+    size = len(model.stages), episodes
 
     def watching(observer: Any) -> observers.Observer:
         if observer == "bayes":
             return observers.BayesObserver(model, episodes)
         if observer == "uniform":
-            return observers.uniform_observer(model)
+            return observers.uniform_observer
         run = _owner(solution, observer, ["bayes", "uniform"], place / "observer")
-        return observers.stored_observer(model, run.tables, Recall.parse(run.observer), episodes)
+        return observers.stored_observer(run.tables, Recall.parse(run.observer), *size)
 
     if swarm not in baselines:
         run = _owner(solution, swarm, baselines, place / "swarm")
-        mover = swarms.stored_swarm(model, run.tables, Recall.parse(run.observer), episodes)
+        mover = swarms.stored_swarm(run.tables, Recall.parse(run.observer), *size)
     elif swarm in hiding:
         mover = swarms.NaiveSwarm(model, solution.tables, hide=swarm == "always-hide")
     else:
-        mover = swarms.UniformSwarm(model)
+        mover = swarms.UniformSwarm()
     return observed.play(model, mover, list(map(watching, watchers)), episodes, seed, stages)
 
 

@@ -9,19 +9,18 @@ import pyarrow.compute as pc
 
 from feint.solver.arrays import Ints
 from feint.solver.episodes.lotteries import Lotteries
-from feint.solver.observer.labels import LABEL, NO_HISTORY, SEPARATOR, history_part, label
-from feint.solver.observer.model import Model
+from feint.solver.observer.labels import LABEL, NO_HISTORY, SEPARATOR, history_parts, label
 from feint.solver.observer.recall import Recall
-from feint.solver.observer.tables import MEMORY, StageRows
+from feint.solver.observer.stored import StageRows, StageWords
+from feint.solver.observer.tables import MEMORY
 
 
 class Memories:
     """`held` numbers each episode's memory among those that some episode now has."""
 
     def __init__(
-        self, model: Model, tables: Mapping[str, pa.Table], recall: Recall, episodes: int
+        self, tables: Mapping[str, pa.Table], recall: Recall, stages: int, episodes: int
     ) -> None:
-        self._model, stages = model, len(model.stages)
         self._window = deque[pa.Array](maxlen=(recall.window or stages) - 1)
         self._updates, first = None, NO_HISTORY
         if recall.memory is not None:
@@ -36,23 +35,26 @@ class Memories:
             for part in rows.table["memory"].cast(LABEL).chunks
         )
         memory = pa.chunked_array(found, pa.int32()).to_numpy()
-        kept, rest = np.flatnonzero(memory >= 0), rows.table.drop_columns("memory")
-        return StageRows(rows.name, rows.stage, rest, kept), memory[kept].astype(np.int64)
+        kept, rest = memory >= 0, rows.table.drop_columns("memory")
+        return StageRows(rows.name, rows.stage, rest.filter(kept)), memory[kept].astype(np.int64)
 
-    def see(self, t: int, shown: Ints, rng: np.random.Generator) -> None:
+    def cases(
+        self, rows: StageRows, words: StageWords, shown: Ints
+    ) -> tuple[StageRows, Ints, Ints]:
+        """The same rows; and memory and observation as one key, of each row and of each episode."""
+        (rows, memory), count = self.select(rows), words.stage.observations
+        keys = memory * count + rows.indices("observation", words.observation)
+        return rows, keys, self.held * count + shown
+
+    def see(self, words: StageWords, shown: Ints, rng: np.random.Generator) -> None:
         """Take in each episode's observation."""
-        stage, names = self._model.stages[t], self._model.names[t]
         if self._updates is not None:
-            rows, memory = self.select(next(self._updates))
-            key = memory * stage.observations + rows.observations(stage, names)
-            row = Lotteries(key, np.ones(len(key))).draw(
-                self.held * stage.observations + shown, rng
-            )
+            rows, cases, case = self.cases(next(self._updates), words, shown)
+            row = Lotteries(cases, np.ones(len(cases))).draw(case, rng)
             after = rows.table["next_memory"].take(row).combine_chunks().cast(pa.string())
         elif self._window.maxlen:
-            seen = label(shown, names.observation)
-            parts = pa.array(map(history_part, seen.dictionary.to_pylist()), pa.string())
-            self._window.append(parts.take(seen.indices))
+            seen = label(shown, words.observation.words)
+            self._window.append(history_parts(seen.dictionary).take(seen.indices))
             after = pc.binary_join_element_wise(*self._window, SEPARATOR)
         else:
             return

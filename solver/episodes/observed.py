@@ -9,6 +9,7 @@ from feint.solver.episodes.observers import Observer
 from feint.solver.episodes.swarms import Swarm
 from feint.solver.observer.labels import label
 from feint.solver.observer.model import Model
+from feint.solver.observer.stored import StageWords
 
 
 def play(
@@ -25,7 +26,8 @@ def play(
     state = Lotteries(np.zeros(len(model.prior), np.int64), model.prior).draw(node, rng)
     pieces: list[list[pa.Table]] = [[] for _ in observers]
     for t in range(stages or len(model.stages)):
-        stage, names, turn = model.stages[t], model.names[t], swarm.turn(t)
+        stage, names = model.stages[t], model.names[t]
+        turn = swarm.turn(words := StageWords(stage, names))
         if turn.memory is not None:
             node = turn.memory
         elif turn.links is not None:
@@ -40,11 +42,11 @@ def play(
             "observation": label(shown, names.observation),
         }
         for observer, luck, steps in zip(observers, own, pieces, strict=True):
-            guess = observer(t, turn, shown, luck)
+            guess = observer(words, turn, shown, luck)
             paid = {"payoff": stage.payoff[state, guess], "reward": stage.reward[move]}
             steps.append(pa.table(step | {"guess": label(guess, names.guess)} | paid))
         if len(stage.chance):
-            swarm.see(t, shown, rng)
+            swarm.see(words, shown, rng)
             links = Lotteries(owners(stage.successors.sizes), stage.chance)
             state = stage.successors.items[links.draw(move, rng)].astype(np.int64)
     by_episode = np.arange(episodes * (t + 1)).reshape(-1, episodes).T.ravel()

@@ -13,68 +13,63 @@ from feint.solver.episodes.swarms import Turn
 from feint.solver.observer import tables as stored
 from feint.solver.observer.model import Model
 from feint.solver.observer.recall import Recall
-from feint.solver.observer.tables import StageRows
+from feint.solver.observer.stored import StageRows, StageWords
 
 # From the stage, the swarm's policy at it and each episode's observation to each episode's guess.
-Observer = Callable[[int, Turn, Ints, np.random.Generator], Ints]
+Observer = Callable[[StageWords, Turn, Ints, np.random.Generator], Ints]
 _BLOCK = 2**11  # episodes that are filtered together
 
 
-def uniform_observer(model: Model) -> Observer:
+def uniform_observer(words: StageWords, _: Turn, shown: Ints, rng: np.random.Generator) -> Ints:
     """All guesses alike."""
-    return lambda t, _, shown, rng: rng.integers(model.stages[t].payoff.shape[1], size=len(shown))
+    return rng.integers(words.stage.payoff.shape[1], size=len(shown))
 
 
 def stored_observer(
-    model: Model, tables: Mapping[str, pa.Table], recall: Recall, episodes: int
+    tables: Mapping[str, pa.Table], recall: Recall, stages: int, episodes: int
 ) -> Observer:
     """A solution's observer policy."""
     if stored.OBSERVER_TRANSITIONS in tables:
-        return _Controller(model, tables, episodes)
-    memories = Memories(model, tables, recall, episodes)
-    policy = StageRows.split(tables, stored.OBSERVER, range(len(model.stages)))
+        return _Controller(tables, stages, episodes)
+    memories = Memories(tables, recall, stages, episodes)
+    policy = StageRows.split(tables, stored.OBSERVER, range(stages))
 
-    def guess(t: int, _: Turn, shown: Ints, rng: np.random.Generator) -> Ints:
-        stage, names = model.stages[t], model.names[t]
+    def guess(words: StageWords, _: Turn, shown: Ints, rng: np.random.Generator) -> Ints:
         if recall.memory is None:
-            rows, memory = memories.select(next(policy))
-            key = memory * stage.observations + rows.observations(stage, names)
-            case = memories.held * stage.observations + shown
-            memories.see(t, shown, rng)
+            rows, cases, case = memories.cases(next(policy), words, shown)
+            memories.see(words, shown, rng)
         else:  # it guesses from the updated memory alone
-            memories.see(t, shown, rng)
-            (rows, key), case = memories.select(next(policy)), memories.held
-        row = Lotteries(key, rows.numbers("probability")).draw(case, rng)
-        return rows.guesses(stage, names)[row]
+            memories.see(words, shown, rng)
+            (rows, cases), case = memories.select(next(policy)), memories.held
+        row = Lotteries(cases, rows.numbers("probability")).draw(case, rng)
+        return np.asarray(rows.indices("guess", words.guess)[row])
 
     return guess
 
 
 class _Controller:
-    def __init__(self, model: Model, tables: Mapping[str, pa.Table], episodes: int) -> None:
-        stages = len(model.stages)
-        self._model, self._most = model, len(tables[stored.OBSERVER_NODES])  # nodes
+    def __init__(self, tables: Mapping[str, pa.Table], stages: int, episodes: int) -> None:
         self._guesses = StageRows.split(tables, stored.OBSERVER, range(stages))
         self._fallbacks = StageRows.split(tables, stored.OBSERVER_NODES, range(stages))
         self._nexts = StageRows.split(tables, stored.OBSERVER_TRANSITIONS, range(-1, stages - 1))
-        self._case: Ints = np.zeros(episodes, np.int64)  # the key of the last reply
+        self._most = len(tables[stored.OBSERVER_NODES])  # nodes
+        self._last: tuple[StageWords | None, Ints] = None, np.zeros(episodes, np.int64)
 
-    def __call__(self, t: int, _: Turn, shown: Ints, rng: np.random.Generator) -> Ints:
-        before, rows, listed = next(self._nexts), next(self._guesses), next(self._fallbacks)
-        stage, count = self._model.stages[t], len(listed.table)
-        node = before.nodes("next_node", count)[self._replies(before).draw(self._case, rng)]
-        fallback, replies = np.arange(count), self._replies(rows)
+    def __call__(self, words: StageWords, _: Turn, shown: Ints, rng: np.random.Generator) -> Ints:
+        into, rows, listed = next(self._nexts), next(self._guesses), next(self._fallbacks)
+        (before, case), count, width = self._last, len(listed.table), words.stage.observations
+        node = into.nodes("next_node", count)[self._replies(into, before).draw(case, rng)]
+        fallback, replies = np.arange(count), self._replies(rows, words)
         fallback[listed.nodes("node", count)] = listed.nodes("fallback", count)
-        node = np.where(replies.has(node * stage.observations + shown), node, fallback[node])
-        self._case = node * stage.observations + shown
-        return rows.guesses(stage, self._model.names[t])[replies.draw(self._case, rng)]
+        case = np.where(replies.has(node * width + shown), node, fallback[node]) * width + shown
+        self._last = words, case
+        return np.asarray(rows.indices("guess", words.guess)[replies.draw(case, rng)])
 
-    def _replies(self, rows: StageRows) -> Lotteries:
-        """By node * observations + observation. Before stage 0 there is none."""
+    def _replies(self, rows: StageRows, words: StageWords | None) -> Lotteries:
+        """By node * observations + observation. Before stage 0 nothing is observed."""
         key = rows.nodes("node", self._most)
-        if rows.stage >= 0:
-            stage, names = self._model.stages[rows.stage], self._model.names[rows.stage]
-            key = key * stage.observations + rows.observations(stage, names)
+        if words is not None:
+            key = key * words.stage.observations + rows.indices("observation", words.observation)
         return Lotteries(key, rows.numbers("probability"))
 
 
@@ -82,14 +77,14 @@ class BayesObserver:
     """Knows the swarm's policy and forgets nothing: the exact filter over (node, state)."""
 
     def __init__(self, model: Model, episodes: int) -> None:
-        self._model, prior = model, sparse.csr_array(model.prior[None])
+        self._ahead = (stage.states for stage in model.stages[1:])
+        prior = sparse.csr_array(model.prior[None])
         blocks = np.array_split(np.arange(episodes), range(_BLOCK, episodes, _BLOCK))
         # Each belief is [episode, last node * states + state].
         self._beliefs = [(block, prior[0 * block].tocoo()) for block in blocks]
 
-    def __call__(self, t: int, turn: Turn, shown: Ints, rng: np.random.Generator) -> Ints:
-        stage, guess = self._model.stages[t], np.empty(len(shown), np.int64)
-        ahead = self._model.stages[t + 1].states if len(stage.chance) else 0
+    def __call__(self, words: StageWords, turn: Turn, shown: Ints, _: np.random.Generator) -> Ints:
+        stage, ahead, guess = words.stage, next(self._ahead, 0), np.empty(len(shown), np.int64)
         showing = Lotteries(turn.case * stage.observations + turn.shows, turn.probability)
         for number, (block, belief) in enumerate(self._beliefs):
             episode, case, mass = belief.row, belief.col.astype(np.int64), belief.data

@@ -4,8 +4,11 @@ A policy moves by its *node* and the state. A controller draws its node in priva
 node of a policy with a window or a memory is that memory, which is public.
 """
 
-from collections.abc import Callable, Mapping
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +17,11 @@ from feint.solver.arrays import Floats, Ints
 from feint.solver.episodes.lotteries import Lotteries
 from feint.solver.episodes.memories import Memories
 from feint.solver.observer import tables as stored
-from feint.solver.observer.labels import label
+from feint.solver.observer.labels import Words, label
 from feint.solver.observer.model import Model
 from feint.solver.observer.recall import Recall
-from feint.solver.observer.tables import StageRows
-from feint.solver.swarm.stages import SwarmNames, move_label, sight_label
+from feint.solver.observer.stored import StageRows, StageWords
+from feint.solver.swarm.names import SwarmNames
 from feint.solver.swarm.traffic import played_moves
 
 
@@ -40,105 +43,84 @@ class Turn(NamedTuple):
     memory: Ints | None = None  # [episode] the node, if it is public
 
 
-class Swarm(Protocol):
-    def turn(self, t: int) -> Turn:
+class Swarm(ABC):
+    @abstractmethod
+    def turn(self, words: StageWords) -> Turn:
         """The stages are asked for in order, once each."""
 
-    def see(self, t: int, shown: Ints, rng: np.random.Generator) -> None:
-        """End the stage, with each episode's observation."""
+    def see(self, words: StageWords, shown: Ints, rng: np.random.Generator) -> None:
+        """End the stage, with each episode's observation. Only a memory takes note of it."""
+        return
 
 
 def stored_swarm(
-    model: Model, tables: Mapping[str, pa.Table], recall: Recall, episodes: int
+    tables: Mapping[str, pa.Table], recall: Recall, stages: int, episodes: int
 ) -> Swarm:
     """A solution's swarm policy."""
+    moves = StageRows.split(tables, stored.SWARM, range(stages))
     if stored.SWARM_TRANSITIONS in tables:
-        return _Controller(model, tables)
-    return _Remembering(model, tables, Memories(model, tables, recall, episodes))
+        links = StageRows.split(tables, stored.SWARM_TRANSITIONS, range(-1, stages - 1))
+        return _Controller(moves, links, len(tables[stored.SWARM]))
+    return _Remembering(moves, Memories(tables, recall, stages, episodes))
 
 
-def _stored_turn(model: Model, rows: StageRows, node: Ints) -> Turn:
-    stage, names = model.stages[rows.stage], model.names[rows.stage]
-    move = rows.moves(stage, names)
+def _stored_turn(words: StageWords, rows: StageRows, node: Ints) -> Turn:
+    stage, move = words.stage, rows.moves(words)
     case, odds = node * stage.states + stage.state[move], rows.numbers("probability")
     return Turn(case, odds, move, stage.shows[move], rows.table["move"].take)
 
 
-class _Remembering:
-    def __init__(self, model: Model, tables: Mapping[str, pa.Table], memories: Memories) -> None:
-        self._model, self._memories = model, memories
-        self._moves = StageRows.split(tables, stored.SWARM, range(len(model.stages)))
+@dataclass
+class _Remembering(Swarm):
+    moves: Iterator[StageRows]
+    memories: Memories
 
-    def turn(self, t: int) -> Turn:
-        rows, memory = self._memories.select(next(self._moves))
-        return _stored_turn(self._model, rows, memory)._replace(memory=self._memories.held)
+    def turn(self, words: StageWords) -> Turn:
+        rows, memory = self.memories.select(next(self.moves))
+        return _stored_turn(words, rows, memory)._replace(memory=self.memories.held)
 
-    def see(self, t: int, shown: Ints, rng: np.random.Generator) -> None:
-        self._memories.see(t, shown, rng)
-
-
-class _Heedless:
-    """A policy that does not look at what it has shown."""
-
-    def __init__(self, model: Model) -> None:
-        self._model = model
-
-    def see(self, t: int, shown: Ints, rng: np.random.Generator) -> None:
-        pass
+    def see(self, words: StageWords, shown: Ints, rng: np.random.Generator) -> None:
+        self.memories.see(words, shown, rng)
 
 
-class _Controller(_Heedless):
-    def __init__(self, model: Model, tables: Mapping[str, pa.Table]) -> None:
-        super().__init__(model)
-        stages = len(model.stages)
-        self._moves = StageRows.split(tables, stored.SWARM, range(stages))
-        self._links = StageRows.split(tables, stored.SWARM_TRANSITIONS, range(-1, stages - 1))
-        self._most = len(tables[stored.SWARM])  # nodes
+@dataclass
+class _Controller(Swarm):
+    moves: Iterator[StageRows]
+    links: Iterator[StageRows]  # into each stage
+    most: int  # nodes
 
-    def turn(self, t: int) -> Turn:
-        stage, rows, before = self._model.stages[t], next(self._moves), next(self._links)
-        state = before.states("next_state", stage, self._model.names[t])
-        odds = before.numbers("probability")
-        lotteries = Lotteries(before.nodes("node", self._most) * stage.states + state, odds)
-        links = Links(lotteries, before.nodes("next_node", self._most), odds)
-        return _stored_turn(self._model, rows, rows.nodes("node", self._most))._replace(links=links)
+    def turn(self, words: StageWords) -> Turn:
+        rows, into = next(self.moves), next(self.links)
+        case = into.nodes("node", self.most) * words.stage.states
+        case, odds = case + into.indices("next_state", words.state), into.numbers("probability")
+        links = Links(Lotteries(case, odds), into.nodes("next_node", self.most), odds)
+        return _stored_turn(words, rows, rows.nodes("node", self.most))._replace(links=links)
 
 
-class UniformSwarm(_Heedless):
+class UniformSwarm(Swarm):
     """All moves alike."""
 
-    def turn(self, t: int) -> Turn:
-        stage, names = self._model.stages[t], self._model.names[t]
+    def turn(self, words: StageWords) -> Turn:
+        stage = words.stage
         odds, move = 1 / stage.moves.sizes[stage.state], np.arange(len(stage.state))
-        return Turn(stage.state, odds, move, stage.shows, lambda rows: label(rows, names.move))
+        return Turn(stage.state, odds, move, stage.shows, partial(label, words=words.move.words))
 
 
-class NaiveSwarm(_Heedless):
+class NaiveSwarm(Swarm):
     """Take each flow as often as the stored policy does, and hide all that can be, or nobody."""
 
     def __init__(self, model: Model, tables: Mapping[str, pa.Table], hide: bool) -> None:
-        super().__init__(model)
-        self._played, self._hide = played_moves(model, tables), hide
+        self._played, self._hide = zip(model.names, played_moves(model, tables), strict=True), hide
 
-    def turn(self, t: int) -> Turn:
-        stage, names, (move, mass) = self._model.stages[t], self._model.names[t], next(self._played)
+    def turn(self, words: StageWords) -> Turn:
+        names, (move, mass) = next(self._played)
         assert isinstance(names, SwarmNames)
-        layer, built = names.layer, names.built
-        _, first, same = np.unique(built.flow[move], return_index=True, return_inverse=True)
-        move, mass = move[first], np.bincount(same, mass)
-        state, flows = stage.state[move], built.flows[built.flow[move]].tolist()
-        sights = [
-            {
-                name: max(sent - self._hide * leg.hide, 0)
-                for name, leg, sent in zip(layer.legs, layer.shape.legs, flow, strict=True)
-                if leg.watched
-            }
-            for flow in flows
-        ]
-        index = {names.observation(shown): shown for shown in range(stage.observations)}
-        shows = np.array([index[sight_label(sight)] for sight in sights])
-
-        def moves(rows: Ints) -> pa.Array:
-            return label(rows, lambda row: move_label(layer.legs, flows[row], sights[row]))
-
-        return Turn(state, mass / np.bincount(state, mass)[state], move, shows, moves)
+        legs, built = names.layer.shape.legs, names.built
+        flow, first, same = np.unique(built.flow[move], return_index=True, return_inverse=True)
+        move, mass, flows = move[first], np.bincount(same, mass), built.flows[flow]
+        shown = np.maximum(flows - [self._hide * leg.hide for leg in legs], 0)
+        shown, state = shown[:, [leg.watched for leg in legs]], words.stage.state[move]
+        shows = words.observation.matches(names.spell_sights(shown)).items
+        spelt = Words(len(flow), lambda rows: names.spell_moves(flows[rows], shown[rows]))
+        odds = mass / np.bincount(state, mass)[state]
+        return Turn(state, odds, move, shows, partial(label, words=spelt))

@@ -24,7 +24,8 @@ class Rulebook:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._index, self._guesses = cache(self._state_index), cache(self._guess_names)
+        self._index = cache(self._state_index)
+        self._guesses = cache(lambda stage: model.names[stage].guess.all().to_pylist())
         self._moves = lru_cache(_KEPT)(self._spell_moves)
         self.horizon = len(model.stages) - 1
         self.prior = dict(zip(self.states(0), model.prior.tolist(), strict=True))
@@ -53,15 +54,11 @@ class Rulebook:
             )
         return MappingProxyType(found)
 
-    def _guess_names(self, stage: int) -> list[str]:
-        guesses = range(self._model.stages[stage].payoff.shape[1])
-        return list(map(self._model.names[stage].guess, guesses))
-
     def _state_index(self, stage: int) -> dict[str, int]:
         if not 0 <= stage <= self.horizon:
             raise InputError(f"there is no stage {stage}; they run from 0 to {self.horizon}")
-        names = self._model.names[stage]
-        return {names.state(s): s for s in range(self._model.stages[stage].states)}
+        states = self._model.names[stage].state.all().to_pylist()
+        return {name: s for s, name in enumerate(states)}
 
     def _find(self, stage: int, state: str) -> int:
         if state not in (index := self._index(stage)):
