@@ -17,10 +17,11 @@ from feint.experiments.observer import ObserverSolution
 from feint.experiments.solution import Solution
 from feint.solver.files.places import Place
 from feint.tracking.atomic import drafted, require_new
+from feint.tracking.courier import TrackingError
 from feint.tracking.folder import RunFolder, new_path
 from feint.tracking.pages import PAGE, Section, write_page
 from feint.tracking.sweeps import is_sweep, read_sweep
-from feint.tracking.tracker import Destination, Tracker, TrackingError
+from feint.tracking.tracker import Destination, Tracker
 
 Log = Callable[[Tracker, Path], str]  # logs a page's folder, and returns the MLflow run's id
 
