@@ -2,8 +2,10 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from matplotlib.figure import Figure
 
+from feint.solver.arrays import Ints
 from feint.solver.swarm.game import SwarmGame
 from feint.solver.swarm.names import SwarmNames
 from feint.tracking.figures import BLUE, ORANGE, literal
@@ -29,6 +31,19 @@ def error_by_stage(errors: pa.Table, quantity: str) -> Figure:
     return figure
 
 
+def fullest_episodes(game: SwarmGame, steps: pa.Table) -> Ints:
+    """The episodes that have the most agents in the stages that `episode` draws."""
+    stages = len(game.layers)
+    agents = np.zeros(len(steps) // stages, np.int64)
+    for t, names in enumerate(game.model.names[:_MOST_STAGES]):
+        assert isinstance(names, SwarmNames)
+        state = pc.index_in(
+            steps["state"].take(np.arange(t, len(steps), stages)), names.state.all()
+        )
+        agents += names.built.states.sum(axis=1)[state.to_numpy()]
+    return np.flatnonzero(agents == agents.max())
+
+
 def episode(game: SwarmGame, steps: pa.Table) -> Figure:
     """Where the agents were, how many were seen leaving, and where the observer put them."""
     panels: dict[str, dict[tuple[str, int], float]] = {"truth": {}, "seen leaving": {}, "guess": {}}
@@ -39,12 +54,8 @@ def episode(game: SwarmGame, steps: pa.Table) -> Figure:
         assert isinstance(names, SwarmNames)
         layer, built = names.layer, names.built
         state, sight, guess = (
-            next(i for i in range(len(table)) if name(i) == step[key])
-            for key, name, table in (
-                ("state", names.state, built.states),
-                ("observation", names.observation, built.shown),
-                ("guess", names.guess, built.guesses),
-            )
+            getattr(names, key).all().index(step[key]).as_py()
+            for key in ("state", "observation", "guess")
         )
         tails = np.array([leg.tail for leg in layer.shape.legs if leg.watched], np.int64)
         seen = np.bincount(tails, built.shown[sight], len(layer.positions))
@@ -66,6 +77,8 @@ def episode(game: SwarmGame, steps: pa.Table) -> Figure:
         axes.imshow(grid, shades, vmin=0, vmax=1.8 * game.agents, aspect="auto")
         for y, x in zip(*np.nonzero(grid), strict=True):
             axes.text(x, y, f"{grid[y, x]:g}", ha="center", va="center", size=8)
+        if not cells:
+            axes.text(0.5, 0.5, "nobody, at any stage", ha="center", transform=axes.transAxes)
         axes.set(title=title, xlabel="stage")
         axes.locator_params("x", integer=True)
         axes.set_yticks(range(len(rows)), [literal(x, 26) for x in rows], size=8)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from pydantic import Field
 
 from feint.experiments.answers import digests
 from feint.experiments.answers.runs import Run, solution_of
+from feint.experiments.answers.simulate import STORED
 from feint.experiments.answers.text import filled, records, table_lines
 from feint.experiments.concealment.solution import ConcealmentSolution
 from feint.experiments.observer import ObserverSolution
@@ -19,6 +21,7 @@ from feint.solver.files.fields import Count, Name, Schema
 from feint.solver.files.places import Place
 from feint.solver.files.sheets import plain
 from feint.tracking.pages import Section, fragment
+from feint.tracking.sweeps import is_sweep, read_sweep
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +48,7 @@ class Overview:
     def __getitem__(self, name: str) -> "pd.DataFrame":
         if name not in self.tables:
             raise Place("show").error(f"there is no table {name!r}; {suggest(name, self.tables)}")
-        return self.tables[name].to_pandas()
+        return plain(self.tables[name]).to_pandas()
 
     def summary(self) -> dict[str, Any]:
         """The result, and every row of each table, as strict JSON values."""
@@ -72,6 +75,8 @@ class Overview:
 def show(*runs: Run, **settings: Any) -> Overview:
     """One run's result and policies, or the table `runs` with a row for each of several.
 
+    A sweep's folder gives the table `trials`.
+
     `stage` and `state` filter the tables; in a swarm game `state` may also be a node. `table` picks
     one of them, or any table of the run folder. `rows` (20) is how many of each are printed.
     """
@@ -79,21 +84,21 @@ def show(*runs: Run, **settings: Any) -> Overview:
 
 
 def show_at(place: Place, runs: Sequence[Run], settings: Mapping[str, Any]) -> Overview:
-    view, solutions = View.read(settings, place), list(map(solution_of, runs))
-    if not solutions:
+    view = View.read(settings, place)
+    if not runs:
         raise place.error("no run is given; give one or more")
-    if len(solutions) > 1:
+    if len(runs) > 1 or is_sweep(runs[0]):
         for key in ("stage", "state", "table"):
             if getattr(view, key) is not None:
                 raise (place / key).error("it applies to one run, and several are given; keep one")
-        return Overview({}, [], {"runs": _compare(solutions)})
-    (solution,) = solutions
+        if len(runs) > 1:
+            return Overview({}, [], {"runs": _compare(list(map(solution_of, runs)))})
+        return Overview({}, [], {"trials": filled(read_sweep(Path(str(runs[0])))[2])})
+    solution = solution_of(runs[0])
     if view.stage is not None and view.stage >= (stages := solution.size.get("stages", 0)):
         remedy = f"they run from 0 to {stages - 1}" if stages else "this game has none; use a state"
         raise (place / "stage").error(f"there is no stage {view.stage}; {remedy}")
     tables = _tables(solution, view, place)
-    if view.stage is not None:
-        tables = {name: t.filter(pc.field("stage") == view.stage) for name, t in tables.items()}
     if view.state is not None:
         tables = _at_state(tables, view.state, place / "state")
     return Overview(
@@ -111,16 +116,20 @@ def opening(solution: Solution) -> list[str]:
 
 
 def _tables(solution: Solution, view: View, place: Place) -> dict[str, pa.Table]:
+    def at_stage(table: pa.Table) -> pa.Table:
+        return table if view.stage is None else table.filter(pc.equal(table["stage"], view.stage))
+
     if view.table is not None and view.table in solution.tables and view.table != "values":
-        return {view.table: plain(solution.tables[view.table])}
+        return {view.table: at_stage(solution.tables[view.table])}
     if isinstance(solution, ConcealmentSolution):
         tables = digests.concealment_digests(solution, place)
     else:
         assert isinstance(solution, ObserverSolution)
-        tables = {"swarm": digests.swarm_digest(solution)}
+        tables = {"swarm": digests.swarm_digest(at_stage(solution.occupancy))}
         if view.table != "swarm" and (view.state is None or view.table is not None):
-            steps = digests.sampled_steps(solution, 0 if view.stage is None else view.stage + 1)
-            tables["observer"] = digests.observer_digest(steps)
+            stages = 0 if view.stage is None else view.stage + 1
+            (steps,) = digests.sampled_steps(solution, STORED, stages=stages)
+            tables["observer"] = digests.observer_digest(at_stage(steps))
     if view.table is None:
         return tables
     if view.table not in tables:

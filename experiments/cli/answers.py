@@ -25,7 +25,7 @@ Opponent = Annotated[str | None, text("--opponent", "POLICY", "Concealment: like
 
 
 def show(
-    runs: Annotated[list[Path], Argument(metavar="RUN...", help="One or more run folders.")],
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders, or a sweep's.")],
     stage: Annotated[str | None, text("--stage", "T", "Only this stage.")] = None,
     state: Annotated[
         str | None, text("--state", "NAME", "Only this state, or those with agents on this node.")
@@ -63,10 +63,10 @@ def simulate(
     as_json: options.Json = False,
 ) -> None:
     """Play seeded episodes with a run's policies, or against others."""
-    from feint.experiments.answers.outputs import require_new
     from feint.experiments.answers.simulate import FORMATS, Match, simulate_at
     from feint.experiments.answers.text import table_lines
     from feint.experiments.kinds import open_run
+    from feint.tracking.atomic import require_new
 
     if out is not None:
         require_new(out, FORMATS)

@@ -1,125 +1,126 @@
-"""Swarm policies as lotteries, so that an episode can draw from them and a filter can weigh them.
+"""Swarm policies as lotteries, so that episodes can draw from them and a filter can weigh them.
 
-A policy may have a private *node*. What it remembers of the observations is public, and lives in
-the policy itself.
+A policy moves by its *node* and the state. A controller draws its node in private, by a link. The
+node of a policy with a window or a memory is that memory, which is public.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping
-from functools import cache
-from typing import Any, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from feint.solver.observer import tables as names
+from feint.solver.arrays import Floats, Ints
+from feint.solver.episodes.lotteries import Lotteries
+from feint.solver.episodes.memories import Memories
+from feint.solver.observer import tables as stored
+from feint.solver.observer.labels import Words, label
 from feint.solver.observer.model import Model
-from feint.solver.observer.players import Lookup, SwarmPlayer
 from feint.solver.observer.recall import Recall
-from feint.solver.observer.rulebook import Move, Rulebook
+from feint.solver.observer.stored import StageRows, StageWords
 from feint.solver.swarm.names import SwarmNames
 from feint.solver.swarm.traffic import played_moves
 
 
-class Option(NamedTuple):
-    name: str
-    move: Move
-    probability: float
+class Links(NamedTuple):
+    lotteries: Lotteries  # by the last node * states + the state
+    node: Ints  # [row]
+    probability: Floats  # [row]
 
 
-class Swarm(Protocol):
-    def reset(self) -> None: ...
+class Turn(NamedTuple):
+    """A policy at one stage, with a row for each move at each node."""
 
-    def entering(self, node: Any, state: str) -> Mapping[Any, float]:
-        """The odds of this stage's node, given the last one and the new state."""
+    case: Ints  # [row] node * states + state
+    probability: Floats  # [row]
+    move: Ints  # [row] the model's move with its reward and its next states
+    shows: Ints  # [row]
+    names: Callable[[Ints], pa.Array]  # of some rows' moves
+    links: Links | None = None
+    memory: Ints | None = None  # [episode] the node, if it is public
 
-    def options(self, node: Any, state: str) -> list[Option]: ...
 
-    def see(self, observation: str) -> None:
-        """End the stage."""
+class Swarm(ABC):
+    @abstractmethod
+    def turn(self, words: StageWords) -> Turn:
+        """The stages are asked for in order, once each."""
+
+    def see(self, words: StageWords, shown: Ints, rng: np.random.Generator) -> None:
+        """End the stage, with each episode's observation. Only a memory takes note of it."""
+        return
 
 
-class StoredSwarm(SwarmPlayer):
+def stored_swarm(
+    tables: Mapping[str, pa.Table], recall: Recall, stages: int, episodes: int
+) -> Swarm:
     """A solution's swarm policy."""
-
-    def __init__(self, rules: Rulebook, tables: Mapping[str, pa.Table], recall: Recall) -> None:
-        super().__init__(Lookup(tables), recall, rules.horizon + 1, 0)
-        self._moves, self._known = cache(rules.moves), cache(self._options)
-
-    def entering(self, node: Any, state: str) -> Mapping[Any, float]:
-        if not self._controller:
-            return {0: 1.0}
-        links = self._lookup(
-            names.SWARM_TRANSITIONS, self.stage - 1, "node next_state", "next_node"
-        )
-        if (node, state) in links:
-            return {ahead: p for (ahead,), p in links[node, state].items()}
-        self.node = node
-        self._enter(state)
-        return {self.node: 1.0}
-
-    def options(self, node: Any, state: str) -> list[Option]:
-        return self._known(self.stage, node if self._controller else self.node, state)
-
-    def _options(self, stage: int, node: Any, state: str) -> list[Option]:
-        key = "node state" if self._controller else "memory state"
-        lottery = self._lookup(names.SWARM, stage, key, "move observation").get((node, state), {})
-        moves = self._moves(stage, state)
-        return [Option(name, moves[name], p) for (name, _), p in lottery.items()]
-
-    def see(self, observation: str) -> None:
-        if not self._controller:
-            self._remember(observation)
-        self.stage += 1
+    moves = StageRows.split(tables, stored.SWARM, range(stages))
+    if stored.SWARM_TRANSITIONS in tables:
+        links = StageRows.split(tables, stored.SWARM_TRANSITIONS, range(-1, stages - 1))
+        return _Controller(moves, links, len(tables[stored.SWARM]))
+    return _Remembering(moves, Memories(tables, recall, stages, episodes))
 
 
-class ForgetfulSwarm:
-    """A policy that looks only at the stage and the state."""
-
-    def __init__(self, options: Callable[[int, str], list[Option]]) -> None:
-        self._options, self._stage = cache(options), 0
-
-    def reset(self) -> None:
-        self._stage = 0
-
-    def entering(self, node: Any, state: str) -> Mapping[Any, float]:
-        return {0: 1.0}
-
-    def options(self, node: Any, state: str) -> list[Option]:
-        return self._options(self._stage, state)
-
-    def see(self, observation: str) -> None:
-        self._stage += 1
+def _stored_turn(words: StageWords, rows: StageRows, node: Ints) -> Turn:
+    stage, move = words.stage, rows.moves(words)
+    case, odds = node * stage.states + stage.state[move], rows.numbers("probability")
+    return Turn(case, odds, move, stage.shows[move], rows.table["move"].take)
 
 
-def uniform_swarm(rules: Rulebook) -> Swarm:
+@dataclass
+class _Remembering(Swarm):
+    moves: Iterator[StageRows]
+    memories: Memories
+
+    def turn(self, words: StageWords) -> Turn:
+        rows, memory = self.memories.select(next(self.moves))
+        return _stored_turn(words, rows, memory)._replace(memory=self.memories.held)
+
+    def see(self, words: StageWords, shown: Ints, rng: np.random.Generator) -> None:
+        self.memories.see(words, shown, rng)
+
+
+@dataclass
+class _Controller(Swarm):
+    moves: Iterator[StageRows]
+    links: Iterator[StageRows]  # into each stage
+    most: int  # nodes
+
+    def turn(self, words: StageWords) -> Turn:
+        rows, into = next(self.moves), next(self.links)
+        case = into.nodes("node", self.most) * words.stage.states
+        case, odds = case + into.indices("next_state", words.state), into.numbers("probability")
+        links = Links(Lotteries(case, odds), into.nodes("next_node", self.most), odds)
+        return _stored_turn(words, rows, rows.nodes("node", self.most))._replace(links=links)
+
+
+class UniformSwarm(Swarm):
     """All moves alike."""
 
-    def options(stage: int, state: str) -> list[Option]:
-        moves = rules.moves(stage, state)
-        return [Option(name, move, 1 / len(moves)) for name, move in moves.items()]
+    def turn(self, words: StageWords) -> Turn:
+        stage = words.stage
+        odds, move = 1 / stage.moves.sizes[stage.state], np.arange(len(stage.state))
+        return Turn(stage.state, odds, move, stage.shows, partial(label, words=words.move.words))
 
-    return ForgetfulSwarm(options)
 
-
-def naive_swarm(model: Model, rules: Rulebook, tables: Mapping[str, pa.Table], hide: bool) -> Swarm:
+class NaiveSwarm(Swarm):
     """Take each flow as often as the stored policy does, and hide all that can be, or nobody."""
-    played: dict[tuple[int, str], list[tuple[int, float]]] = defaultdict(list)
-    for t, (moves, masses) in enumerate(played_moves(model, tables)):
-        for move, mass in zip(moves.tolist(), masses.tolist(), strict=True):
-            played[t, model.names[t].state(model.stages[t].state[move])].append((move, mass))
 
-    def options(stage: int, state: str) -> list[Option]:
-        words, moves = model.names[stage], rules.moves(stage, state)
-        assert isinstance(words, SwarmNames)
-        taken, masses = zip(*played[stage, state], strict=True)
-        legs, flows = words.layer.shape.legs, words.built.flows[words.built.flow[list(taken)]]
-        shown = np.maximum(flows - [hide * leg.hide for leg in legs], 0)
-        shown = shown[:, [leg.watched for leg in legs]]
-        labels = words.spell_moves(flows, shown).tolist(), words.spell_sights(shown).tolist()
-        return [
-            Option(name, moves[words.move(move)]._replace(observation=sight), mass / sum(masses))
-            for name, sight, move, mass in zip(*labels, taken, masses, strict=True)
-        ]
+    def __init__(self, model: Model, tables: Mapping[str, pa.Table], hide: bool) -> None:
+        self._played, self._hide = zip(model.names, played_moves(model, tables), strict=True), hide
 
-    return ForgetfulSwarm(options)
+    def turn(self, words: StageWords) -> Turn:
+        names, (move, mass) = next(self._played)
+        assert isinstance(names, SwarmNames)
+        legs, built = names.layer.shape.legs, names.built
+        flow, first, same = np.unique(built.flow[move], return_index=True, return_inverse=True)
+        move, mass, flows = move[first], np.bincount(same, mass), built.flows[flow]
+        shown = np.maximum(flows - [self._hide * leg.hide for leg in legs], 0)
+        shown, state = shown[:, [leg.watched for leg in legs]], words.stage.state[move]
+        shows = words.observation.matches(names.spell_sights(shown)).items
+        spelt = Words(len(flow), lambda rows: names.spell_moves(flows[rows], shown[rows]))
+        odds = mass / np.bincount(state, mass)[state]
+        return Turn(state, odds, move, shows, partial(label, words=spelt))

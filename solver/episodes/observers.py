@@ -1,0 +1,113 @@
+"""Observers that guess for all episodes at once: a run's, and those that no run stores."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from feint.solver.arrays import Floats, Ints
+from feint.solver.episodes.lotteries import Lotteries
+from feint.solver.episodes.memories import Memories
+from feint.solver.episodes.swarms import Turn
+from feint.solver.observer import tables as stored
+from feint.solver.observer.model import Model
+from feint.solver.observer.recall import Recall
+from feint.solver.observer.stored import StageRows, StageWords
+
+# From the stage, the swarm's policy at it and each episode's observation to each episode's guess.
+Observer = Callable[[StageWords, Turn, Ints, np.random.Generator], Ints]
+_BLOCK = 2**11  # episodes that are filtered together
+
+
+def uniform_observer(words: StageWords, _: Turn, shown: Ints, rng: np.random.Generator) -> Ints:
+    """All guesses alike."""
+    return rng.integers(words.stage.payoff.shape[1], size=len(shown))
+
+
+def stored_observer(
+    tables: Mapping[str, pa.Table], recall: Recall, stages: int, episodes: int
+) -> Observer:
+    """A solution's observer policy."""
+    if stored.OBSERVER_TRANSITIONS in tables:
+        return _Controller(tables, stages, episodes)
+    memories = Memories(tables, recall, stages, episodes)
+    policy = StageRows.split(tables, stored.OBSERVER, range(stages))
+
+    def guess(words: StageWords, _: Turn, shown: Ints, rng: np.random.Generator) -> Ints:
+        if recall.memory is None:
+            rows, cases, case = memories.cases(next(policy), words, shown)
+            memories.see(words, shown, rng)
+        else:  # it guesses from the updated memory alone
+            memories.see(words, shown, rng)
+            (rows, cases), case = memories.select(next(policy)), memories.held
+        row = Lotteries(cases, rows.numbers("probability")).draw(case, rng)
+        return np.asarray(rows.indices("guess", words.guess)[row])
+
+    return guess
+
+
+class _Controller:
+    def __init__(self, tables: Mapping[str, pa.Table], stages: int, episodes: int) -> None:
+        self._guesses = StageRows.split(tables, stored.OBSERVER, range(stages))
+        self._fallbacks = StageRows.split(tables, stored.OBSERVER_NODES, range(stages))
+        self._nexts = StageRows.split(tables, stored.OBSERVER_TRANSITIONS, range(-1, stages - 1))
+        self._most = len(tables[stored.OBSERVER_NODES])  # nodes
+        self._last: tuple[StageWords | None, Ints] = None, np.zeros(episodes, np.int64)
+
+    def __call__(self, words: StageWords, _: Turn, shown: Ints, rng: np.random.Generator) -> Ints:
+        into, rows, listed = next(self._nexts), next(self._guesses), next(self._fallbacks)
+        (before, case), count, width = self._last, len(listed.table), words.stage.observations
+        node = into.nodes("next_node", count)[self._replies(into, before).draw(case, rng)]
+        fallback, replies = np.arange(count), self._replies(rows, words)
+        fallback[listed.nodes("node", count)] = listed.nodes("fallback", count)
+        case = np.where(replies.has(node * width + shown), node, fallback[node]) * width + shown
+        self._last = words, case
+        return np.asarray(rows.indices("guess", words.guess)[replies.draw(case, rng)])
+
+    def _replies(self, rows: StageRows, words: StageWords | None) -> Lotteries:
+        """By node * observations + observation. Before stage 0 nothing is observed."""
+        key = rows.nodes("node", self._most)
+        if words is not None:
+            key = key * words.stage.observations + rows.indices("observation", words.observation)
+        return Lotteries(key, rows.numbers("probability"))
+
+
+class BayesObserver:
+    """Knows the swarm's policy and forgets nothing: the exact filter over (node, state)."""
+
+    def __init__(self, model: Model, episodes: int) -> None:
+        self._ahead = (stage.states for stage in model.stages[1:])
+        prior = sparse.csr_array(model.prior[None])
+        blocks = np.array_split(np.arange(episodes), range(_BLOCK, episodes, _BLOCK))
+        # Each belief is [episode, last node * states + state].
+        self._beliefs = [(block, prior[0 * block].tocoo()) for block in blocks]
+
+    def __call__(self, words: StageWords, turn: Turn, shown: Ints, _: np.random.Generator) -> Ints:
+        stage, ahead, guess = words.stage, next(self._ahead, 0), np.empty(len(shown), np.int64)
+        showing = Lotteries(turn.case * stage.observations + turn.shows, turn.probability)
+        for number, (block, belief) in enumerate(self._beliefs):
+            episode, case, mass = belief.row, belief.col.astype(np.int64), belief.data
+            if turn.memory is not None:
+                case = turn.memory[block][episode] * stage.states + case % stage.states
+            elif turn.links is not None:
+                link, entry = turn.links.lotteries.rows(case)
+                case = turn.links.node[link] * stage.states + case[entry] % stage.states
+                episode, mass = episode[entry], mass[entry] * turn.links.probability[link]
+            row, entry = showing.rows(case * stage.observations + shown[block][episode])
+            mass = mass[entry] * turn.probability[row]
+            played = _summed(episode[entry], row, mass, len(block))
+            episode, move = played.row, turn.move[played.col]
+            mass = played.data / np.bincount(episode, played.data)[episode]
+            posterior = (mass, (episode, stage.state[move])), (len(block), stage.states)
+            guess[block] = (sparse.csr_array(*posterior) @ stage.payoff).argmin(axis=1)
+            link, entry = stage.successors.positions(move)
+            case = turn.case[played.col][entry] // stage.states * ahead
+            case, mass = case + stage.successors.items[link], mass[entry] * stage.chance[link]
+            self._beliefs[number] = block, _summed(episode[entry], case, mass, len(block))
+        return guess
+
+
+def _summed(row: Ints, column: Ints, mass: Floats, rows: int) -> sparse.coo_array:
+    """The entries, with those in one place added up."""
+    return sparse.csr_array((mass, (row, column)), (rows, column.max(initial=0) + 1)).tocoo()
