@@ -74,7 +74,10 @@ class Chain:
         matrix = sparse.diags_array(self._leave * (1 + 2**-52)) - self._moves
         if len(self._leave) <= _WIDEST or _bandwidth(self._moves) <= _WIDEST:
             try:
-                factors = linalg.splu(matrix.tocsc(), diag_pivot_thresh=0)  # an M-matrix needs none
+                # An M-matrix needs no pivoting, so its rows may be ordered as its columns are.
+                factors = linalg.splu(
+                    matrix.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}
+                )
             except RuntimeError:  # singular: its exits are lost in rounding
                 return lambda rhs, transposed: rhs * np.nan
             return lambda rhs, transposed: factors.solve(rhs, "T" if transposed else "N")

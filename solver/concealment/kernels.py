@@ -172,7 +172,7 @@ def _regret(q: Floats, x: Floats, y: Floats, n: int, m: int, g: Floats) -> float
 def _climb(q: Floats, z: Floats, x: Floats, g: Floats, n: int, m: int, y: Floats) -> None:
     """One Newton step on the replies in use and the best one, up to the edge of the simplex."""
     face, d, along = np.empty(m, np.int64), np.empty(m), np.empty(n)
-    best = heaviest = k = blocked = 0
+    best = heaviest = k = blocked = int(np.int64(0))  # not a literal, as in `backup`
     for b in range(m):
         if g[b] > g[best]:
             best = b
@@ -234,7 +234,8 @@ def backup(
     z, x, flat = np.empty(actions), np.empty(actions), np.zeros(actions)
     allowed = np.empty(actions, np.int64)
     for s in states:
-        first, m, n = reply_start[s], reply_start[s + 1] - reply_start[s], 0
+        first, m = reply_start[s], reply_start[s + 1] - reply_start[s]
+        n = int(np.int64(0))  # a literal would have each helper compiled for it too
         for action in range(action_start[s], action_start[s + 1]):
             if log_weight[action] > -np.inf:
                 allowed[n] = action

@@ -12,7 +12,6 @@ from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.logs import Log
 from feint.solver.concealment.play import Player
 from feint.solver.concealment.responses import best_player
-from feint.solver.concealment.tables import refuse
 
 MOST_STEPS = 100_000  # the largest L
 
@@ -20,9 +19,8 @@ MOST_STEPS = 100_000  # the largest L
 def count_replies(game: ConcealmentGame, log: Log, kept: int) -> tuple[Ints, Ints]:
     """The samples at each state, and each reply's count among the first `kept` of them."""
     model, told = game.model, log.reply >= 0
-    refuse(
+    log.rows.refuse(
         ~told & (log.action >= 0) & model.contested[log.action],
-        log.rows,
         "'opponent' is missing where it affects the outcome, which would bias the estimate; add it",
     )
     order = np.argsort(log.state[told], kind="stable")

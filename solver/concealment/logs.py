@@ -7,10 +7,10 @@ import numpy as np
 
 from feint.solver.arrays import Flags, Floats, Ints
 from feint.solver.concealment.model import Model
-from feint.solver.concealment.tables import read_options, read_states, refuse
+from feint.solver.concealment.tables import read_options, read_states
 from feint.solver.errors import listing
 from feint.solver.files.places import Place
-from feint.solver.files.rows import Column, Rows, read_rows
+from feint.solver.files.rows import Rows, read_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,20 +42,15 @@ def read_log(source: Any, place: Place, model: Model) -> Log:
     names: dict[str, int] = {}
     run, step = given.names("run", names), given.numbers("step")
     order = np.lexsort((step, run))
-    columns = {key: Column(codes[order], values) for key, (codes, values) in given.columns.items()}
-    rows, run, step = (
-        Rows(given.count, columns, lambda i: given.place(order[i])),
-        run[order],
-        step[order],
-    )
+    rows, run, step = given.take(order), run[order], step[order]
     last = np.append(run[1:] != run[:-1], True)
     first = np.roll(last, 1)
-    refuse(~first & (step == np.roll(step, 1)), rows, "its run has this step twice; keep one")
+    rows.refuse(~first & (step == np.roll(step, 1)), "its run has this step twice; keep one")
     state = read_states(rows, "state", model)
     over, ahead = model.over[state], np.roll(state, -1)
     action = read_options(rows, "player", model, model.player, state, over)
     reply = read_options(rows, "opponent", model, model.opponent, state, over)
-    refuse(~last & ~over & (action < 0), rows, "'player' is missing, but the run goes on; add it")
+    rows.refuse(~last & ~over & (action < 0), "'player' is missing, but the run goes on; add it")
     only = (action >= 0) & (model.opponent.sizes[state] == 1)
     reply = np.where(only, model.opponent.start[state], np.where(action < 0, -1, reply))
     steps, draws = _possible_draws(model, state, action, reply)
@@ -73,7 +68,7 @@ def read_log(source: Any, place: Place, model: Model) -> Log:
             f"lead to {listing(model.states[s] for s in leads)}. Correct the log or the game"
         )
 
-    refuse(~last & ~possible, rows, impossible)
+    rows.refuse(~last & ~possible, impossible)
     goes_on = np.bincount(steps, (model.draws @ (~model.over * 1.0))[draws], rows.count) > 0
     ended = over | ((action >= 0) & ~goes_on)
     finished = ended[last] & (state[first] == model.initial)

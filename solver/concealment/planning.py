@@ -77,7 +77,7 @@ def verify(
     check(lower_faults(game, opponent, lower), OPPONENT, "lower")
     if np.isnan(upper).any():
         raise VerificationError(f"{VALUES} has an upper bound that is not a number")
-    if np.isfinite(upper[Arena.of(game).open]).any() or upper[model.initial] < math.inf:
+    if upper[model.initial] < math.inf or np.isfinite(upper[Arena.of(game).open]).any():
         check(upper_faults(game, player, upper), PLAYER, "upper")
     return Bounds(float(lower[model.initial]), float(upper[model.initial]))
 

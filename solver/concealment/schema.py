@@ -11,10 +11,10 @@ from feint.solver.arrays import Flags, Floats, Ints, Ragged, offsets
 from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.logs import read_log
 from feint.solver.concealment.model import UNNAMED, Model, Side, require_room
-from feint.solver.concealment.tables import read_policy, refuse, rescaled, unknown_state, with_names
-from feint.solver.files.fields import Name, Names, Number, Schema, to_probability
+from feint.solver.concealment.tables import read_policy, rescaled, unknown_state
+from feint.solver.files.fields import Name, Names, Number, Schema
 from feint.solver.files.places import Place
-from feint.solver.files.rows import Rows, read_rows
+from feint.solver.files.rows import read_rows
 
 Alpha = Annotated[Number, Field(ge=0, le=1e12)]
 
@@ -64,17 +64,17 @@ def _read_model(spec: ConcealmentFile, place: Place) -> Model:
     )
     if not rows.count:
         raise (place / "transitions").error("there are none; add rows of {from, player, to}")
-    rows = with_names(rows, "from", "player", "opponent")
-    shared = with_names(read_rows(spec.draws, place / "draws", ("draw", "to"), ["p"]), "draw")
+    rows = rows.quoting("from", "player", "opponent")
+    shared = read_rows(spec.draws, place / "draws", ("draw", "to"), ["p"]).quoting("draw")
     states, action_names, reply_names, draw_names = (dict[str, int]() for _ in range(4))
     reply_names[UNNAMED] = 0
     source, to = rows.names("from", states), rows.names("to", states, required=False)
     shared_draw, shared_to = shared.names("draw", draw_names), shared.names("to", states)
     defined = len(draw_names)
     draw = rows.names("draw", draw_names, required=False)
-    refuse(draw >= defined, rows, "its 'draw' is not in `draws`; add it there, or check its name")
-    refuse((to < 0) & (draw < 0), rows, "'to' is missing; add it")
-    refuse((to >= 0) & (draw >= 0), rows, "it has both 'to' and 'draw'; keep one")
+    rows.refuse(draw >= defined, "its 'draw' is not in `draws`; add it there, or check its name")
+    rows.refuse((to < 0) & (draw < 0), "'to' is missing; add it")
+    rows.refuse((to >= 0) & (draw >= 0), "it has both 'to' and 'draw'; keep one")
     for key, name in (("initial", spec.initial), *(("winning", name) for name in spec.winning)):
         if name not in states:
             raise (place / key).error(unknown_state(name, states))
@@ -83,10 +83,10 @@ def _read_model(spec: ConcealmentFile, place: Place) -> Model:
 
     word = rows.names("player", action_names)
     reply_word = np.maximum(rows.names("opponent", reply_names, required=False), 0)
-    p = rows.numbers("p", 1.0, to_probability)
+    p = rows.probabilities("p", 1.0)
     # The game ends at a winning state, so its own rows play no part.
     kept = np.flatnonzero(~winning[source])
-    origin, rows = rows, Rows(len(kept), {}, lambda row: origin.place(kept[row]))
+    rows = rows.take(kept)
     source, word, reply_word, to, draw, p = (
         a[kept] for a in (source, word, reply_word, to, draw, p)
     )
@@ -100,16 +100,15 @@ def _read_model(spec: ConcealmentFile, place: Place) -> Model:
 
     action = player.find(source, word)
     blind = np.bincount(action[~named], minlength=len(player.state)) > 0
-    refuse(
+    rows.refuse(
         named & blind[action],
-        rows,
         "another row of this state and action has no 'opponent'; name it in all of them or in none",
     )
     reply = np.where(named, opponent.find(source, reply_word) - opponent.start[source], 0)
     cell = cells[source] + reply * player.sizes[source] + action - player.start[source]
     p = rescaled(p, cell, rows, "these actions", " (a missing 'p' is 1)")
-    refuse((draw >= 0) & (np.bincount(cell)[cell] > 1), rows, "a row with 'draw' must stand alone")
-    shared_p = rescaled(shared.numbers("p", 1.0, to_probability), shared_draw, shared, "this draw")
+    rows.refuse((draw >= 0) & (np.bincount(cell)[cell] > 1), "a row with 'draw' must stand alone")
+    shared_p = rescaled(shared.probabilities("p", 1.0), shared_draw, shared, "this draw")
     own = draw < 0
     spelt, own_draw = np.unique(cell[own], return_inverse=True)
     draws, index = _distinct_draws(

@@ -1,6 +1,6 @@
 """Reading users' rows against a model: states, actions, and distributions over them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from feint.solver.arrays import Flags, Floats, Ints
 from feint.solver.concealment.model import Model, Side
 from feint.solver.errors import suggest
-from feint.solver.files.fields import show, sums_to_one, to_name, to_probability
+from feint.solver.files.fields import show, sums_to_one
 from feint.solver.files.places import Place
 from feint.solver.files.rows import Rows, read_rows
 
@@ -20,34 +20,14 @@ class Reading(NamedTuple):
     listed: Flags  # the states with rows
 
 
-def with_names(rows: Rows, *keys: str) -> Rows:
-    """The same rows, whose places also quote these cells."""
-
-    def place(row: int) -> Place:
-        cells = ((key, rows.columns[key]) for key in keys if key in rows.columns)
-        quoted = [
-            f"{key} {values[codes[row]]!r}" for key, (codes, values) in cells if codes[row] >= 0
-        ]
-        return Place(f"{rows.place(row)} ({', '.join(quoted)})") if quoted else rows.place(row)
-
-    return replace(rows, place=place)
-
-
-def refuse(wrong: Flags, rows: Rows, problem: Callable[[int], str] | str) -> None:
-    """Raise an InputError about the first row that is wrong."""
-    if wrong.any():
-        row = int(np.argmax(wrong))
-        raise rows.place(row).error(problem if isinstance(problem, str) else problem(row))
-
-
 def unknown_state(name: str, states: Mapping[str, int]) -> str:
     return f"no transition names the state {name!r}; {suggest(name, states)}"
 
 
 def read_states(rows: Rows, key: str, model: Model) -> Ints:
-    codes, names = rows.parse(key, to_name, required=True)
+    codes, names = rows.parse(key)
     state = np.array([model.index.get(name, -1) for name in names], np.int64)[codes]
-    refuse(state < 0, rows, lambda row: unknown_state(names[codes[row]], model.index))
+    rows.refuse(state < 0, lambda row: unknown_state(names[codes[row]], model.index))
     return state
 
 
@@ -57,8 +37,8 @@ def read_options(rows: Rows, key: str, model: Model, side: Side, state: Ints, id
     word = rows.names(key, words, required=False)
     option, names = side.find(state, word), list(words)
     wrong = (option < 0) & (word >= 0) & ~idle
-    refuse(
-        wrong, rows, lambda row: side.lacks(state[row], model.states[state[row]], names[word[row]])
+    rows.refuse(
+        wrong, lambda row: side.lacks(state[row], model.states[state[row]], names[word[row]])
     )
     return option
 
@@ -66,9 +46,8 @@ def read_options(rows: Rows, key: str, model: Model, side: Side, state: Ints, id
 def rescaled(p: Floats, group: Ints, rows: Rows, what: str, hint: str = "") -> Floats:
     """The rows' probabilities, once each group's sum to 1. Rescaling twice changes nothing."""
     total = np.bincount(group, p)[group]
-    refuse(
+    rows.refuse(
         ~sums_to_one(total),
-        rows,
         lambda row: f"the probabilities of {what} sum to {total[row]:.7g}; make that 1{hint}",
     )
     exact = abs(total - 1) <= 2.0**-52 * np.bincount(group)[group]
@@ -77,16 +56,16 @@ def rescaled(p: Floats, group: Ints, rows: Rows, what: str, hint: str = "") -> F
 
 def read_policy(source: Any, place: Place, model: Model, side: Side) -> Reading:
     """A policy from rows of `state, action, p` or from `{state: {action: p}}`."""
-    rows = _nested_rows(source, place) if isinstance(source, Mapping) else None
-    rows = with_names(
-        rows or read_rows(source, place, ("state", "action"), ["p"]), "state", "action"
-    )
-    state, p = read_states(rows, "state", model), rows.numbers("p", 1.0, to_probability)
-    rows.parse("action", to_name, required=True)
+    if isinstance(source, Mapping):
+        rows = _nested_rows(source, place).quoting("state", "action")
+    else:
+        rows = read_rows(source, place, ("state", "action"), ["p"]).quoting("state", "action")
+    state, p = read_states(rows, "state", model), rows.probabilities("p", 1.0)
+    rows.parse("action")
     option = read_options(rows, "action", model, side, state, (p == 0) | model.winning[state])
     known = option >= 0
     twice = known & (np.bincount(option + 1)[option + 1] > 1)
-    refuse(twice, rows, "this action has two rows; keep one")
+    rows.refuse(twice, "this action has two rows; keep one")
     p = rescaled(p, state, rows, "this state's actions")
     given = np.bincount(state[known], minlength=len(model.states)) > 0
     policy = np.where(given[side.state], 0.0, side.evenly())

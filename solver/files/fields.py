@@ -1,11 +1,11 @@
 """What names, numbers and probabilities look like, and validation of a mapping's keys."""
 
-import math
 import numbers
 import re
 import reprlib
 import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Self
 
 import pydantic
@@ -16,11 +16,13 @@ from feint.solver.files.places import Place
 
 SUM_TOLERANCE = 1e-5  # probabilities that sum to 1 within this are rescaled
 LARGEST_NUMBER = 1e100
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_GIVE_A_NUMBER = "give a number, such as 0.25, 1e-7 or 1/3"
 
 
 def to_name(value: Any) -> str:
     """A name as text, without padding, and with accents and spaces in one Unicode form."""
-    if value is None or isinstance(value, list | dict):
+    if value is None or isinstance(value, (list, dict)):
         raise ValueError("give a name, in quotes if it holds punctuation")
     if not (name := unicodedata.normalize("NFC", str(value).replace("\xa0", " ").strip())):
         raise ValueError("give a name that is not blank")
@@ -29,44 +31,61 @@ def to_name(value: Any) -> str:
 
 def to_number(value: Any) -> float:
     """A finite number, from a number or from text such as `1e-7`, `1/3`, `0,25` or `5%`."""
-    if isinstance(value, str):
-        text = value.strip().replace("−", "-")
-        if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
-            raise ValueError("the comma could mark decimals or thousands; use a point, or no mark")
-        top, slash, bottom = re.sub(r"\s*%$", "/100", text.replace(",", ".")).partition("/")
-        try:
-            number = float(top) / float(bottom) if slash else float(top)
-        except (ValueError, ZeroDivisionError):
-            raise ValueError("give a number, such as 0.25, 1e-7 or 1/3") from None
-    elif isinstance(value, numbers.Number) and not isinstance(value, bool | complex):
+    if isinstance(value, bool | complex) or not isinstance(value, str | float | numbers.Number):
+        raise ValueError(_GIVE_A_NUMBER)
+    try:
         number = float(value)  # type: ignore[arg-type]
-    else:
-        raise ValueError("give a number, such as 0.25, 1e-7 or 1/3")
-    if not abs(number) <= LARGEST_NUMBER:
+    except ValueError:
+        number = _spelt_number(str(value).strip().replace("−", "-"))
+    if not is_number(number):
         raise ValueError(f"give a finite number, at most {LARGEST_NUMBER:g} in size")
     return number
 
 
+def _spelt_number(text: str) -> float:
+    if _AMBIGUOUS.fullmatch(text):
+        raise ValueError("the comma could mark decimals or thousands; use a point, or no mark")
+    text = f"{text[:-1]}/100" if text.endswith("%") else text
+    top, slash, bottom = text.replace(",", ".").partition("/")
+    try:
+        return float(top) / float(bottom) if slash else float(top)
+    except (ValueError, ZeroDivisionError):
+        raise ValueError(_GIVE_A_NUMBER) from None
+
+
 def to_count(value: Any) -> int:
     """A whole number, 0 or more."""
-    try:
-        number = to_number(value)
-    except ValueError:
-        number = math.nan
-    if not (0 <= number <= 2**53 and number.is_integer()):
-        raise ValueError("give a whole number, 0 or more")
-    return int(number)
+    with suppress(ValueError):
+        if is_count(number := to_number(value)):
+            return int(number)
+    raise ValueError("give a whole number, 0 or more")
 
 
 def to_probability(value: Any) -> float:
     """A number from 0 to 1."""
-    if not 0 <= (number := to_number(value)) <= 1 + SUM_TOLERANCE:
+    number = 1.0 if 1 < (given := to_number(value)) <= 1 + SUM_TOLERANCE else given
+    if not is_probability(number):
         raise ValueError("give a probability, from 0 to 1")
-    return min(number, 1.0)
+    return number
+
+
+# These tests take a number, or an array of them.
+
+
+def is_number(number: Any) -> Any:
+    return abs(number) <= LARGEST_NUMBER
+
+
+def is_count(number: Any) -> Any:
+    return (number >= 0) & (number <= 2**53) & (number % 1 == 0)
+
+
+def is_probability(number: Any) -> Any:
+    return (number >= 0) & (number <= 1)
 
 
 def sums_to_one(total: Any) -> Any:
-    """Whether a total, or each of an array of totals, is near enough to 1 to be rescaled."""
+    """Whether a total is near enough to 1 to be rescaled."""
     return abs(total - 1) <= SUM_TOLERANCE * (1 + 1e-9)
 
 

@@ -1,28 +1,38 @@
 """Rows from a list in a document, or from a CSV or Parquet table, read column by column."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from feint.solver.arrays import Floats, Ints
+from feint.solver.arrays import Flags, Floats, Ints
 from feint.solver.errors import listing, suggest
-from feint.solver.files.fields import show, to_name, to_number
+from feint.solver.files import fields
+from feint.solver.files.fields import show
 from feint.solver.files.places import Place
 from feint.solver.files.sheets import read_table
 
 MOST_BYTES = 4 * 2**30
 _ASIDES = ("note", "comment", "remark", "description")  # columns that are for people
+_SEVERAL = (list, dict, set)
 
 
 class Column(NamedTuple):
-    """Each row's index into the column's distinct values, or -1 where it has none."""
+    """Each row's index into the column's values, or -1 where it has none."""
 
     codes: Ints
-    values: list[Any]
+    values: list[Any] | Floats  # a table's floats stay as they are, and all else is text
+
+    def texts(self) -> list[Any]:
+        if isinstance(self.values, list):
+            return self.values
+        return list(pa.array(self.values).cast(pa.string()).to_pylist())
 
 
 @dataclass(frozen=True)
@@ -33,31 +43,78 @@ class Rows:
     columns: Mapping[str, Column]
     place: Callable[[int], Place]  # of a row
 
-    def parse(self, key: str, convert: Callable[[Any], Any], required: bool = False) -> Column:
-        """A column with each distinct value converted once."""
-        codes, values = self.columns.get(key) or Column(np.full(self.count, -1), [])
-        if required and (codes < 0).any():
-            raise self.place(int(np.argmax(codes < 0))).error(f"{key!r} is missing; add it")
-        converted = []
-        for code, value in enumerate(values):
-            try:
-                converted.append(convert(value))
-            except ValueError as error:
-                place = self.place(int(np.argmax(codes == code)))
-                raise place.error(f"{key!r} is {show(value)}; {error}") from None
-        return Column(codes, converted)
+    def take(self, rows: Ints) -> "Rows":
+        """These rows, in this order. Each keeps its place."""
+        columns = {
+            key: Column(codes[rows], values) for key, (codes, values) in self.columns.items()
+        }
+        return Rows(len(rows), columns, lambda row: self.place(rows[row]))
+
+    def quoting(self, *keys: str) -> "Rows":
+        """The same rows, whose places also quote these cells."""
+
+        def place(row: int) -> Place:
+            cells = ((key, self._column(key)) for key in keys)
+            quoted = [f"{k} {c.texts()[c.codes[row]]!r}" for k, c in cells if c.codes[row] >= 0]
+            return Place(f"{self.place(row)} ({', '.join(quoted)})") if quoted else self.place(row)
+
+        return replace(self, place=place)
+
+    def refuse(self, wrong: Flags, problem: Callable[[int], str] | str) -> None:
+        """Raise an InputError about the first row that is wrong."""
+        if wrong.any():
+            row = int(np.argmax(wrong))
+            raise self.place(row).error(problem if isinstance(problem, str) else problem(row))
+
+    def parse(
+        self, key: str, convert: Callable[[Any], Any] = fields.to_name, required: bool = True
+    ) -> tuple[Ints, list[Any]]:
+        """A column's codes, and its values converted once each."""
+        column, converted = self._column(key, required), list[Any]()
+        texts = column.texts()
+        try:
+            converted.extend(map(convert, texts))
+        except ValueError as error:
+            place = self.place(int(np.argmax(column.codes == len(converted))))
+            raise place.error(f"{key!r} is {show(texts[len(converted)])}; {error}") from None
+        return column.codes, converted
 
     def names(self, key: str, index: dict[str, int], required: bool = True) -> Ints:
         """Each row's name as its position in `index`, which grows; -1 where there is none."""
-        codes, names = self.parse(key, to_name, required)
-        return np.array([*(index.setdefault(name, len(index)) for name in names), -1])[codes]
+        codes, names = self.parse(key, required=required)
+        return np.array([index.setdefault(name, len(index)) for name in names] + [-1])[codes]
 
-    def numbers(
-        self, key: str, default: float | None = None, convert: Callable[[Any], float] = to_number
-    ) -> Floats:
+    def numbers(self, key: str, default: float | None = None) -> Floats:
         """Each row's number. Without a default, the column is required."""
-        codes, values = self.parse(key, convert, required=default is None)
-        return np.array([*values, default], np.float64)[codes]
+        return self._numbers(key, default, fields.is_number, fields.to_number)
+
+    def counts(self, key: str, default: int) -> Ints:
+        return self._numbers(key, default, fields.is_count, fields.to_count).astype(np.int64)
+
+    def probabilities(self, key: str, default: float) -> Floats:
+        return self._numbers(key, default, fields.is_probability, fields.to_probability)
+
+    def _numbers(
+        self,
+        key: str,
+        default: float | None,
+        valid: Callable[[Floats], Flags],
+        convert: Callable[[Any], float],
+    ) -> Floats:
+        """All at once where they are plain and valid, and else one by one."""
+        codes, values = self._column(key, required=default is None)
+        numbers = None
+        with suppress(ValueError), np.errstate(invalid="ignore"):
+            numbers = plain if valid(plain := np.asarray(values, np.float64)).all() else None
+        if numbers is None:
+            numbers = np.array(self.parse(key, convert, required=False)[1], np.float64)
+        return np.append(numbers, np.nan if default is None else default)[codes]
+
+    def _column(self, key: str, required: bool = False) -> Column:
+        column = self.columns.get(key) or Column(np.full(self.count, -1), [])
+        if required:
+            self.refuse(column.codes < 0, f"{key!r} is missing; add it")
+        return column
 
 
 def read_rows(source: Any, place: Place, required: Sequence[str], optional: Sequence[str]) -> Rows:
@@ -72,22 +129,33 @@ def read_rows(source: Any, place: Place, required: Sequence[str], optional: Sequ
         raise place.error(
             f"{show(source)} is not valid; give a list of rows, or a CSV or Parquet file"
         )
-    cells: dict[str, list[Any]] = {key: [None] * len(source) for key in (*required, *optional)}
+    return _from_list(source, place, required, optional)
+
+
+def _from_list(
+    source: Sequence[Any], place: Place, required: Sequence[str], optional: Sequence[str]
+) -> Rows:
+    known, rows = (*required, *optional), list(source)
     for i, row in enumerate(source):
-        if isinstance(row, list | tuple) and len(row) == len(required):
-            row = dict(zip(required, row, strict=True))
-        if not isinstance(row, Mapping):
+        if isinstance(row, (list, tuple)) and len(row) == len(required):
+            rows[i] = dict(zip(required, row, strict=True))
+        elif not isinstance(row, (dict, Mapping)):
             raise (place / i).error(f"{show(row)} is not a row; write {{{', '.join(required)}}}")
-        for key, value in row.items():
-            if key not in cells:
-                raise (place / i).error(f"unknown key {key!r}; {suggest(str(key), cells)}")
-            if isinstance(value, list | dict | set):
-                raise (place / i).error(f"{key!r} is {show(value)}; give a single value")
-            cells[key][i] = value
-    return Rows(len(source), {key: _encode(cells[key]) for key in cells}, place.__truediv__)
+    columns = {}
+    for key in dict.fromkeys(chain.from_iterable(rows)):
+        if key not in known:
+            i = next(i for i, row in enumerate(rows) if key in row)
+            raise (place / i).error(f"unknown key {key!r}; {suggest(str(key), known)}")
+        cells = [row.get(key) for row in rows]
+        if any(issubclass(kind, _SEVERAL) for kind in set(map(type, cells))):
+            i = next(i for i, cell in enumerate(cells) if isinstance(cell, _SEVERAL))
+            raise (place / i).error(f"{key!r} is {show(cells[i])}; give a single value")
+        columns[key] = encode(cells)
+    return Rows(len(rows), columns, place.__truediv__)
 
 
-def _encode(cells: list[Any]) -> Column:
+def encode(cells: Sequence[Any]) -> Column:
+    """A column of Python values, each as its text."""
     index: dict[str, int] = {}
     codes = [-1 if cell is None else index.setdefault(str(cell), len(index)) for cell in cells]
     return Column(np.array(codes, np.int64), list(index))
@@ -107,7 +175,7 @@ def _from_table(
         column = _encode_arrow(cells, place, header)
         if key in known:
             columns[key] = column
-        elif column.values:
+        elif len(column.values):
             raise place.error(
                 f"unknown column {header!r} among {listing(map(repr, table.column_names))}; "
                 f"{suggest(key, known)} (every row needs as many cells as the header)"
@@ -116,22 +184,32 @@ def _from_table(
         if key not in columns:
             raise place.error(f"the column {key!r} is missing; it needs {', '.join(required)}")
     filled = np.flatnonzero(np.any([column.codes >= 0 for column in columns.values()], axis=0))
-    return Rows(
-        len(filled),
-        {key: Column(codes[filled], values) for key, (codes, values) in columns.items()},
-        lambda row: Place(f"{place}, row {filled[row] + 1} below the header"),
-    )
+    rows = Rows(len(table), columns, lambda i: Place(f"{place}, row {i + 1} below the header"))
+    return rows if len(filled) == rows.count else rows.take(filled)
 
 
 def _encode_arrow(cells: pa.ChunkedArray, place: Place, header: str) -> Column:
-    """Blank cells count as absent."""
+    """The values are in order of first appearance. Blank cells count as absent."""
+    if cells.type == pa.float64():
+        return Column(_renumbered(cells.is_valid().to_numpy()), cells.drop_null().to_numpy())
     try:
-        encoded = cells.cast(pa.large_string()).combine_chunks().dictionary_encode()
+        if pa.types.is_dictionary(cells.type):  # its own dictionary may hold more, in any order
+            labels = cells.combine_chunks()
+            encoded = labels.indices.dictionary_encode()
+            words = labels.dictionary.cast(pa.large_string()).take(encoded.dictionary)
+        else:
+            plain = cells if pa.types.is_integer(cells.type) else cells.cast(pa.large_string())
+            encoded = plain.dictionary_encode().combine_chunks()
+            words = encoded.dictionary.cast(pa.large_string())
     except pa.ArrowException:
         raise place.error(
             f"the column {header!r} holds {cells.type}; use text or numbers"
         ) from None
-    values = encoded.dictionary.to_pylist()
-    filled = np.array([*(bool(value.strip()) for value in values), False])
-    codes = np.where(filled, np.cumsum(filled) - 1, -1)[encoded.indices.fill_null(-1).to_numpy()]
-    return Column(codes, [value for value in values if value.strip()])
+    filled = pc.not_equal(pc.utf8_trim_whitespace(words), "").fill_null(False)
+    codes = np.append(_renumbered(filled.to_numpy(False)), -1)
+    return Column(codes[encoded.indices.fill_null(-1).to_numpy()], words.filter(filled).to_pylist())
+
+
+def _renumbered(kept: Flags) -> Ints:
+    """Each item's position among those that are kept, or -1."""
+    return np.where(kept, np.cumsum(kept) - 1, -1)

@@ -32,7 +32,8 @@ def read_table(path: Path, known: Collection[str]) -> pa.Table:
         import pyarrow.parquet as pq
 
         try:
-            return pq.ParquetFile(path).read()
+            text = [field.name for field in pq.read_schema(path) if field.type == pa.string()]
+            return pq.ParquetFile(path, read_dictionary=text).read()
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{path}: not a readable Parquet file ({error})") from None
     try:

@@ -11,16 +11,7 @@ from pydantic import Field
 
 from feint.solver.arrays import Floats, Ints, Ragged, distinct, offsets
 from feint.solver.errors import listing, suggest
-from feint.solver.files.fields import (
-    ByName,
-    Count,
-    Name,
-    Probability,
-    Schema,
-    sums_to_one,
-    to_count,
-    to_probability,
-)
+from feint.solver.files.fields import ByName, Count, Name, Probability, Schema, sums_to_one
 from feint.solver.files.places import Place
 from feint.solver.files.rows import Rows, read_rows
 from feint.solver.observer.model import MOST_STAGES, Model, ObserverGame, Outline, Stage, assemble
@@ -66,12 +57,13 @@ class _StagedRows:
 
     def __init__(self, rows: Rows, horizon: int) -> None:
         self.rows = rows
-        self.stage = rows.numbers("stage", -1, to_count).astype(np.int64)
-        if (late := self.stage > horizon).any():
-            row = int(np.argmax(late))
-            raise rows.place(row).error(
+        self.stage = rows.counts("stage", -1)
+        rows.refuse(
+            self.stage > horizon,
+            lambda row: (
                 f"'stage' is {self.stage[row]}; stages run from 0 to the horizon, {horizon}"
-            )
+            ),
+        )
         self._by_stage = Ragged.of_pairs(self.stage + 1, np.arange(rows.count), horizon + 2)
 
     def special(self, stage: int) -> bool:
@@ -99,7 +91,7 @@ class TabularGame(ObserverGame):
         self._from, self._to = moves.names("from", states), moves.names("to", states, False)
         self._move = moves.names("move", move_names)
         self._shows = moves.names("shows", observations, False)
-        self._p = moves.numbers("p", 1.0, to_probability)
+        self._p = moves.probabilities("p", 1.0)
         self._reward = moves.numbers("reward", np.nan)
         known = dict(states)
         self._state, self._guess = payoffs.names("state", states), payoffs.names("guess", guesses)
@@ -141,7 +133,8 @@ class TabularGame(ObserverGame):
             )
         keys = self._from[rows] * len(move_words) + self._move[rows]
         _, first, move = np.unique(keys, return_index=True, return_inverse=True)
-        shows = self._shared("shows", np.where(self._shows < 0, np.nan, self._shows), rows, move)
+        given = np.where(self._shows[rows] < 0, np.nan, self._shows[rows])
+        shows = self._shared("shows", given, rows, move)
         if np.isnan(shows).any():
             row = rows[first[np.argmax(np.isnan(shows))]]
             raise self._moves.rows.place(row).error("'shows' is missing; add it")
@@ -151,7 +144,7 @@ class TabularGame(ObserverGame):
         stage, kept = assemble(
             np.searchsorted(states, self._from[rows[first]]),
             observation,
-            np.nan_to_num(self._shared("reward", self._reward, rows, move)),
+            np.nan_to_num(self._shared("reward", self._reward[rows], rows, move)),
             np.arange(len(first)),
             outcomes,
             chance,
@@ -165,12 +158,12 @@ class TabularGame(ObserverGame):
         )
         return stage, words, ahead
 
-    def _shared(self, key: str, column: Floats, rows: Ints, move: Ints) -> Floats:
-        """Each move's value in a column, which any of its rows may give. NaN where none does."""
-        given = ~np.isnan(column[rows])
+    def _shared(self, key: str, cells: Floats, rows: Ints, move: Ints) -> Floats:
+        """Each move's value, which any of its rows' cells may give. NaN where none does."""
+        given = ~np.isnan(cells)
         shared = np.full(move.max() + 1, np.nan)
-        shared[move[given]] = column[rows[given]]
-        if (clash := given & (column[rows] != shared[move])).any():
+        shared[move[given]] = cells[given]
+        if (clash := given & (cells != shared[move])).any():
             row = rows[np.argmax(clash)]
             raise self._moves.rows.place(row).error(
                 f"the rows of {self._move_name(row)} differ in {key!r}; give them one value, or "

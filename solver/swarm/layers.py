@@ -3,7 +3,8 @@
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from feint.solver.errors import listing
@@ -65,13 +66,19 @@ class Network:
         total, so_far = Counter(edge[:2] for edge in self.edges), Counter[tuple[int, int]]()
         found: list[list[tuple[Edge, str]]] = [[] for _ in self.names]
         for edge in self.edges:
-            so_far[edge[:2]] += 1
-            number = f"#{so_far[edge[:2]]}" if total[edge[:2]] > 1 else ""
+            number = ""
+            if total[ends := edge[:2]] > 1:
+                so_far[ends] += 1
+                number = f"#{so_far[ends]}"
             found[edge.tail].append((edge, self.name(edge) + number))
         return found
 
+    @cached_property
+    def quoted(self) -> list[str]:
+        return [quote(name) for name in self.names]
+
     def name(self, edge: Edge) -> str:
-        return f"{quote(self.names[edge.tail])}->{quote(self.names[edge.head])}"
+        return f"{self.quoted[edge.tail]}->{self.quoted[edge.head]}"
 
     def waiting(self, node: int) -> tuple[Edge, str]:
         edge = Edge(node, node, self.hide)
@@ -95,7 +102,7 @@ def _layer(
 ) -> Layer:
     """The layer of the positions `here`. With nothing `ahead`, it is the last: all legs exit."""
     index = {position: i for i, position in enumerate(ahead)}
-    names = [quote(network.names[x]) if isinstance(x, int) else x[1] for x in here]
+    names = [network.quoted[x] if isinstance(x, int) else x[1] for x in here]
     legs, leg_names = [], []
     for i, position in enumerate(here):
         if not ahead and isinstance(position, int):
@@ -117,8 +124,8 @@ def layer_dag(network: Network, place: Place) -> tuple[list[Layer], list[int]]:
     spanned = sum(depth[edge.head] - depth[edge.tail] for edge in network.edges)
     resting = sum(horizon - depth[x] for x, edges in enumerate(leaving) if not edges)
     _check_legs(spanned + resting, place)
-    here: list[_Position] = [x for x, d in enumerate(depth) if d == 0]
     first, layers = [x for x, d in enumerate(depth) if d == 0], []
+    here: list[_Position] = [*first]
     for t in range(horizon + 1):
 
         def steps(position: _Position, t: int = t) -> list[_Step]:
@@ -173,25 +180,23 @@ def unroll(
         if wait and all(edge.head != node for edge, _ in edges):
             edges.append(network.waiting(node))
     heads = [{edge.head for edge, _ in edges} for edges in leaving]
-    legs = 0
+
+    @cache
+    def shared(nodes: frozenset[int]) -> frozenset[int]:
+        """One object for equal sets, so that they compare at once."""
+        return nodes
 
     @cache
     def onward(nodes: frozenset[int]) -> frozenset[int]:
-        return frozenset().union(*(heads[x] for x in nodes))
+        return shared(frozenset().union(*(heads[x] for x in nodes)))
 
     @cache
     def leading_to(nodes: frozenset[int], ahead: frozenset[int]) -> frozenset[int]:
-        return frozenset(x for x in nodes if not heads[x].isdisjoint(ahead))
+        return shared(frozenset(x for x in nodes if not heads[x].isdisjoint(ahead)))
 
     def steps(position: _Position) -> list[_Step]:
         assert isinstance(position, int)
         return [(edge, name, edge.head) for edge, name in leaving[position]]
-
-    @cache
-    def layer(here: frozenset[int], ahead: frozenset[int]) -> Layer:
-        nonlocal legs
-        _check_legs(legs := legs + sum(len(leaving[x]) for x in here), place)
-        return _layer(network, sorted(here), sorted(ahead), steps)
 
     alive = [frozenset(start)]
     for _ in range(horizon):
@@ -201,8 +206,10 @@ def unroll(
         raise (place / "horizon").error(_unreachable(network, horizon, start, goal, onward))
     for t in reversed(range(horizon)):
         alive[t] = leading_to(alive[t], alive[t + 1])
-    pairs = zip(alive, [*alive[1:], frozenset[int]()], strict=True)
-    return [layer(here, ahead) for here, ahead in pairs], sorted(alive[0])
+    pairs = list(pairwise([*alive, frozenset[int]()]))
+    _check_legs(sum(len(leaving[x]) for here, _ in set(pairs) for x in here), place)
+    layers = {pair: _layer(network, sorted(pair[0]), sorted(pair[1]), steps) for pair in set(pairs)}
+    return [layers[pair] for pair in pairs], sorted(alive[0])
 
 
 def _unreachable(

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import BeforeValidator, Field
 
 from feint.solver.files.fields import (
@@ -14,12 +15,10 @@ from feint.solver.files.fields import (
     Probability,
     Schema,
     to_count,
-    to_name,
-    to_probability,
 )
 from feint.solver.files.graphs import Nodes, read_graph
 from feint.solver.files.places import Place
-from feint.solver.files.rows import Rows, read_rows
+from feint.solver.files.rows import Rows, encode, read_rows
 from feint.solver.observer.model import MOST_STAGES
 from feint.solver.swarm.layers import Edge, Network
 
@@ -90,14 +89,14 @@ def read_prior(source: Any, place: Place) -> list[tuple[PriorRow, Place]]:
     if not isinstance(source, str | Path) and not hasattr(source, "__arrow_c_stream__"):
         return [(PriorRow.read({"at": source}, place), place)]
     rows = read_rows(source, place, ("case", "node", "count"), ["p"])
-    case, chances = rows.names("case", {}), rows.numbers("p", -1, to_probability)
-    nodes, counts = rows.parse("node", to_name, True), rows.parse("count", str.strip, True)
+    case, chances = rows.names("case", {}), rows.probabilities("p", -1)
+    (node_codes, nodes), (count_codes, counts) = rows.parse("node"), rows.parse("count")
     cases: dict[int, tuple[dict[str, Any], Place]] = {}
     for row in range(rows.count):
         found, _ = cases.setdefault(case[row], ({"at": {}}, rows.place(row)))
-        if (node := nodes.values[nodes.codes[row]]) in found["at"]:
+        if (node := nodes[node_codes[row]]) in found["at"]:
             raise rows.place(row).error(f"its case has {node!r} twice; keep one")
-        found["at"][node] = counts.values[counts.codes[row]]
+        found["at"][node] = counts[count_codes[row]]
         if chances[row] >= 0 and found.setdefault("p", chances[row]) != chances[row]:
             raise rows.place(row).error("the rows of its case differ in 'p'; give them one value")
     return [(PriorRow.read(found, here), here) for found, here in cases.values()]
@@ -113,14 +112,20 @@ def read_positions(source: Any, nodes: Nodes, place: Place) -> dict[int, tuple[f
 def read_captions(source: Any, nodes: Nodes, place: Place) -> dict[tuple[int, int], str]:
     """What reports call the edges: their names in the graph file, then those of these rows."""
     rows = read_rows([] if source is None else source, place, ("from", "to", "caption"), ())
-    codes, texts = rows.parse("caption", to_name, required=True)
-    ends = zip(_find(rows, "from", nodes), _find(rows, "to", nodes), strict=True)
-    return nodes.captions | {pair: texts[code] for pair, code in zip(ends, codes, strict=True)}
+    codes, texts = rows.parse("caption")
+    pairs = zip(_ends(rows, nodes), codes, strict=True)
+    return nodes.captions | {ends: texts[code] for ends, code in pairs}
+
+
+def _ends(rows: Rows, nodes: Nodes) -> list[tuple[int, int]]:
+    return list(zip(_find(rows, "from", nodes), _find(rows, "to", nodes), strict=True))
 
 
 def _find(rows: Rows, key: str, nodes: Nodes) -> list[int]:
-    codes, names = rows.parse(key, to_name, required=True)
-    return [nodes.find(names[code], rows.place(row)) for row, code in enumerate(codes)]
+    codes, names = rows.parse(key)
+    firsts = np.unique(codes, return_index=True)[1].tolist()
+    found = [nodes.find(name, rows.place(row)) for name, row in zip(names, firsts, strict=True)]
+    return [found[code] for code in codes.tolist()]
 
 
 def _listed_edges(source: Any, hide: int, place: Place) -> tuple[Nodes, list[Edge]]:
@@ -130,48 +135,38 @@ def _listed_edges(source: Any, hide: int, place: Place) -> tuple[Nodes, list[Edg
     # Number the nodes as they first appear, so that like layers list theirs in a like order.
     ends = dict.fromkeys(node for pair in zip(tails, heads, strict=True) for node in pair)
     number, names = {node: i for i, node in enumerate(ends)}, list(index)
-    columns = (
-        [number[node] for node in tails],
-        [number[node] for node in heads],
-        rows.numbers("hide", hide, to_count).astype(int).tolist(),
-        rows.numbers("cost", 0.0).tolist(),
-        rows.numbers("loss", 0.0, to_probability).tolist(),
-    )
-    return Nodes.named([names[node] for node in ends]), list(map(Edge, *columns))
-
-
-class _Attributes(Schema):
-    hide: Count | None = None
-    cost: Number = 0.0
-    loss: Probability = 0.0
+    edges = _edges([number[x] for x in tails], [number[x] for x in heads], rows, hide)
+    return Nodes.named([names[node] for node in ends]), edges
 
 
 def _graph_edges(source: Any, hide: int, place: Place) -> tuple[Nodes, list[Edge]]:
     nodes, found = read_graph(source, place)
-    edges = []
-    for tail, head, attributes in found:
-        given = {
-            name: value
-            for key, value in attributes.items()
-            if (name := str(key).strip().casefold()) in ATTRIBUTES and value != ""
-        }
-        edge = _Attributes.read(given, place / f"{nodes.names[tail]}->{nodes.names[head]}")
-        edges.append(
-            Edge(tail, head, hide if edge.hide is None else edge.hide, edge.cost, edge.loss)
-        )
-    return nodes, edges
+    cells: dict[str, list[Any]] = {key: [None] * len(found) for key in ATTRIBUTES}
+    for i, (_, _, attributes) in enumerate(found):
+        for key, value in attributes.items():
+            if (name := str(key).strip().casefold()) in cells and value != "":
+                cells[name][i] = value
+    tails, heads = [edge[0] for edge in found], [edge[1] for edge in found]
+    rows = Rows(
+        len(found),
+        {key: encode(cells[key]) for key in cells},
+        lambda i: place / f"{nodes.names[tails[i]]}->{nodes.names[heads[i]]}",
+    )
+    return nodes, _edges(tails, heads, rows, hide)
+
+
+def _edges(tails: list[int], heads: list[int], rows: Rows, hide: int) -> list[Edge]:
+    columns = rows.counts("hide", hide), rows.numbers("cost", 0.0), rows.probabilities("loss", 0.0)
+    return list(map(Edge, tails, heads, *(column.tolist() for column in columns)))
 
 
 def _sensors(source: Any, nodes: Nodes, edges: list[Edge], place: Place) -> set[tuple[int, int]]:
     rows = read_rows(source, place, ("from", "to"), ())
-    index: dict[str, int] = {}
-    tails, heads = rows.names("from", index), rows.names("to", index)
-    names, pairs, sensors = list(index), {edge[:2] for edge in edges}, set()
-    for row in range(rows.count):
-        ends = names[tails[row]], names[heads[row]]
-        tail, head = (nodes.find(name, rows.place(row)) for name in ends)
+    sensors, pairs = _ends(rows, nodes), {edge[:2] for edge in edges}
+    for row, (tail, head) in enumerate(sensors):
         if tail != head and (tail, head) not in pairs:
             remedy = "swap the two" if (head, tail) in pairs else "name an edge of the graph"
-            raise rows.place(row).error(f"no edge runs from {ends[0]!r} to {ends[1]!r}; {remedy}")
-        sensors.add((tail, head))
-    return sensors
+            raise rows.place(row).error(
+                f"no edge runs from {nodes.names[tail]!r} to {nodes.names[head]!r}; {remedy}"
+            )
+    return set(sensors)
