@@ -16,7 +16,7 @@ from feint.solver.concealment.explain import why_infeasible
 from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.method import TolledNewton, converge
 from feint.solver.concealment.model import Side
-from feint.solver.concealment.planning import stored_policies
+from feint.solver.concealment.planning import stored_policy
 from feint.solver.concealment.play import Play, Player
 from feint.solver.concealment.tables import read_policy
 from feint.solver.errors import InputError, suggest
@@ -101,7 +101,7 @@ class Policies:
             if given is self._solution:
                 self.require_feasible()
                 self._doubt(given.bounds, "solve the game to a smaller gap")
-                return stored_policies(game, given.tables)[not mine]
+                return stored_policy(game, given.tables, side)
             if (name := f"{side.role}_policy") not in given.tables:
                 raise place.error(f"that run has no {name}; give a solved concealment game")
             given = given.tables[name]

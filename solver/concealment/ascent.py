@@ -21,6 +21,7 @@ from feint.solver.concealment.chains import SMALL, Chain, draw_chances
 _PATIENCE = 6  # steps in which the residual should halve
 _GIVE_UP = 60
 _LARGEST = 1e305
+_THIN = 10  # states for each step of depth
 
 
 class Ascent:
@@ -44,7 +45,8 @@ class Ascent:
         self._choosing = model.player.total(arena.allowed) > 1
         self._change = np.zeros(len(value))  # T(value) - value
         self._sweeps = int(np.clip(3 * arena.depth.max(), 100, 1000))  # for news to cross the game
-        self.exact = len(value) <= SMALL  # whether linear systems are solved by elimination
+        # Whether linear systems are solved by elimination, which is cheap in a small or thin game.
+        self.exact = bool(len(value) <= max(SMALL, _THIN * arena.depth.max()))
         self._record, self._idle = math.inf, 0  # the residual when it last halved, and steps since
         self._timid = False
         self._settle_to: float | None = None

@@ -15,6 +15,7 @@ from feint.solver.concealment.model import Model, structure
 
 SMALL = 200  # states, up to which elimination is dense and free of cancellation
 _WIDEST = 2000  # the bandwidth up to which sparse LU is affordable
+_MOST_HUBS = 20
 
 Solve = Callable[[Floats, bool], Floats]  # of a right-hand side, and whether to transpose
 
@@ -71,31 +72,60 @@ class Chain:
     def _solve(self) -> Solve:
         if len(self._leave) <= SMALL:
             return _eliminate(self._moves.toarray(), self._exits.copy())
-        matrix = sparse.diags_array(self._leave * (1 + 2**-52)) - self._moves
-        if len(self._leave) <= _WIDEST or _bandwidth(self._moves) <= _WIDEST:
-            try:
-                # An M-matrix needs no pivoting, so its rows may be ordered as its columns are.
-                factors = linalg.splu(
-                    matrix.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}
-                )
-            except RuntimeError:  # singular: its exits are lost in rounding
-                return lambda rhs, transposed: rhs * np.nan
-            return lambda rhs, transposed: factors.solve(rhs, "T" if transposed else "N")
+        ends = np.diff(self._moves.indptr) == 0  # these need no elimination
+        inner = np.flatnonzero(~ends)
+        moves = self._moves[inner]
+        within = _factorise(moves[:, inner], self._leave[inner], self._rtol)
 
-        def iterate(rhs: Floats, transposed: bool) -> Floats:  # well-connected chains mix fast
-            scale = sparse.diags_array(1 / self._leave)
-            system = scale @ (matrix.T if transposed else matrix)
-            with threadpool_limits(1):  # on a busy machine, BLAS's threads slow it a thousandfold
-                found = linalg.lgmres(system, scale @ rhs, rtol=self._rtol, maxiter=200)[0]
-            return np.asarray(found)
+        def solve(rhs: Floats, transposed: bool) -> Floats:
+            if transposed:
+                found = within(rhs[inner], True)
+                x = (rhs + moves.T @ found) / self._leave
+            else:
+                x = np.where(ends, rhs / self._leave, 0)
+                found = within(rhs[inner] + moves @ x, False)
+            x[inner] = found
+            return np.asarray(x)
 
-        return iterate
+        return solve
 
 
-def _bandwidth(moves: sparse.csr_array) -> int:
-    rank = np.argsort(csgraph.reverse_cuthill_mckee(moves))
-    rows, columns = moves.tocoo().coords
-    return int(abs(rank[rows] - rank[columns]).max(initial=0))
+def _factorise(moves: sparse.csr_array, leave: Floats, rtol: float) -> Solve:
+    """Sparse LU where it is affordable, and else an iteration: well-connected chains mix fast."""
+    matrix = sparse.diags_array(leave * (1 + 2**-52)) - moves
+    if ordering := _ordering(moves):
+        try:  # an M-matrix needs no pivoting, so its rows may be ordered as its columns are
+            factors = linalg.splu(matrix.tocsc(), ordering, 0, options={"SymmetricMode": True})
+        except RuntimeError:  # singular: its exits are lost in rounding
+            return lambda rhs, transposed: rhs * np.nan
+        return lambda rhs, transposed: factors.solve(rhs, "T" if transposed else "N")
+
+    def iterate(rhs: Floats, transposed: bool) -> Floats:
+        scale = sparse.diags_array(1 / leave)
+        system = scale @ (matrix.T if transposed else matrix)
+        with threadpool_limits(1):  # on a busy machine, BLAS's threads slow it a thousandfold
+            return np.asarray(linalg.lgmres(system, scale @ rhs, rtol=rtol, maxiter=200)[0])
+
+    return iterate
+
+
+def _ordering(moves: sparse.csr_array) -> str | None:
+    """SuperLU's name for an order that keeps the factors sparse, if the chain has a narrow band.
+
+    A few hubs, such as a state that play can always fall back to, may lie outside the band. Only
+    COLAMD is quick with them.
+    """
+    count = moves.shape[0]
+    hubs = np.diff(moves.indptr) + np.bincount(moves.indices, minlength=count) > _WIDEST
+    if count > _WIDEST:
+        if hubs.sum() > _MOST_HUBS:
+            return None
+        band = moves[~hubs][:, ~hubs] if hubs.any() else moves
+        rank = np.argsort(csgraph.reverse_cuthill_mckee(band))
+        rows, columns = band.tocoo().coords
+        if abs(rank[rows] - rank[columns]).max(initial=0) > _WIDEST:
+            return None
+    return "COLAMD" if hubs.any() else "MMD_AT_PLUS_A"
 
 
 def _eliminate(moves: Floats, exits: Floats) -> Solve:

@@ -335,12 +335,11 @@ def jumps(
 
 @inlined
 def _pick(p: Floats, first: Any, end: Any) -> int:
+    """An index drawn with the chances p. It has no branch that depends on the draw."""
     left, picked = np.random.random(), first
-    for i in range(first, end):
-        if p[i] > 0:
-            picked, left = i, left - p[i]
-            if left < 0:
-                break
+    for i in range(np.uint64(first), np.uint64(end)):
+        picked = np.int64(i) if (p[i] > 0) & (left >= 0) else picked
+        left -= p[i]
     return int(picked)
 
 
@@ -363,17 +362,31 @@ def sample(
     visits: Ints,  # [state], added to
     replies: Ints,  # [reply], added to on the first `kept` visits to its state
 ) -> None:
-    """Play runs from the initial state until they stop, or their score is infinite."""
+    """Play runs from the initial state until they stop, or their score is infinite.
+
+    They take their steps side by side, so that one need not wait for another's memory.
+    """
     np.random.seed(seed)
     start, to, p = draws
+    going, drawn = np.empty(len(score), np.int64), np.empty(len(score), np.int64)
+    count = 0 if stop[initial] else len(score)
     for run in range(len(score)):
-        s, total = initial, 0.0
-        while not stop[s] and abs(total) < np.inf:
+        going[run], score[run], end[run] = run, 0.0, initial
+    while count:
+        for i in range(count):
+            s = end[going[i]]
             action = _pick(player, action_start[s], action_start[s + 1])
             reply = _pick(opponent, reply_start[s], reply_start[s + 1])
-            total += evidence[action]
+            score[going[i]] += evidence[action]
             replies[reply] += visits[s] < kept
             visits[s] += 1
-            draw = cell_draw[reply_cells[reply] + action - action_start[s]]
-            s = to[_pick(p, np.int64(start[draw]), np.int64(start[draw + 1]))]
-        score[run], end[run] = total, s
+            drawn[i] = reply_cells[reply] + action - action_start[s]
+        for i in range(count):
+            drawn[i] = cell_draw[drawn[i]]
+        left = 0
+        for i in range(count):
+            run, draw = going[i], drawn[i]
+            end[run] = to[_pick(p, np.int64(start[draw]), np.int64(start[draw + 1]))]
+            going[left] = run
+            left += (not stop[end[run]]) & (abs(score[run]) < np.inf)
+        count = left

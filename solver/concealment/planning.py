@@ -16,9 +16,10 @@ from feint.solver.concealment.method import TolledNewton
 from feint.solver.concealment.model import Side, bytes_needed, require_room
 from feint.solver.concealment.proofs import lower_faults, upper_faults
 from feint.solver.concealment.schema import read_game as read_game
-from feint.solver.concealment.tables import read_policy
+from feint.solver.concealment.tables import read_policy, read_states
 from feint.solver.errors import InputError, VerificationError
 from feint.solver.files.places import FlagPlace, Place
+from feint.solver.files.rows import read_rows
 from feint.solver.game import Measure, Plan
 from feint.solver.loop import Bounds
 from feint.solver.settings import Settings
@@ -65,7 +66,9 @@ def verify(
     model = game.model
     if not game.feasible:
         return Bounds(math.inf, math.inf)
-    player, opponent = stored_policies(game, tables)
+    player, opponent = (
+        stored_policy(game, tables, side) for side in (model.player, model.opponent)
+    )
     lower, upper = _stored_values(game, tables)
 
     def check(faults: Flags, policy: str, bound: str) -> None:
@@ -82,30 +85,28 @@ def verify(
     return Bounds(float(lower[model.initial]), float(upper[model.initial]))
 
 
-def stored_policies(game: ConcealmentGame, tables: Mapping[str, pa.Table]) -> tuple[Floats, Floats]:
-    """The player's and the opponent's policy in a solution's tables."""
-
-    def read(name: str, side: Side) -> Floats:
-        if name not in tables:
-            raise VerificationError(f"the table {name} is missing")
-        try:
-            policy, missing, _ = read_policy(tables[name], Place(name), game.model, side)
-        except InputError as error:
-            raise VerificationError(str(error)) from None
-        if missing.any():
-            raise VerificationError(f"{name} has no rows for {game.model.named(missing, 5)}")
-        return policy
-
-    return read(PLAYER, game.model.player), read(OPPONENT, game.model.opponent)
+def stored_policy(game: ConcealmentGame, tables: Mapping[str, pa.Table], side: Side) -> Floats:
+    """One side's policy in a solution's tables."""
+    if (name := f"{side.role}_policy") not in tables:
+        raise VerificationError(f"the table {name} is missing")
+    try:
+        policy, missing, _ = read_policy(tables[name], Place(name), game.model, side)
+    except InputError as error:
+        raise VerificationError(str(error)) from None
+    if missing.any():
+        raise VerificationError(f"{name} has no rows for {game.model.named(missing, 5)}")
+    return policy
 
 
 def _stored_values(game: ConcealmentGame, tables: Mapping[str, pa.Table]) -> list[Floats]:
     """Both bounds by state, with 0 in place of the infinity where no safe action leads."""
     try:
         table = tables[VALUES]
-        states = np.array([game.model.index[name] for name in table["state"].to_pylist()], int)
+        states = read_states(
+            read_rows(table.select(["state"]), Place(VALUES), ["state"], ()), "state", game.model
+        )
         columns = [table[key].cast(pa.float64()).to_numpy() for key in Bounds._fields]
-    except (KeyError, pa.ArrowException) as error:
+    except (KeyError, InputError, pa.ArrowException) as error:
         raise VerificationError(f"the table {VALUES} is missing or damaged: {error}") from None
     order, playable = np.argsort(states), game.regions.sure | (game.alpha is not None)
     if not np.array_equal(states[order], np.arange(len(playable))):

@@ -50,15 +50,16 @@ class Play:
     def closed(self) -> Flags:
         """The states that play never leaves for good: where it stops, or circles for ever."""
         count, part = csgraph.connected_components(self._steps, connection="strong")
-        sources, targets = (part[ends] for ends in self._steps.tocoo().coords)
+        sources, targets = np.repeat(part, np.diff(self._steps.indptr)), part[self._steps.indices]
         closed: Flags = (np.bincount(sources[sources != targets], minlength=count) == 0)[part]
         return closed
 
     @cached_property
     def reached(self) -> Flags:
-        """The states that can be met from the initial one."""
-        reached = np.zeros(len(self.stops), bool)
-        reached[csgraph.breadth_first_order(self._steps, self.game.model.initial)[0]] = True
+        """The states that can be met from the start."""
+        starts = np.flatnonzero(self.start)
+        steps = csgraph.dijkstra(self._steps, indices=starts, unweighted=True, min_only=True)
+        reached: Flags = steps < np.inf
         return reached
 
     def can_reach(self, targets: Flags) -> Flags:
@@ -70,9 +71,12 @@ class Play:
         """The states from which the KL divergence is infinite."""
         return self.can_reach((self.cost == np.inf) | (self.closed & (self.cost > 0)))
 
-    def expected(self, rewards: Floats, transposed: bool = False) -> Floats:
+    def expected(self, rewards: Floats) -> Floats:
         """From each state, the sum of the rewards up to and with the first closed state."""
-        model, going = self.game.model, ~self.closed * 1.0
+        return self._sum(rewards, ~self.closed, transposed=False)
+
+    def _sum(self, rewards: Floats, moving: Flags, transposed: bool) -> Floats:
+        model, going = self.game.model, moving * 1.0
         chances = draw_chances(model, self.player, self.opponent, going)
         if not model.shares_draws:
             return Chain(chances @ model.draws, 1 - going).exactly(rewards, transposed)
@@ -83,7 +87,7 @@ class Play:
     @cached_property
     def visits(self) -> Floats:
         """The expected visits to each state; for a closed one, the chance of ending up by it."""
-        visits = np.maximum(self.expected(self.start, transposed=True), 0)
+        visits = np.maximum(self._sum(self.start, self.reached & ~self.closed, transposed=True), 0)
         total = self.start.sum()
         if not (
             np.isfinite(visits).all() and abs(visits[self.closed].sum() - total) <= 1e-6 * total

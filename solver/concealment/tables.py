@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ def unknown_state(name: str, states: Mapping[str, int]) -> str:
 
 def read_states(rows: Rows, key: str, model: Model) -> Ints:
     codes, names = rows.parse(key)
-    state = np.array([model.index.get(name, -1) for name in names], np.int64)[codes]
+    state = np.fromiter(map(model.index.get, names, repeat(-1)), np.int64, len(names))[codes]
     rows.refuse(state < 0, lambda row: unknown_state(names[codes[row]], model.index))
     return state
 
