@@ -15,6 +15,7 @@ import pytest
 from concealment_oracle import nested, random_toy
 from conftest import GAMES, assert_holds, feint_command, feint_json
 from scipy import sparse
+from scipy.sparse import linalg
 
 import feint
 from feint.solver.families import family
@@ -428,3 +429,24 @@ def test_a_large_game_with_no_small_separator():
     solution = certified(game, gap=1e-6)
     assert_holds(solution, -math.log(0.99) / 1e-4, 1e-10)
     assert solution.kl == pytest.approx(-math.log(0.99) / 1e-4)
+
+
+@pytest.mark.parametrize("slip", ["win", "start"])
+def test_a_long_walk_with_one_state_next_to_all(slip):
+    """The first action walks, and the second loses. So each step costs the same."""
+    count, here = 5000, np.arange(5000)
+    to = [here + 1, np.maximum(here - 1, 0), np.full(count, count if slip == "win" else 0)]
+    p = np.repeat([0.51, 0.49 - 1e-6, 1e-6], count)
+    walk = sparse.coo_array((p, (np.tile(here, 3), np.concatenate(to))), (count + 2, count + 2))
+    lose = sparse.coo_array((np.ones(count), (here, np.full(count, count + 1))), walk.shape)
+    game = feint.concealment_game_from_arrays(
+        transition=sparse.hstack([walk, lose]).reshape((-1, count + 2)),
+        average=np.tile([0.99, 0.01], (count + 2, 1)),
+        initial=0,
+        winning=[count],
+    )
+    system = sparse.eye_array(count) - walk.tocsc()[:count, :count]
+    value = -math.log(0.99) * linalg.spsolve(system, np.ones(count))[0]
+    solution = certified(game)
+    assert_holds(solution, value, 1e-6)
+    assert solution.kl == pytest.approx(value)

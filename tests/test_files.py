@@ -74,6 +74,39 @@ def test_unreadable_tables(table, message):
         load("kind: swarm\nagents: 2\nedges: e.csv", e_csv=table)
 
 
+@pytest.mark.parametrize(
+    "tails",
+    [
+        pa.array([7, 8, None]),
+        pa.array([7.0, 8.0, None]),
+        pa.array(["7", "8", " "], pa.string_view()),
+        pa.DictionaryArray.from_arrays([2, 0, 3], ["8", "unused", "7", ""]),
+        pa.chunked_array(pa.array(part).dictionary_encode() for part in (["7"], ["8", None])),
+    ],
+)
+@pytest.mark.parametrize("kind", [pa.float64(), pa.float32(), pa.string()])
+def test_types_of_one_data_frame(tails, kind):
+    cost = pa.array([0.1, None, None]).cast(kind)
+    table = pa.table({"from": tails, "to": ["8", "9", None], "cost": cost})
+    listed = feint.swarm_game(agents=1, edges=[{"from": 7, "to": 8, "cost": 0.1}, [8, 9]])
+    assert feint.swarm_game(agents=1, edges=table).fingerprint == listed.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("loss", 1.5, "'1.5'; give a probability"),
+        ("hide", 0.5, "'0.5'; give a whole number"),
+        ("hide", float("inf"), "'inf'; give a whole number"),
+        ("cost", float("nan"), "'nan'; give a finite number"),
+    ],
+)
+def test_a_bad_number_in_a_data_frame(key, value, message):
+    table = pa.table({"from": ["a", None, "b"], "to": ["b", None, "c"], key: [1.0, None, value]})
+    with pytest.raises(feint.InputError, match=f"row 3 below the header: '{key}' is {message}"):
+        feint.swarm_game(agents=1, edges=table)
+
+
 def test_a_prior_from_a_table():
     game = "kind: swarm\nagents: 2\nedges: [[a, c], [b, c]]\nprior: "
     listed = load(game + "[{at: {a: 1, b: 1}, p: 1/4}, {at: {b: all}, p: 3/4}]")

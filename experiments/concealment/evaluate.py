@@ -11,15 +11,10 @@ from feint.experiments.concealment.report import Report
 from feint.experiments.solution import Solution
 from feint.solver.arrays import Floats
 from feint.solver.concealment.answer import finite
+from feint.solver.concealment.effects import average_players, describe_average_players
 from feint.solver.concealment.explain import why_infeasible
 from feint.solver.concealment.game import ConcealmentGame
-from feint.solver.concealment.play import (
-    Outcome,
-    Play,
-    Player,
-    average_players,
-    describe_average_players,
-)
+from feint.solver.concealment.play import Outcome, Play, Player
 from feint.solver.concealment.responses import best_opponent, best_player
 from feint.solver.errors import InputError
 from feint.solver.files.places import Place

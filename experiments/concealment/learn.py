@@ -67,13 +67,9 @@ def learn_at(place: Place, read: Policies, settings: dict[str, Any]) -> Report:
         runs, (samples, replies) = len(log.names), count_replies(game, log, lesson.samples)
     else:
         assert true is not None
-        runs, rng = (
-            10_000 if lesson.runs is None else lesson.runs,
-            np.random.default_rng(lesson.seed),
-        )
-        _, samples, replies = sample_runs(
-            Play(game, game.average, true), runs, rng, kept=lesson.samples
-        )
+        runs = 10_000 if lesson.runs is None else lesson.runs
+        play, rng = Play(game, game.average, true), np.random.default_rng(lesson.seed)
+        _, samples, replies = sample_runs(play, runs, rng, kept=lesson.samples)
     learner = Learner.fit(game, samples, replies, lesson.samples)
     value = float(read.solved.upper.values[model.initial])
     terms = learner.guarantee(

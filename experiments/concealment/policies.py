@@ -16,9 +16,9 @@ from feint.solver.concealment.explain import why_infeasible
 from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.method import TolledNewton, converge
 from feint.solver.concealment.model import Side
-from feint.solver.concealment.planning import stored_policy
 from feint.solver.concealment.play import Play, Player
 from feint.solver.concealment.tables import read_policy
+from feint.solver.concealment.verify import stored_policy
 from feint.solver.errors import InputError, suggest
 from feint.solver.files.fields import to_probability
 from feint.solver.files.places import Place

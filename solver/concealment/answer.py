@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from feint.solver.arrays import Floats
 from feint.solver.concealment import explain
+from feint.solver.concealment.effects import average_players, describe_average_players
 from feint.solver.concealment.game import ConcealmentGame
-from feint.solver.concealment.play import Outcome, Play, average_players, describe_average_players
+from feint.solver.concealment.play import Outcome, Play
 from feint.solver.errors import SolverError
 from feint.solver.loop import Bounds
 
@@ -103,7 +104,7 @@ class Equilibrium:
         return lines
 
     def _values(self) -> pa.Table:
-        playable = self.game.regions.sure | (self.game.alpha is not None)
+        playable = self.game.playable
         lower, upper = (np.where(playable, p.values, np.inf) for p in (self.lower, self.upper))
         states = self.game.model.labels(np.arange(len(playable)))
         return pa.table({"state": states, "lower": lower, "upper": upper})

@@ -14,8 +14,8 @@ import math
 import numpy as np
 
 from feint.solver.arrays import Floats
-from feint.solver.concealment import kernels
 from feint.solver.concealment.arena import Arena
+from feint.solver.concealment.backup import backup
 from feint.solver.concealment.chains import SMALL, Chain, draw_chances
 
 _PATIENCE = 6  # steps in which the residual should halve
@@ -76,7 +76,7 @@ class Ascent:
         """Update both policies and the residual. A reply within `tolerance` of the best will do."""
         model, arena, value = self._model, self._arena, self.value
         self._expected = model.expected(value)
-        kernels.backup(
+        backup(
             self._states,
             *model.layout,
             arena.log_weight,

@@ -12,6 +12,7 @@ from feint.solver.arrays import Ints
 from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.schema import read_game
 from feint.solver.errors import listing
+from feint.solver.files.naming import Namer, read_labels, table_of
 from feint.solver.files.places import Place
 
 
@@ -39,33 +40,16 @@ def concealment_game_from_functions(
     """
     place, goals = Place(name), [] if callable(winning) else _several(winning)
     wins = winning if callable(winning) else set(goals).__contains__
-    words: dict[str, dict[Hashable, str]] = {"state": {}, "action": {}, "reply": {}}
-    owners: dict[tuple[str, str], Hashable] = {}
-    queue: list[Hashable] = []
-
-    def word(kind: str, value: Any) -> str:
-        try:
-            new = value not in (known := words[kind])
-        except TypeError:
-            raise place.error(
-                f"the {kind} {value!r} is not hashable; use a string, a number or a tuple"
-            ) from None
-        if new:
-            known[value] = str(value).strip()
-            if (other := owners.setdefault((kind, known[value]), value)) is not value:
-                raise place.error(f"{other!r} and {value!r} have one name; rename one {kind}")
-            if kind == "state":
-                queue.append(value)
-        return known[value]
-
+    name_state, name_action, name_reply = (Namer(k, place) for k in ("state", "action", "reply"))
+    queue = name_state.values  # which grows as states are named
     rows: list[tuple[str, str, str | None, str, Any]] = []
-    policy, won, start = {}, [], word("state", initial)
+    policy, won, start = {}, [], name_state(initial)
     for state in queue:
         if len(queue) > max_states:
             raise place.error(
                 f"more than {max_states:,} states can be reached; bound them, or raise max_states"
             )
-        here = word("state", state)
+        here = name_state(state)
         if wins(state):
             won.append(here)
             continue
@@ -76,9 +60,9 @@ def concealment_game_from_functions(
             )
         if not odds:
             continue
-        policy[here] = {word("action", action): p for action, p in odds.items()}
+        policy[here] = {name_action(action): p for action, p in odds.items()}
         for reply in _several(opponent_actions(state)) or [None]:
-            other = None if reply is None else word("reply", reply)
+            other = None if reply is None else name_reply(reply)
             for action in odds:
                 result = transition(state, action, reply)
                 if result is None or (isinstance(result, Mapping) and not any(result.values())):
@@ -87,8 +71,8 @@ def concealment_game_from_functions(
                         "one, or {state: probability}"
                     )
                 outcomes = result.items() if isinstance(result, Mapping) else [(result, 1.0)]
-                own = word("action", action)
-                rows += ((here, own, other, word("state", to), p) for to, p in outcomes if p != 0)
+                own = name_action(action)
+                rows += ((here, own, other, name_state(to), p) for to, p in outcomes if p != 0)
     if not rows:
         raise place.error(f"the game is over at the initial state {initial!r}; start at another")
     if goals and not won:
@@ -96,9 +80,7 @@ def concealment_game_from_functions(
             f"none of {listing(map(repr, goals))} can be reached; list states that `transition` "
             f"gives, such as {listing(map(repr, queue[::-1]))}"
         )
-    *names, chances = zip(*rows, strict=True)
-    columns = [*(pa.array(column, pa.string()) for column in names), [str(p) for p in chances]]
-    table = pa.table(columns, names=["from", "player", "opponent", "to", "p"])
+    table = table_of(rows, "from", "player", "opponent", "to", "p")
     return concealment_game(
         name=name, initial=start, winning=won, average=policy, transitions=table, alpha=alpha
     )
@@ -128,7 +110,7 @@ def concealment_game_from_arrays(
     `initial` is an index, and `winning` indices or a mask. `labels` may name the `states`, and the
     actions of the `player` and the `opponent`.
     """
-    place, labels = Place(name), labels or {}
+    place = Place(name)
     try:
         odds = np.asarray(average, np.float64)
         moves = sparse.coo_array(
@@ -144,16 +126,11 @@ def concealment_game_from_arrays(
             "next state] and average[state, action]"
         ) from None
     moves.eliminate_zeros()
-    sizes, words = {"states": count, "player": actions, "opponent": moves.shape[2]}, {}
-    for key in labels.keys() - sizes.keys():
-        raise (place / "labels").error(f"unknown key {key!r}; use states, player or opponent")
-    for key, size in sizes.items():
-        words[key] = [str(word).strip() for word in labels.get(key, range(size))]
-        if not len(words[key]) == len(set(words[key])) == size:
-            raise (place / "labels" / key).error(f"give {size} distinct names")
+    sizes = {"states": count, "player": actions, "opponent": moves.shape[2]}
+    words = read_labels(labels, sizes, place / "labels")
 
     def column(key: str, indices: Ints) -> pa.Array:
-        return pa.array(words[key], pa.string()).take(indices)
+        return pa.DictionaryArray.from_arrays(indices, words[key])
 
     def states(key: str, value: ArrayLike) -> list[str]:
         given = np.atleast_1d(sorted(value) if isinstance(value, set) else value)
@@ -167,7 +144,7 @@ def concealment_game_from_arrays(
             raise (place / key).error(
                 f"{value!r} repeats an index; give each once, or a mask of booleans"
             )
-        return [words["states"][index] for index in given.ravel()]
+        return list(words["states"].take(given.ravel()).to_pylist())
 
     state, action, reply, to = moves.coords
     transitions = {

@@ -9,8 +9,7 @@ from scipy.linalg import solve_triangular
 from scipy.sparse import csgraph, linalg
 from threadpoolctl import threadpool_limits
 
-from feint.solver.arrays import Floats, Ints
-from feint.solver.concealment import kernels
+from feint.solver.arrays import Floats, Ints, kernel
 from feint.solver.concealment.model import Model, structure
 
 SMALL = 200  # states, up to which elimination is dense and free of cancellation
@@ -24,7 +23,7 @@ def draw_chances(model: Model, player: Floats, opponent: Floats, carry: Floats) 
     """The matrix [state, draw] under two policies, each row scaled by `carry`."""
     start, most = np.zeros(len(carry) + 1, np.int32), len(model.cell_draw)
     draws, weights = np.empty(most, np.int32), np.empty(most)
-    kernels.mix(carry, *model.layout, player, opponent, start, draws, weights)
+    _mix(carry, *model.layout, player, opponent, start, draws, weights)
     shape = len(carry), model.draws.shape[0]
     return sparse.csr_array((weights[: start[-1]], draws[: start[-1]], start), shape=shape)
 
@@ -40,7 +39,7 @@ class Chain:
         """For a `step` of an iteration, a few digits will do, and a tiny leak keeps x finite."""
         leak, self._rtol = (1e-15, 1e-4) if step else (0.0, 1e-13)
         self._moves, self._leave = moves, exits.copy()
-        kernels.split_loops(*structure(moves), moves.data, self._leave)
+        _split_loops(*structure(moves), moves.data, self._leave)
         self._exits = exits + leak * self._leave
         self._leave = np.maximum((1 + leak) * self._leave, 1e-305)
 
@@ -49,13 +48,13 @@ class Chain:
         rank, entries = np.empty_like(order), self._moves.nnz
         rank[order] = np.arange(len(order))
         matrix = np.zeros(len(rhs) + 1, np.uint32), np.empty(entries, np.uint32), np.empty(entries)
-        kernels.jumps(*structure(self._moves), self._moves.data, self._leave, order, rank, matrix)
+        _jumps(*structure(self._moves), self._moves.data, self._leave, order, rank, matrix)
         rhs, x = (rhs / self._leave)[order], np.zeros(len(rhs))
         before = np.empty(len(rhs))
         for _ in range(sweeps // 10):
             before[:] = x
             for _ in range(10):
-                kernels.sweep(*matrix, rhs, x)
+                _sweep(*matrix, rhs, x)
             if abs(x - before).max() <= 0.003 * abs(x).max():
                 break
         return np.asarray(x[rank])
@@ -148,3 +147,72 @@ def _eliminate(moves: Floats, exits: Floats) -> Solve:
         return rhs
 
     return solve
+
+
+@kernel
+def _mix(
+    carry: Floats,  # [state], a factor on its row
+    action_start: Ints,
+    reply_start: Ints,
+    reply_cells: Ints,
+    cell_draw: Ints,
+    player: Floats,
+    opponent: Floats,
+    start: Ints,
+    draws: Ints,
+    weights: Floats,
+) -> None:
+    """Fill in the sparse matrix [state, draw] of the chances that two policies give."""
+    count = 0
+    for s in range(len(carry)):
+        if carry[s] > 0:
+            for reply in range(reply_start[s], reply_start[s + 1]):
+                if opponent[reply] > 0:
+                    cells = reply_cells[reply] - action_start[s]
+                    for action in range(action_start[s], action_start[s + 1]):
+                        if player[action] > 0:
+                            draws[count] = cell_draw[cells + action]
+                            weights[count] = carry[s] * player[action] * opponent[reply]
+                            count += 1
+        start[s + 1] = count
+
+
+@kernel
+def _split_loops(start: Ints, to: Ints, p: Floats, leave: Floats) -> None:
+    """Zero a chain's self-loops, and add the other chances in each row to `leave`."""
+    for i in range(len(leave)):
+        for j in range(start[i], start[i + 1]):
+            if to[j] == i:
+                p[j] = 0.0
+            leave[i] += p[j]
+
+
+@kernel
+def _sweep(start: Ints, to: Ints, p: Floats, rhs: Floats, x: Floats) -> None:
+    """One Gauss-Seidel sweep on x = rhs + P x. Unsigned indices spare it the wraparound."""
+    for i in range(len(x)):
+        total = rhs[i]
+        for j in range(start[i], start[i + 1]):
+            total += p[j] * x[to[j]]
+        x[i] = total
+
+
+@kernel
+def _jumps(
+    start: Ints,
+    to: Ints,
+    p: Floats,
+    leave: Floats,
+    order: Ints,
+    rank: Ints,
+    out: tuple[Ints, Ints, Floats],
+) -> None:
+    """Fill in the chain of moves to another state, with its states renumbered in this order."""
+    count = 0
+    for row in range(len(order)):
+        scale = 1 / leave[order[row]]
+        for j in range(start[order[row]], start[order[row] + 1]):
+            if p[j] > 0:
+                out[1][count], out[2][count] = rank[to[j]], scale * p[j]
+                count += 1
+        out[0][row + 1] = count

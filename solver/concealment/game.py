@@ -53,10 +53,14 @@ class ConcealmentGame(Game):
     def regions(self) -> Regions:
         return find_regions(self.model, self.permissible)
 
+    @cached_property
+    def playable(self) -> Flags:
+        """The states with a finite value."""
+        return self.regions.sure | (self.alpha is not None)
+
     @property
     def feasible(self) -> bool:
-        """Whether the game has a finite value."""
-        return self.alpha is not None or bool(self.regions.sure[self.model.initial])
+        return bool(self.playable[self.model.initial])
 
     @property
     def objective(self) -> str:

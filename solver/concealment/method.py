@@ -67,12 +67,8 @@ class TolledNewton:
             fields = zip(Proof._fields, self._orders(name), strict=True)
             return Proof(*(saved[f"{name}.{field}"][np.argsort(order)] for field, order in fields))
 
-        game, self.iterations, lower, upper = (
-            self.arena.game,
-            iterations,
-            read("lower"),
-            read("upper"),
-        )
+        game, self.iterations = self.arena.game, iterations
+        lower, upper = read("lower"), read("upper")
         if not (backup_faults(game, *lower, care=2) & self.arena.open).any():
             self.lower = lower
         if self._at_start(upper) < math.inf and not upper_faults(game, *upper, care=2).any():
@@ -94,8 +90,7 @@ class TolledNewton:
         return order
 
     def _at_start(self, proof: Proof) -> float:
-        initial = self.arena.game.model.initial
-        return float(proof.values[initial])
+        return float(proof.values[self.arena.game.model.initial])
 
     def _run(self) -> Iterator[bool]:
         """Yields after each step, to say whether the bounds are worth a look."""

@@ -13,8 +13,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from feint.solver.arrays import Flags, Floats, Ints, Ragged, offsets, owners, spans
-from feint.solver.concealment import kernels
+from feint.solver.arrays import Flags, Floats, Ints, Ragged, kernel, offsets, owners, spans
 from feint.solver.errors import TooLargeError, listing
 from feint.solver.files.places import Place
 from feint.solver.settings import Settings
@@ -150,9 +149,9 @@ class Model:
         return 2.0**-53 * (sum(self.widest) + int(np.diff(self.draws.indptr).max(initial=0)) + 8)
 
     def expected(self, value: Floats) -> Floats:
-        """Each draw's expected value, in the form that `kernels.expect` describes."""
+        """Each draw's expected value, in the form that `_expect` describes."""
         expected = np.empty((len(self.likeliest), 3))
-        kernels.expect(*structure(self.draws), self.draws.data, self.likeliest, value, expected)
+        _expect(*structure(self.draws), self.draws.data, self.likeliest, value, expected)
         return expected
 
     def cell(self, action: Ints, reply: Ints) -> Ints:
@@ -186,10 +185,8 @@ class Model:
     def contested(self) -> Flags:
         """The actions whose outcome depends on the reply."""
         first = self.cell(np.arange(len(self.player.state)), self.opponent.start[self.player.state])
-        contested = np.zeros(len(first), bool)
-        contested[self.cell_action[self.cell_draw != self.cell_draw[first][self.cell_action]]] = (
-            True
-        )
+        differs = self.cell_draw != self.cell_draw[first][self.cell_action]
+        contested: Flags = np.bincount(self.cell_action[differs], minlength=len(first)) > 0
         return contested
 
     @cached_property
@@ -245,3 +242,19 @@ def require_room(
             f"actions it needs about {format_bytes(needed)} of RAM, and {format_bytes(ram)} is "
             "allowed (--max-ram), for at most 2³¹ pairs; use a smaller game"
         )
+
+
+@kernel
+def _expect(start: Ints, to: Ints, p: Floats, likeliest: Ints, value: Floats, out: Floats) -> None:
+    """Each draw's expected value as out[draw] = (base, offset, the size of the offset's terms).
+
+    The base is the value of its likeliest state. Differences from it stay exact where a state is
+    left with a chance of 1e-300.
+    """
+    for draw in range(len(likeliest)):
+        base, offset, size = value[likeliest[draw]], 0.0, 0.0
+        for i in range(start[draw], start[draw + 1]):
+            term = p[i] * (value[to[i]] - base)
+            offset += term
+            size += abs(term)
+        out[draw, 0], out[draw, 1], out[draw, 2] = base, offset, size

@@ -5,13 +5,12 @@ With T_x the backup when the player keeps to x, and T_y when the opponent keeps 
 - if u ≥ 0 and T_x u ≤ u, no opponent makes x cost more than u;
 - if T_y l ≥ l wherever l > 0, no player who wins gets away with less than l against y.
 
-Each check allows for its own rounding errors, and shares only `expect` with the solver.
+Each check allows for its own rounding errors, and shares only `Model.expected` with the solver.
 """
 
 import numpy as np
 
-from feint.solver.arrays import Flags, Floats, spans
-from feint.solver.concealment import kernels
+from feint.solver.arrays import Flags, Floats, Ints, kernel, spans
 from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.model import Model, Side
 
@@ -20,7 +19,7 @@ def gains(model: Model, side: Side, other_policy: Floats, value: Floats) -> tupl
     """The expected change of value by each of a side's options, and the size of its terms."""
     cells = model.cell_action, model.cell_reply
     gain, size = np.zeros((2, len(side.state)))
-    kernels.gains(
+    _add_gains(
         model.cell_draw,
         *(cells if side is model.player else cells[::-1]),
         other_policy,
@@ -91,3 +90,24 @@ def lower_faults(game: ConcealmentGame, opponent: Floats, lower: Floats) -> Flag
         return regions.sure & faults
     held = game.model.opponent.total((opponent > 0) & ~regions.trapping) == 0
     return np.where(regions.trap, ~(held & (lower <= game.alpha)), faults)
+
+
+@kernel
+def _add_gains(
+    cell_draw: Ints,
+    cell_own: Ints,
+    cell_other: Ints,
+    other_policy: Floats,
+    own_value: Floats,  # [own option], the value of its state
+    expected: Floats,
+    gain: Floats,
+    size: Floats,
+) -> None:
+    """Add up each option's expected change of value, and the size of that sum's terms."""
+    for cell in range(len(cell_draw)):
+        weight = other_policy[cell_other[cell]]
+        if weight > 0:
+            draw, own = cell_draw[cell], cell_own[cell]
+            jump = expected[draw, 0] - own_value[own]
+            gain[own] += weight * (jump + expected[draw, 1])
+            size[own] += weight * (abs(jump) + expected[draw, 2])

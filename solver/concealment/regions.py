@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feint.solver.arrays import Flags, Ints
-from feint.solver.concealment import kernels
+from feint.solver.arrays import Flags, Ints, kernel
 from feint.solver.concealment.model import Model, Side
 
 
@@ -24,7 +23,7 @@ def attractor(model: Model, seeds: Flags, live: Flags, side: Side, need: Ints | 
     queue[: len(first)] = first
     hit, left = np.zeros(len(side.state), bool), np.where(seeds, 0, need).astype(np.int64)
     depth = np.zeros(len(seeds), np.int64)
-    count = kernels.attract(
+    count = _attract(
         model.backwards, live, cell_option, side.state, left, hit, queue, len(first), depth
     )
     inside = np.zeros(len(seeds), bool)
@@ -77,3 +76,37 @@ def find_regions(model: Model, permissible: Flags) -> Regions:
     return Regions(
         ~first.inside, ~first.hit, hopeful.inside, safe, first.depth, hopeful.depth, fell
     )
+
+
+@kernel
+def _attract(
+    backwards: tuple[Ints, Ints, Ints, Ints],
+    live: Flags,  # [cell]
+    cell_option: Ints,
+    option_state: Ints,
+    need: Ints,  # [state], counted down
+    hit: Flags,  # [option], filled in
+    queue: Ints,  # [state], the first `count` filled, with a need of 0
+    count: int,
+    depth: Ints,  # [state], filled in with the steps from those first states
+) -> int:
+    """Add each state once `need` of its options have a live cell that can enter the queue."""
+    draw_start, draws, cell_start, cells = backwards
+    seen = np.zeros(len(cell_start), np.bool_)
+    head = 0
+    while head < count:
+        for i in range(draw_start[queue[head]], draw_start[queue[head] + 1]):
+            if seen[draws[i]]:
+                continue
+            seen[draws[i]] = True
+            for j in range(cell_start[draws[i]], cell_start[draws[i] + 1]):
+                option = cell_option[cells[j]]
+                if live[cells[j]] and not hit[option]:
+                    hit[option] = True
+                    need[option_state[option]] -= 1
+                    if need[option_state[option]] == 0:
+                        queue[count] = option_state[option]
+                        depth[queue[count]] = depth[queue[head]] + 1
+                        count += 1
+        head += 1
+    return count

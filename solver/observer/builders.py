@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from feint.solver.files.fields import to_count
+from feint.solver.files.naming import Namer, read_labels, table_of
 from feint.solver.files.places import Place
 from feint.solver.observer.tabular import TabularGame
 
@@ -42,40 +43,32 @@ def observer_game_from_functions(
         horizon = to_count(horizon)
     except ValueError as error:
         raise (place / "horizon").error(f"{horizon!r} is not valid; {error}") from None
-    named: dict[tuple[str, str], Hashable] = {}
-
-    def word(kind: str, value: Hashable) -> str:
-        if (other := named.setdefault((kind, str(value).strip()), value)) != value:
-            raise place.error(f"the {kind}s {other!r} and {value!r} have one name; rename one")
-        return str(value)
-
+    name_state, name_move, name_sight, name_guess = (
+        Namer(kind, place) for kind in ("state", "move", "observation", "guess")
+    )
     fixed = [] if callable(guesses) else list(guesses)
-    move_rows: list[dict[str, Any]] = []
-    payoff_rows: list[dict[str, Any]] = []
+    move_rows: list[tuple[Any, ...]] = []
+    payoff_rows: list[tuple[Any, ...]] = []
     states = [state for state, p in prior.items() if p]
-    start = {word("state", state): prior[state] for state in states}
+    start = {name_state(state): prior[state] for state in states}
     for t in range(horizon + 1):
         ahead: dict[Hashable, None] = {}
-        options = list(guesses(t)) if callable(guesses) else fixed
+        options = [(g, name_guess(g)) for g in (guesses(t) if callable(guesses) else fixed)]
         for state in states:
-            here = word("state", state)
-            payoff_rows += (
-                {"stage": t, "state": here, "guess": word("guess", g), "value": payoff(t, state, g)}
-                for g in options
-            )
+            here = name_state(state)
+            payoff_rows += [(t, here, word, payoff(t, state, g)) for g, word in options]
             for move in moves(t, state):
-                row = {"stage": t, "from": here, "move": word("move", move)}
-                row["shows"] = word("observation", shows(t, state, move))
-                row["reward"] = reward(t, state, move)
+                seen = name_sight(shows(t, state, move))
+                row = t, here, name_move(move), seen, reward(t, state, move)
                 if t == horizon:
-                    move_rows.append(row)
+                    move_rows.append((*row, None, 1.0))
                     continue
                 result = transition(t, state, move)
-                odds = result if isinstance(result, Mapping) else {result: 1.0}
+                odds = result.items() if isinstance(result, Mapping) else [(result, 1.0)]
                 if not odds:
                     raise place.error(f"transition({t}, {state!r}, {move!r}) gives no next state")
-                move_rows += (row | {"to": word("state", to), "p": p} for to, p in odds.items())
-                ahead.update((to, None) for to, p in odds.items() if p)
+                move_rows += [(*row, name_state(to), p) for to, p in odds]
+                ahead.update((to, None) for to, p in odds if p)
             if len(move_rows) + len(payoff_rows) > MOST_ROWS:
                 raise place.error(
                     f"by stage {t} the functions give more than {MOST_ROWS:,} rows; use fewer "
@@ -83,7 +76,11 @@ def observer_game_from_functions(
                 )
         states = list(ahead)
     return observer_game(
-        name=name, horizon=horizon, prior=start, moves=move_rows, payoffs=payoff_rows
+        name=name,
+        horizon=horizon,
+        prior=start,
+        moves=table_of(move_rows, "stage", "from", "move", "shows", "reward", "to", "p"),
+        payoffs=table_of(payoff_rows, "stage", "state", "guess", "value"),
     )
 
 
@@ -104,7 +101,7 @@ def observer_game_from_arrays(
     numbers), reward[state, move] and payoff[state, guess]. A move whose row of `transition` is all
     zero is not available. `labels` may name the `states`, `moves`, `observations` and `guesses`.
     """
-    place, labels = Place(name), labels or {}
+    place = Place(name)
 
     def array(key: str, value: ArrayLike, *shape: int | None) -> NDArray[Any]:
         try:
@@ -117,16 +114,6 @@ def observer_game_from_arrays(
             raise (place / key).error(f"has the shape {found.shape}; it needs ({wanted})")
         return found
 
-    def words(key: str, count: int) -> NDArray[Any]:
-        given = [str(word).strip() for word in labels.get(key, range(count))]
-        if len(given) < count or len(set(given)) < len(given):
-            raise (place / "labels" / key).error(f"give {count} distinct names")
-        return np.array(given, object)
-
-    if unknown := set(labels) - {"states", "moves", "observations", "guesses"}:
-        raise (place / "labels").error(
-            f"unknown key {min(unknown)!r}; use states, moves, observations or guesses"
-        )
     start = array("prior", prior, None)
     odds = array("transition", transition, len(start), None, len(start))
     seen = array("shows", shows, *odds.shape[:2])
@@ -134,22 +121,29 @@ def observer_game_from_arrays(
     values = array("payoff", payoff, len(start), None)
     if not ((seen >= 0) & (seen < MOST_ROWS) & (seen == np.round(seen))).all():
         raise (place / "shows").error("give each observation's index, a whole number from 0")
-    states = words("states", len(start))
+    sizes = {
+        "states": len(start),
+        "moves": odds.shape[1],
+        "observations": int(seen.max(initial=0)) + 1,
+        "guesses": values.shape[1],
+    }
+    words = read_labels(labels, sizes, place / "labels", open_ended=["observations"])
+    states = words["states"]
     state, move, to = np.nonzero(odds)
     row, guess = np.indices(values.shape).reshape(2, -1)
     moves = {
-        "from": states[state],
-        "move": words("moves", odds.shape[1])[move],
-        "shows": words("observations", int(seen.max(initial=0)) + 1)[seen[state, move].astype(int)],
-        "to": states[to],
+        "from": states.take(state),
+        "move": words["moves"].take(move),
+        "shows": words["observations"].take(seen[state, move].astype(int)),
+        "to": states.take(to),
         "p": odds[state, move, to],
         "reward": earned[state, move],
     }
-    payoffs = {"state": states[row], "guess": words("guesses", values.shape[1])[guess]}
+    payoffs = {"state": states.take(row), "guess": words["guesses"].take(guess)}
     return observer_game(
         name=name,
         horizon=horizon,
-        prior={states[s]: start[s] for s in np.flatnonzero(start)},
+        prior={states[s].as_py(): start[s] for s in np.flatnonzero(start)},
         moves=pa.table(moves),
         payoffs=pa.table(payoffs | {"value": values.ravel()}),
     )
