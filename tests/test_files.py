@@ -107,6 +107,11 @@ def test_a_bad_number_in_a_data_frame(key, value, message):
         feint.swarm_game(agents=1, edges=table)
 
 
+def test_a_point_among_decimal_commas_is_not_guessed_at():
+    with pytest.raises(feint.InputError, match=r"row 2 .*'1\.200' among decimal commas"):
+        load("kind: swarm\nagents: 2\nedges: e.csv", e_csv="from;to;cost\na;b;0,5\nb;c;1.200\n")
+
+
 def test_a_prior_from_a_table():
     game = "kind: swarm\nagents: 2\nedges: [[a, c], [b, c]]\nprior: "
     listed = load(game + "[{at: {a: 1, b: 1}, p: 1/4}, {at: {b: all}, p: 3/4}]")

@@ -16,7 +16,7 @@ from feint.solver.files.places import Place
 
 SUM_TOLERANCE = 1e-5  # probabilities that sum to 1 within this are rescaled
 LARGEST_NUMBER = 1e100
-_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}") for mark in ",."}
 _GIVE_A_NUMBER = "give a number, such as 0.25, 1e-7 or 1/3"
 
 
@@ -43,7 +43,7 @@ def to_number(value: Any) -> float:
 
 
 def _spelt_number(text: str) -> float:
-    if _AMBIGUOUS.fullmatch(text):
+    if _GROUPED[","].fullmatch(text):
         raise ValueError("the comma could mark decimals or thousands; use a point, or no mark")
     text = f"{text[:-1]}/100" if text.endswith("%") else text
     top, slash, bottom = text.replace(",", ".").partition("/")
@@ -51,6 +51,13 @@ def _spelt_number(text: str) -> float:
         return float(top) / float(bottom) if slash else float(top)
     except (ValueError, ZeroDivisionError):
         raise ValueError(_GIVE_A_NUMBER) from None
+
+
+def thousands_among_commas(texts: list[str]) -> int | None:
+    """The position of a number such as `1.200` in a column whose decimal mark is the comma."""
+    if not any("," in text for text in texts):
+        return None
+    return next((i for i, text in enumerate(texts) if _GROUPED["."].fullmatch(text.strip())), None)
 
 
 def to_count(value: Any) -> int:

@@ -102,13 +102,18 @@ class Rows:
         convert: Callable[[Any], float],
     ) -> Floats:
         """All at once where they are plain and valid, and else one by one."""
-        codes, values = self._column(key, required=default is None)
-        numbers = None
-        with suppress(ValueError), np.errstate(invalid="ignore"):
-            numbers = plain if valid(plain := np.asarray(values, np.float64)).all() else None
-        if numbers is None:
+        column, numbers = self._column(key, required=default is None), np.array([np.nan])
+        with suppress(ValueError):
+            numbers = np.asarray(column.values, np.float64)
+        if not (np.isfinite(numbers).all() and valid(numbers).all()):
             numbers = np.array(self.parse(key, convert, required=False)[1], np.float64)
-        return np.append(numbers, np.nan if default is None else default)[codes]
+            if (code := fields.thousands_among_commas(texts := column.texts())) is not None:
+                self.refuse(
+                    column.codes == code,
+                    f"{key!r} is {texts[code]!r} among decimal commas, so the point could mark "
+                    "thousands; use one decimal mark, and none for thousands",
+                )
+        return np.append(numbers, np.nan if default is None else default)[column.codes]
 
     def _column(self, key: str, required: bool = False) -> Column:
         column = self.columns.get(key) or Column(np.full(self.count, -1), [])
