@@ -84,12 +84,11 @@ def _read_model(spec: ConcealmentFile, place: Place) -> Model:
     word = rows.names("player", action_names)
     reply_word = np.maximum(rows.names("opponent", reply_names, required=False), 0)
     p = rows.probabilities("p", 1.0)
-    # The game ends at a winning state, so its own rows play no part.
-    kept = np.flatnonzero(~winning[source])
-    rows = rows.take(kept)
-    source, word, reply_word, to, draw, p = (
-        a[kept] for a in (source, word, reply_word, to, draw, p)
-    )
+    if winning[source].any():  # the game ends there, so those rows play no part
+        rows = rows.take(kept := np.flatnonzero(~winning[source]))
+        source, word, reply_word, to, draw, p = (
+            a[kept] for a in (source, word, reply_word, to, draw, p)
+        )
     player = Side("player", Ragged.of_pairs(source, word, len(states)), list(action_names))
     named = reply_word > 0
     listed = named | (np.bincount(source[named], minlength=len(states)) == 0)[source]

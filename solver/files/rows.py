@@ -126,8 +126,11 @@ def read_rows(source: Any, place: Place, required: Sequence[str], optional: Sequ
     """Rows from a path, a data frame, or a list of mappings or of lists of the required values."""
     if isinstance(source, str | Path):
         path = place.file(source, MOST_BYTES)
-        table = read_table(path, (*required, *optional))
-        return _from_table(table, Place(str(path)), required, optional)
+        rows = _from_table(
+            read_table(path, (*required, *optional)), Place(str(path)), required, optional
+        )
+        pa.default_memory_pool().release_unused()  # NumPy cannot reuse what Arrow keeps
+        return rows
     if hasattr(source, "__arrow_c_stream__"):
         return _from_table(pa.table(source), place, required, optional)
     if not isinstance(source, list | tuple):
@@ -188,9 +191,9 @@ def _from_table(
     for key in required:
         if key not in columns:
             raise place.error(f"the column {key!r} is missing; it needs {', '.join(required)}")
-    filled = np.flatnonzero(np.any([column.codes >= 0 for column in columns.values()], axis=0))
+    filled = np.any([column.codes >= 0 for column in columns.values()], axis=0)
     rows = Rows(len(table), columns, lambda i: Place(f"{place}, row {i + 1} below the header"))
-    return rows if len(filled) == rows.count else rows.take(filled)
+    return rows if filled.all() else rows.take(np.flatnonzero(filled))
 
 
 def _encode_arrow(cells: pa.ChunkedArray, place: Place, header: str) -> Column:
@@ -211,10 +214,10 @@ def _encode_arrow(cells: pa.ChunkedArray, place: Place, header: str) -> Column:
             f"the column {header!r} holds {cells.type}; use text or numbers"
         ) from None
     filled = pc.not_equal(pc.utf8_trim_whitespace(words), "").fill_null(False)
-    codes = np.append(_renumbered(filled.to_numpy(False)), -1)
+    codes = _renumbered(np.append(filled.to_numpy(False), False))
     return Column(codes[encoded.indices.fill_null(-1).to_numpy()], words.filter(filled).to_pylist())
 
 
 def _renumbered(kept: Flags) -> Ints:
     """Each item's position among those that are kept, or -1."""
-    return np.where(kept, np.cumsum(kept) - 1, -1)
+    return np.where(kept, np.cumsum(kept, dtype=np.int32) - 1, -1)
