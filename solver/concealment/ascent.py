@@ -14,13 +14,14 @@ import math
 import numpy as np
 
 from feint.solver.arrays import Floats
-from feint.solver.concealment import kernels
 from feint.solver.concealment.arena import Arena
+from feint.solver.concealment.backup import backup
 from feint.solver.concealment.chains import SMALL, Chain, draw_chances
 
 _PATIENCE = 6  # steps in which the residual should halve
 _GIVE_UP = 60
 _LARGEST = 1e305
+_THIN = 10  # states for each step of depth
 
 
 class Ascent:
@@ -44,7 +45,8 @@ class Ascent:
         self._choosing = model.player.total(arena.allowed) > 1
         self._change = np.zeros(len(value))  # T(value) - value
         self._sweeps = int(np.clip(3 * arena.depth.max(), 100, 1000))  # for news to cross the game
-        self.exact = len(value) <= SMALL  # whether linear systems are solved by elimination
+        # Whether linear systems are solved by elimination, which is cheap in a small or thin game.
+        self.exact = bool(len(value) <= max(SMALL, _THIN * arena.depth.max()))
         self._record, self._idle = math.inf, 0  # the residual when it last halved, and steps since
         self._timid = False
         self._settle_to: float | None = None
@@ -74,7 +76,7 @@ class Ascent:
         """Update both policies and the residual. A reply within `tolerance` of the best will do."""
         model, arena, value = self._model, self._arena, self.value
         self._expected = model.expected(value)
-        kernels.backup(
+        backup(
             self._states,
             *model.layout,
             arena.log_weight,

@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -50,15 +50,16 @@ class Play:
     def closed(self) -> Flags:
         """The states that play never leaves for good: where it stops, or circles for ever."""
         count, part = csgraph.connected_components(self._steps, connection="strong")
-        sources, targets = (part[ends] for ends in self._steps.tocoo().coords)
+        sources, targets = np.repeat(part, np.diff(self._steps.indptr)), part[self._steps.indices]
         closed: Flags = (np.bincount(sources[sources != targets], minlength=count) == 0)[part]
         return closed
 
     @cached_property
     def reached(self) -> Flags:
-        """The states that can be met from the initial one."""
-        reached = np.zeros(len(self.stops), bool)
-        reached[csgraph.breadth_first_order(self._steps, self.game.model.initial)[0]] = True
+        """The states that can be met from the start."""
+        starts = np.flatnonzero(self.start)
+        steps = csgraph.dijkstra(self._steps, indices=starts, unweighted=True, min_only=True)
+        reached: Flags = steps < np.inf
         return reached
 
     def can_reach(self, targets: Flags) -> Flags:
@@ -70,9 +71,12 @@ class Play:
         """The states from which the KL divergence is infinite."""
         return self.can_reach((self.cost == np.inf) | (self.closed & (self.cost > 0)))
 
-    def expected(self, rewards: Floats, transposed: bool = False) -> Floats:
+    def expected(self, rewards: Floats) -> Floats:
         """From each state, the sum of the rewards up to and with the first closed state."""
-        model, going = self.game.model, ~self.closed * 1.0
+        return self._sum(rewards, ~self.closed, transposed=False)
+
+    def _sum(self, rewards: Floats, moving: Flags, transposed: bool) -> Floats:
+        model, going = self.game.model, moving * 1.0
         chances = draw_chances(model, self.player, self.opponent, going)
         if not model.shares_draws:
             return Chain(chances @ model.draws, 1 - going).exactly(rewards, transposed)
@@ -83,7 +87,7 @@ class Play:
     @cached_property
     def visits(self) -> Floats:
         """The expected visits to each state; for a closed one, the chance of ending up by it."""
-        visits = np.maximum(self.expected(self.start, transposed=True), 0)
+        visits = np.maximum(self._sum(self.start, self.reached & ~self.closed, transposed=True), 0)
         total = self.start.sum()
         if not (
             np.isfinite(visits).all() and abs(visits[self.closed].sum() - total) <= 1e-6 * total
@@ -145,44 +149,3 @@ class Outcome(NamedTuple):
             rest = Play(game, game.average, play.opponent, start=np.where(switched, play.visits, 0))
             win, lose = win + rest.chance(model.winning), lose + rest.chance(~model.winning)
         return cls(play.kl, win, lose)
-
-
-def average_players(game: ConcealmentGame, opponent: Floats) -> dict[str, Any]:
-    """What a policy does to average players: how they fare, and how their actions are answered.
-
-    `replies` covers the actions that the opponent can affect at some state.
-    """
-    model, play = game.model, Play(game, game.average, opponent)
-    actions, replies = (side.options.items for side in (model.player, model.opponent))
-    width, visits = len(model.opponent.names), play.pair_visits()
-    matters = np.isin(actions, actions[model.contested])[model.cell_action]
-    cells = np.flatnonzero(matters & model.opponent.named[model.cell_reply] & (visits > 0))
-    pairs, pair = np.unique(
-        actions[model.cell_action[cells]] * width + replies[model.cell_reply[cells]],
-        return_inverse=True,
-    )
-    taken = np.bincount(actions[model.cell_action], visits)
-    answered = [
-        {
-            "player": model.player.names[key // width],
-            "opponent": model.opponent.names[key % width],
-            "per_run": float(count),
-            "share": float(count / taken[key // width]),
-        }
-        for key, count in zip(pairs, np.bincount(pair, visits[cells]), strict=True)
-    ]
-    return {"win_probability": play.chance(model.winning), "steps": play.steps, "replies": answered}
-
-
-def describe_average_players(effect: dict[str, Any]) -> str:
-    """`average_players` as a sentence, with the commonest actions first."""
-    answers: dict[str, list[str]] = {}
-    for row in sorted(effect["replies"], key=lambda row: -row["per_run"]):
-        answers.setdefault(row["player"], []).append(f"{row['opponent']} {row['share']:.1%}")
-    met = [
-        f"; their {action!r} meets {', '.join(shares[:4])}" for action, shares in answers.items()
-    ]
-    return (
-        f"Average players win with probability {effect['win_probability']:.4g} against this "
-        f"opponent, in runs of {effect['steps']:.4g} steps on average{''.join(met[:3])}."
-    )

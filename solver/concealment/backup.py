@@ -1,84 +1,12 @@
-"""The compiled loops over a model's arrays: attractors, backups, sweeps and sampled runs."""
+"""The backup T at each state: a small concave program over the opponent's mix, compiled."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from feint.solver.arrays import Flags, Floats, Ints, inlined, kernel
+from feint.solver.arrays import Floats, Ints, inlined, kernel
 
 LEAST = 1e-300  # no allowed action's probability underflows to 0, so play can always end
-
-
-@kernel
-def attract(
-    backwards: tuple[Ints, Ints, Ints, Ints],
-    live: Flags,  # [cell]
-    cell_option: Ints,
-    option_state: Ints,
-    need: Ints,  # [state], counted down
-    hit: Flags,  # [option], filled in
-    queue: Ints,  # [state], the first `count` filled, with a need of 0
-    count: int,
-    depth: Ints,  # [state], filled in with the steps from those first states
-) -> int:
-    """Add each state once `need` of its options have a live cell that can enter the queue."""
-    draw_start, draws, cell_start, cells = backwards
-    seen = np.zeros(len(cell_start), np.bool_)
-    head = 0
-    while head < count:
-        for i in range(draw_start[queue[head]], draw_start[queue[head] + 1]):
-            if seen[draws[i]]:
-                continue
-            seen[draws[i]] = True
-            for j in range(cell_start[draws[i]], cell_start[draws[i] + 1]):
-                option = cell_option[cells[j]]
-                if live[cells[j]] and not hit[option]:
-                    hit[option] = True
-                    need[option_state[option]] -= 1
-                    if need[option_state[option]] == 0:
-                        queue[count] = option_state[option]
-                        depth[queue[count]] = depth[queue[head]] + 1
-                        count += 1
-        head += 1
-    return count
-
-
-@kernel
-def expect(start: Ints, to: Ints, p: Floats, likeliest: Ints, value: Floats, out: Floats) -> None:
-    """Each draw's expected value as out[draw] = (base, offset, the size of the offset's terms).
-
-    The base is the value of its likeliest state. Differences from it stay exact where a state is
-    left with a chance of 1e-300.
-    """
-    for draw in range(len(likeliest)):
-        base, offset, size = value[likeliest[draw]], 0.0, 0.0
-        for i in range(start[draw], start[draw + 1]):
-            term = p[i] * (value[to[i]] - base)
-            offset += term
-            size += abs(term)
-        out[draw, 0], out[draw, 1], out[draw, 2] = base, offset, size
-
-
-@kernel
-def gains(
-    cell_draw: Ints,
-    cell_own: Ints,
-    cell_other: Ints,
-    other_policy: Floats,
-    own_value: Floats,  # [own option], the value of its state
-    expected: Floats,
-    gain: Floats,
-    size: Floats,
-) -> None:
-    """Add up each option's expected change of value, and the size of that sum's terms."""
-    for cell in range(len(cell_draw)):
-        weight = other_policy[cell_other[cell]]
-        if weight > 0:
-            draw, own = cell_draw[cell], cell_own[cell]
-            jump = expected[draw, 0] - own_value[own]
-            gain[own] += weight * (jump + expected[draw, 1])
-            size[own] += weight * (abs(jump) + expected[draw, 2])
 
 
 @inlined
@@ -172,7 +100,7 @@ def _regret(q: Floats, x: Floats, y: Floats, n: int, m: int, g: Floats) -> float
 def _climb(q: Floats, z: Floats, x: Floats, g: Floats, n: int, m: int, y: Floats) -> None:
     """One Newton step on the replies in use and the best one, up to the edge of the simplex."""
     face, d, along = np.empty(m, np.int64), np.empty(m), np.empty(n)
-    best = heaviest = k = blocked = 0
+    best = heaviest = k = blocked = int(np.int64(0))  # not a literal, as in `backup`
     for b in range(m):
         if g[b] > g[best]:
             best = b
@@ -234,7 +162,8 @@ def backup(
     z, x, flat = np.empty(actions), np.empty(actions), np.zeros(actions)
     allowed = np.empty(actions, np.int64)
     for s in states:
-        first, m, n = reply_start[s], reply_start[s + 1] - reply_start[s], 0
+        first, m = reply_start[s], reply_start[s + 1] - reply_start[s]
+        n = int(np.int64(0))  # a literal would have each helper compiled for it too
         for action in range(action_start[s], action_start[s + 1]):
             if log_weight[action] > -np.inf:
                 allowed[n] = action
@@ -261,118 +190,3 @@ def backup(
             opponent[first + b] = y[b]
         for a in range(n):
             player[allowed[a]] = max(x[a], LEAST)
-
-
-@kernel
-def mix(
-    carry: Floats,  # [state], a factor on its row
-    action_start: Ints,
-    reply_start: Ints,
-    reply_cells: Ints,
-    cell_draw: Ints,
-    player: Floats,
-    opponent: Floats,
-    start: Ints,
-    draws: Ints,
-    weights: Floats,
-) -> None:
-    """Fill in the sparse matrix [state, draw] of the chances that two policies give."""
-    count = 0
-    for s in range(len(carry)):
-        if carry[s] > 0:
-            for reply in range(reply_start[s], reply_start[s + 1]):
-                if opponent[reply] > 0:
-                    cells = reply_cells[reply] - action_start[s]
-                    for action in range(action_start[s], action_start[s + 1]):
-                        if player[action] > 0:
-                            draws[count] = cell_draw[cells + action]
-                            weights[count] = carry[s] * player[action] * opponent[reply]
-                            count += 1
-        start[s + 1] = count
-
-
-@kernel
-def split_loops(start: Ints, to: Ints, p: Floats, leave: Floats) -> None:
-    """Zero a chain's self-loops, and add the other chances in each row to `leave`."""
-    for i in range(len(leave)):
-        for j in range(start[i], start[i + 1]):
-            if to[j] == i:
-                p[j] = 0.0
-            leave[i] += p[j]
-
-
-@kernel
-def sweep(start: Ints, to: Ints, p: Floats, rhs: Floats, x: Floats) -> None:
-    """One Gauss-Seidel sweep on x = rhs + P x. Unsigned indices spare it the wraparound."""
-    for i in range(len(x)):
-        total = rhs[i]
-        for j in range(start[i], start[i + 1]):
-            total += p[j] * x[to[j]]
-        x[i] = total
-
-
-@kernel
-def jumps(
-    start: Ints,
-    to: Ints,
-    p: Floats,
-    leave: Floats,
-    order: Ints,
-    rank: Ints,
-    out: tuple[Ints, Ints, Floats],
-) -> None:
-    """Fill in the chain of moves to another state, with its states renumbered in this order."""
-    count = 0
-    for row in range(len(order)):
-        scale = 1 / leave[order[row]]
-        for j in range(start[order[row]], start[order[row] + 1]):
-            if p[j] > 0:
-                out[1][count], out[2][count] = rank[to[j]], scale * p[j]
-                count += 1
-        out[0][row + 1] = count
-
-
-@inlined
-def _pick(p: Floats, first: Any, end: Any) -> int:
-    left, picked = np.random.random(), first
-    for i in range(first, end):
-        if p[i] > 0:
-            picked, left = i, left - p[i]
-            if left < 0:
-                break
-    return int(picked)
-
-
-@kernel
-def sample(
-    seed: int,
-    initial: int,
-    stop: Flags,  # [state]
-    action_start: Ints,
-    reply_start: Ints,
-    reply_cells: Ints,
-    cell_draw: Ints,
-    draws: tuple[Ints, Ints, Floats],
-    player: Floats,
-    opponent: Floats,
-    evidence: Floats,  # [action]
-    kept: int,
-    score: Floats,  # [run], filled in with the sum of its evidence
-    end: Ints,  # [run], filled in with its last state
-    visits: Ints,  # [state], added to
-    replies: Ints,  # [reply], added to on the first `kept` visits to its state
-) -> None:
-    """Play runs from the initial state until they stop, or their score is infinite."""
-    np.random.seed(seed)
-    start, to, p = draws
-    for run in range(len(score)):
-        s, total = initial, 0.0
-        while not stop[s] and abs(total) < np.inf:
-            action = _pick(player, action_start[s], action_start[s + 1])
-            reply = _pick(opponent, reply_start[s], reply_start[s + 1])
-            total += evidence[action]
-            replies[reply] += visits[s] < kept
-            visits[s] += 1
-            draw = cell_draw[reply_cells[reply] + action - action_start[s]]
-            s = to[_pick(p, np.int64(start[draw]), np.int64(start[draw + 1]))]
-        score[run], end[run] = total, s
