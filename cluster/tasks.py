@@ -1,4 +1,4 @@
-"""Plain functions as Ray tasks, each in a fresh process, within the cluster's CPUs and memory."""
+"""Plain functions as Ray tasks, within the cluster's CPUs and memory."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ class Call(NamedTuple):
     arguments: Callable[[], tuple[Any, ...]]
     cpus: int
     memory: int
+    last: bool  # whether its process is to end with it
 
 
 def run_calls(
@@ -26,17 +27,19 @@ def run_calls(
 
     Once `stop` is true no more start, and those that are running get a Ctrl-C.
     """
-    task: Any = ray.remote(max_calls=1, max_retries=1, scheduling_strategy="SPREAD")(function)
+    options: dict[str, Any] = {"max_retries": 1, "scheduling_strategy": "SPREAD"}
+    usual: Any = ray.remote(**options)(function)
+    last: Any = ray.remote(max_calls=1, **options)(_call)  # Ray counts calls by function
     waiting, running, cancelled = list(enumerate(calls)), dict[Any, int](), False
     while running or (waiting and not stop()):
         while waiting and len(running) < at_once and not stop():
             index, call = waiting.pop(0)
-            running[
-                task.options(num_cpus=call.cpus, memory=call.memory).remote(*call.arguments())
-            ] = index
+            task, first = (last, [function]) if call.last else (usual, [])
+            placed = task.options(num_cpus=call.cpus, memory=call.memory)
+            running[placed.remote(*first, *call.arguments())] = index
         alive = nodes()  # asked each time: the only node that was large enough may have died
         for reference, index in list(running.items()):
-            _, cpus, memory = calls[index]
+            cpus, memory = calls[index].cpus, calls[index].memory
             if not any(n.get("CPU", 0) >= cpus and n.get("memory", 0) >= memory for n in alive):
                 ray.cancel(reference, force=True)
                 del running[reference]
@@ -56,3 +59,7 @@ def run_calls(
             except RayError as error:
                 result = SolverError(" ".join(str(error).split())[:300])
             yield running.pop(reference), result
+
+
+def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)

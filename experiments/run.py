@@ -43,13 +43,9 @@ def solve(
     `track` is true or `tracking_uri`, `experiment` or `tags` is given. Ctrl-C returns the best
     solution so far.
     """
-    track = bool(tracking_uri or experiment or tags) if track is None else track
-    output = Output(
-        store=track or out is not None,
-        out=None if out is None else Path(out),
-        resume=resume,
-        mlflow=Destination(tracking_uri, experiment, name, tags or {}) if track else None,
-    )
+    mlflow = Destination(tracking_uri, experiment, name, tags or {}).if_wanted(track)
+    path = None if out is None else Path(out)
+    output = Output(store=bool(mlflow or path), out=path, resume=resume, mlflow=mlflow)
     signals, display = Signals(), Progress() if progress else Display()
     solution = execute(game, Settings.read(settings, Place("solve")), output, display, signals)
     signals.pass_on()

@@ -21,8 +21,9 @@ from feint.solver.observer.memory import Memory
 from feint.solver.observer.recall import Recall
 from feint.solver.settings import Settings
 from feint.tracking.atomic import replacing, write_json
+from feint.tracking.claims import MANIFEST, locked, new_path
 from feint.tracking.courier import TrackingError
-from feint.tracking.folder import MANIFEST, RunFolder, locked, new_path
+from feint.tracking.folder import RunFolder
 from feint.tracking.parquet import write_table
 from feint.tracking.sweeps import FIGURE, FILES, RECORD, TABLE, read_record, readable, tabulate
 from feint.tracking.tracker import Destination, Tracker
@@ -85,10 +86,9 @@ def sweep(
     common = Settings.read(
         {"workers": None if settings.get("address") else 0} | settings, Place("sweep")
     )
-    track = bool(tracking_uri or experiment) if track is None else track
-    mlflow, display = Destination(tracking_uri, experiment), Progress() if progress else Display()
-    signals, path = Signals(), Path(out) if out else None
-    done = run_sweep(grid, common, path, mlflow if track else None, display, signals)
+    mlflow = Destination(tracking_uri, experiment).if_wanted(track)
+    signals, display = Signals(), Progress() if progress else Display()
+    done = run_sweep(grid, common, Path(out) if out else None, mlflow, display, signals)
     signals.pass_on()
     return done
 

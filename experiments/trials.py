@@ -17,9 +17,11 @@ from feint.experiments.signals import Signals
 from feint.solver.errors import FeintError
 from feint.solver.settings import Settings
 from feint.tracking.atomic import replacing
-from feint.tracking.folder import MANIFEST, RunFolder
+from feint.tracking.claims import MANIFEST
+from feint.tracking.folder import RunFolder
 
 _OVERHEAD = 300_000_000  # bytes that a process takes before it holds a game
+_SLIGHT = 10_000_000  # bytes: such a game leaves no mark on a process's peak, so others may follow
 _Files = dict[str, bytes]
 _loaded: set[tuple[str, bool]] = set()  # the methods whose kernels this process has
 
@@ -109,7 +111,10 @@ def _run_on_ray(
         else embedded.local_ray(min(at_once, len(trials)) * threads, ram)
     )
     with ray:
-        calls = [tasks.Call(partial(arguments, trial), threads, needs(trial)) for trial in trials]
+        calls = [
+            tasks.Call(partial(arguments, trial), threads, room, room > _OVERHEAD + _SLIGHT)
+            for trial, room in zip(trials, map(needs, trials), strict=True)
+        ]
         at_once = common.workers or max(resources.room_for(threads), 1)
         for index, result in tasks.run_calls(_task, calls, at_once, lambda: bool(signals.received)):
             trial = trials[index]

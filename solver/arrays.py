@@ -149,14 +149,20 @@ class Ragged(NamedTuple):
     def row(self, index: int) -> Ints:
         return self.items[self.start[index] : self.start[index + 1]]
 
+    def entries(self, rows: Ints) -> "Ragged":
+        """Where the items of each of these rows are."""
+        first = self.start[rows]
+        sizes = self.start[rows + 1] - first
+        return Ragged(offsets(sizes), spans(first, sizes))
+
     def positions(self, rows: Ints) -> tuple[Ints, Ints]:
         """Where the items of these rows are, and for each, which of `rows` it belongs to."""
-        sizes = self.start[rows + 1] - self.start[rows]
-        return spans(self.start[rows], sizes), owners(sizes)
+        entries = self.entries(rows)
+        return entries.items, owners(entries.sizes)
 
     def take(self, rows: Ints) -> "Ragged":
-        sizes = self.start[rows + 1] - self.start[rows]
-        return Ragged(offsets(sizes), self.items[spans(self.start[rows], sizes)])
+        start, entries = self.entries(rows)
+        return Ragged(start, self.items[entries])
 
     def find(self, row: Ints, item: Ints) -> Ints:
         """The position in `items` of each item within its row, or -1. Rows must be sorted."""

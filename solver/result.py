@@ -1,6 +1,5 @@
 """What a solve ends with, whichever family and method it was."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +9,7 @@ import pyarrow as pa
 
 from feint.solver.game import Answer, Game
 from feint.solver.loop import Bounds, Point, Status
+from feint.solver.units import finite
 
 
 class Tables(Mapping[str, pa.Table]):
@@ -74,8 +74,8 @@ class Result:
         return {
             "game": self.game.name,
             "status": str(self.status),
-            "lower": self.lower if math.isfinite(self.lower) else None,
-            "upper": self.upper if math.isfinite(self.upper) else None,
+            "lower": finite(self.lower),
+            "upper": finite(self.upper),
             "method": self.method,
             "iterations": self.iterations,
             "build_seconds": self.build_seconds,

@@ -16,6 +16,11 @@ def parse_seconds(text: str) -> float:
     return float(match[1]) * _SECONDS[match[2]]
 
 
+def finite(number: float) -> float | None:
+    """A number as strict JSON has it."""
+    return number if math.isfinite(number) else None
+
+
 def format_count(count: int) -> str:
     """A whole number of any size."""
     if count < 10**12:

@@ -21,7 +21,7 @@ from conftest import (
 )
 
 import feint
-from feint.solver.explicit import policies, transfer
+from feint.solver.explicit import skeleton, transfer
 
 PLAIN = oracle.random_game(7, horizon=5)
 UPDATE = oracle.random_memory(7)
@@ -31,7 +31,7 @@ MEMORIES = [{"window": "full"}, {"window": 2}, {"memory": feint.Memory("random",
 @pytest.mark.parametrize("memory", MEMORIES)
 @pytest.mark.parametrize("method", ["regret", "fictitious-play"])
 def test_resuming_twice_on_other_shards_loses_nothing(method, memory, monkeypatch):
-    for module in (policies, transfer):  # many pieces, as a large game has
+    for module in (skeleton, transfer):  # many pieces, as a large game has
         monkeypatch.setattr(module, "_PIECE", 16)
     settings = {"method": method, "gap": 0, **memory}
     unbroken = feint.solve(PLAIN.game(), max_iterations=30, **settings)

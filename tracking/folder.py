@@ -1,15 +1,11 @@
 """Run folders: a manifest, the game, the history and the policies. Each file is written atomically.
 
-A folder whose manifest has a result is complete. One process at a time may write a folder, and the
-operating system lifts its lock when it dies.
+A folder whose manifest has a result is complete.
 """
 
 import json
 import math
-import re
-import secrets
 import shutil
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -17,11 +13,9 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from types import MappingProxyType
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import pyarrow as pa
-import pydantic
-from filelock import FileLock, Timeout
 
 from feint.solver.errors import InputError, VerificationError
 from feint.solver.families import read_game
@@ -30,6 +24,8 @@ from feint.solver.loop import Bounds, Point, Status
 from feint.solver.result import Result
 from feint.tracking.atomic import replacing, write_json
 from feint.tracking.checkpoints import Checkpoints
+from feint.tracking.claims import LOCK, MANIFEST, locked, new_path, require_unused
+from feint.tracking.manifest import FORMAT, Manifest, Outcome
 from feint.tracking.parquet import (
     checksum,
     is_whole,
@@ -39,43 +35,7 @@ from feint.tracking.parquet import (
     write_tables,
 )
 
-FORMAT = 1
-RUNS = Path("feint-runs")
-MANIFEST, GAME, HISTORY = "manifest.json", "game/game.json", "history.parquet"
-LOCK = ".lock"
-
-
-class _Outcome(pydantic.BaseModel, extra="allow", defer_build=True):
-    """The family's own facts are the extra fields."""
-
-    game: str
-    status: Status
-    lower: float | None
-    upper: float | None
-    method: str
-    iterations: int
-    build_seconds: float
-    solve_seconds: float
-
-
-class Manifest(pydantic.BaseModel, defer_build=True):
-    format: int = FORMAT
-    version: str
-    status: str = "running"
-    id: str = pydantic.Field(default_factory=lambda: secrets.token_hex(16))
-    game: str
-    kind: str
-    game_hash: str
-    params: dict[str, str] = {}  # what else says which game the bounds are about
-    asked: dict[str, Any] = {}  # the settings as given, which a resumed run inherits
-    settings: dict[str, Any]  # the same, with feint's choices filled in
-    size: dict[str, Any]
-    result: _Outcome | None = None
-    meaning: list[str] = []
-    tables: dict[Annotated[str, pydantic.Field(pattern=r"^\w+$")], str] = {}  # with checksums
-    history: str = ""  # its checksum
-    mlflow: dict[str, Any] | None = None  # where the run is logged
-    mlflow_run_id: str | None = None
+GAME, HISTORY = "game/game.json", "history.parquet"
 
 
 @dataclass(frozen=True)
@@ -181,7 +141,7 @@ class RunFolder:
     def write(self, result: Result) -> None:
         """Store a result. An earlier one stays whole until all of the new one is on disk."""
         history = pa.table(dict(zip(Point._fields, zip(*result.history, strict=True), strict=True)))
-        outcome, meaning = _Outcome(**result.summary()), result.answer.meaning(result.bounds)
+        outcome, meaning = Outcome(**result.summary()), result.answer.meaning(result.bounds)
         makers = {
             **result.answer.tables(),
             HISTORY.removesuffix(".parquet"): lambda: iter([history]),
@@ -246,7 +206,7 @@ class RunFolder:
         """The stored result. `game` spares reading the game again."""
         history, manifest, outcome = self.history(), self.manifest, self.manifest.result
         assert outcome is not None
-        fields = outcome.model_dump(include=set(_Outcome.model_fields) - {"game", "lower", "upper"})
+        fields = outcome.model_dump(include=set(Outcome.model_fields) - {"game", "lower", "upper"})
         unbounded = math.inf if outcome.status == Status.INFEASIBLE else -math.inf
         return Result(
             game=game or self.game(),
@@ -303,42 +263,3 @@ class RunFolder:
             file.unlink(missing_ok=True)
         if whole and not any(self.path.iterdir()):
             self.path.rmdir()
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Make a folder if need be, and keep other processes from writing it."""
-    lock = FileLock(path / LOCK, timeout=0)
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"another process is writing {path}; wait for it, or stop it") from None
-    except OSError as error:
-        raise InputError(
-            f"the folder {str(path)!r} cannot be written ({error.strerror}); choose another"
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def new_path(name: str, suffix: str | None = None) -> Path:
-    """A name for a folder in feint-runs: by default a new one, with the time."""
-    stem = re.sub(r"[^\w-]+", "-", name)[:40].strip("-")
-    return RUNS / f"{stem}-{suffix or time.strftime(f'%Y%m%d-%H%M%S-{secrets.token_hex(2)}')}"
-
-
-def require_unused(path: Path) -> None:
-    """Refuse a path where a run would overwrite something.
-
-    A lock with no manifest marks what a run left when it was killed before it had begun.
-    """
-    names = {file.name for file in path.iterdir()} if path.is_dir() else set()
-    debris = {LOCK, "game", "memory.parquet", ".memory.parquet.partial", f".{MANIFEST}.partial"}
-    if path.is_file() or (names and not (LOCK in names and names <= debris)):
-        remedy = ", or go on with that run by --resume" if MANIFEST in names else ""
-        raise InputError(
-            f"{str(path)!r} already exists, and feint never overwrites; name a new folder{remedy}"
-        )

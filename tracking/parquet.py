@@ -72,7 +72,7 @@ class _Writer:
                 write_statistics=table.column_names[:1],
             )
         )
-        self._parquet.write_table(table)
+        self._parquet.write_table(table, max(len(table), 1))  # each group repeats its labels
         return (total + checksum(table)) % 2**64
 
 

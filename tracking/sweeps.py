@@ -17,7 +17,7 @@ from feint.solver.files.sheets import plain
 from feint.solver.loop import Bounds
 from feint.solver.observer.recall import Recall
 from feint.solver.units import format_bytes
-from feint.tracking.folder import require_unused
+from feint.tracking.claims import require_unused
 from feint.tracking.parquet import read_table
 
 RECORD, TABLE, FIGURE = FILES = "sweep.json", "sweep.parquet", "sweep.png"

@@ -11,8 +11,9 @@ from urllib.parse import urlsplit
 
 from feint.solver.errors import InputError
 from feint.solver.loop import Point
+from feint.tracking.claims import RUNS
 from feint.tracking.courier import Courier, local_store
-from feint.tracking.folder import RUNS, RunFolder
+from feint.tracking.folder import RunFolder
 
 _SECONDS_TO_ANSWER = 120  # many processes may be waiting their turn at a new store
 _SLOWEST_UPLOAD = 500_000  # bytes a second
@@ -33,6 +34,11 @@ class Destination:
     experiment: str | None = None
     name: str | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
+
+    def if_wanted(self, track: bool | None) -> "Destination | None":
+        """For Python callers, who log if they say so or, failing that, if they say where."""
+        implied = self.tracking_uri or self.experiment or self.tags
+        return self if (implied if track is None else track) else None
 
     def record(self) -> dict[str, Any]:
         """For a manifest, which gets shared: a URI that may hold a secret is left out."""

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from feint.experiments.answers.simulate import STORED, episodes_of
+from feint.experiments.answers.simulate import episodes_of
 from feint.experiments.concealment.solution import ConcealmentSolution
+from feint.experiments.naming import STORED
 from feint.experiments.observer import ObserverSolution
 from feint.solver.files.places import Place
 from feint.solver.files.sheets import plain

@@ -17,8 +17,9 @@ from feint.experiments.observer import ObserverSolution
 from feint.experiments.solution import Solution
 from feint.solver.files.places import Place
 from feint.tracking.atomic import drafted, require_new
+from feint.tracking.claims import new_path
 from feint.tracking.courier import TrackingError
-from feint.tracking.folder import RunFolder, new_path
+from feint.tracking.folder import RunFolder
 from feint.tracking.pages import PAGE, Section, write_page
 from feint.tracking.sweeps import is_sweep, read_sweep
 from feint.tracking.tracker import Destination, Tracker
@@ -57,7 +58,7 @@ def report(
     out: str | PathLike[str] | None = None,
     player: Any = None,
     opponent: Any = None,
-    track: bool = False,
+    track: bool | None = None,
     tracking_uri: str | None = None,
     experiment: str | None = None,
 ) -> Page:
@@ -66,7 +67,7 @@ def report(
     In a concealment game, `player` and `opponent` are policies to show in place of the run's.
     Nothing is logged to MLflow unless `track` is true or `tracking_uri` or `experiment` is given.
     """
-    to = Destination(tracking_uri, experiment) if track or tracking_uri or experiment else None
+    to = Destination(tracking_uri, experiment).if_wanted(track)
     given = {"player": player, "opponent": opponent}
     return report_at(Place("report"), run, out, given, to, Display().warn)
 

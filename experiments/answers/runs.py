@@ -7,7 +7,7 @@ from feint.experiments.concealment.report import SUMMARY
 from feint.experiments.kinds import open_run
 from feint.experiments.solution import Solution
 from feint.solver.errors import InputError, listing
-from feint.tracking.folder import MANIFEST
+from feint.tracking.claims import MANIFEST
 from feint.tracking.sweeps import is_sweep
 
 Run = Solution | str | PathLike[str]

@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from feint.experiments.answers import digests
 from feint.experiments.answers.show import opening
-from feint.experiments.answers.simulate import STORED, interval, policy_name
+from feint.experiments.answers.simulate import interval
 from feint.experiments.answers.text import filled
 from feint.experiments.concealment.solution import ConcealmentSolution
+from feint.experiments.naming import STORED, policy_name
 from feint.experiments.observer import ObserverSolution
 from feint.experiments.solution import Solution
 from feint.solver.files.places import Place
@@ -106,7 +107,7 @@ def _digest(title: str, name: str, table: pa.Table, figure: Any = None, *more: s
 def concealed(solution: ConcealmentSolution, place: Place, given: dict[str, Any]) -> list[Section]:
     """`given` may name a `player` and an `opponent` to show in place of the run's."""
     from feint.experiments.concealment.detect import detect_at
-    from feint.experiments.concealment.policies import Policies, title
+    from feint.experiments.concealment.policies import Policies
 
     tables = digests.concealment_digests(solution, place, **given)
     if "states" in tables:
@@ -117,7 +118,7 @@ def concealed(solution: ConcealmentSolution, place: Place, given: dict[str, Any]
     )
 
     def side(role: str, figure: Any = None) -> Section:
-        name = title(given.get(role, STORED), "given")
+        name = policy_name(None, given.get(role, STORED))
         note = [f"This is the policy {name}, not the run's own."] * (name != STORED)
         return _digest(f"The {role}'s policy", role, tables[role], figure, *note)
 

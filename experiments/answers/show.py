@@ -11,9 +11,9 @@ from pydantic import Field
 
 from feint.experiments.answers import digests
 from feint.experiments.answers.runs import Run, solution_of
-from feint.experiments.answers.simulate import STORED
 from feint.experiments.answers.text import filled, records, table_lines
 from feint.experiments.concealment.solution import ConcealmentSolution
+from feint.experiments.naming import STORED
 from feint.experiments.observer import ObserverSolution
 from feint.experiments.solution import Solution
 from feint.solver.errors import suggest

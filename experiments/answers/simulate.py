@@ -13,6 +13,7 @@ from pydantic import Field
 
 from feint.experiments.answers.runs import Run, solution_of
 from feint.experiments.answers.text import strict
+from feint.experiments.naming import STORED, UNCONVERGED, policy_name
 from feint.experiments.observer import ObserverSolution
 from feint.experiments.solution import Solution
 from feint.solver.arrays import Floats
@@ -20,7 +21,6 @@ from feint.solver.errors import TooLargeError, suggest
 from feint.solver.files.fields import Count, Schema
 from feint.solver.files.places import Place
 from feint.solver.files.sheets import PARQUET, plain, write_csv
-from feint.solver.loop import Status
 from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.recall import Recall
 from feint.solver.swarm.game import SwarmGame
@@ -29,7 +29,6 @@ from feint.tracking.parquet import write_table
 
 FORMATS = (".csv", *PARQUET)
 MOST_ROWS = 10_000_000
-STORED, UNCONVERGED = "equilibrium", "unconverged"
 
 
 class Match(Schema):
@@ -118,12 +117,6 @@ def simulate_at(place: Place, solution: Solution, settings: Mapping[str, Any]) -
         lines.append("It has not converged, so its policies may be far from an equilibrium.")
     facts = {"game": solution.game.name, **named, "seed": match.seed, **extra}
     return Simulation(mean, ci95, plain(steps), totals, facts, lines)
-
-
-def policy_name(solution: Solution, policy: Any) -> str:
-    """The run's own policy is called an equilibrium only if the run converged."""
-    name = str(policy) if isinstance(policy, str | PathLike) else "given"
-    return UNCONVERGED if name == STORED and solution.status != Status.CONVERGED else name
 
 
 def interval(values: Floats) -> tuple[Floats, Floats]:

@@ -1,11 +1,11 @@
 """Small tables as lines of text, and as strict JSON."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
 
+from feint.solver.units import finite
 from feint.tracking.pages import cell_text
 
 _ALIGNED = 64  # a longer cell pushes the rest of its own row along
@@ -36,4 +36,4 @@ def records(table: pa.Table) -> list[dict[str, Any]]:
 
 
 def strict(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in fields}
+    return {k: finite(v) if isinstance(v, float) else v for k, v in fields}

@@ -63,15 +63,15 @@ def simulate(
     as_json: options.Json = False,
 ) -> None:
     """Play seeded episodes with a run's policies, or against others."""
+    from feint.experiments.answers.runs import solution_of
     from feint.experiments.answers.simulate import FORMATS, Match, simulate_at
     from feint.experiments.answers.text import table_lines
-    from feint.experiments.kinds import open_run
     from feint.tracking.atomic import require_new
 
     if out is not None:
         require_new(out, FORMATS)
     given = {key: context.params[key] for key in Match.model_fields}
-    played = simulate_at(FlagPlace(""), open_run(run), given)
+    played = simulate_at(FlagPlace(""), solution_of(run), given)
     if out is not None:
         played.save(out)
     more = f"; {out} has all" if out else "; --out FILE.csv writes all"
@@ -80,6 +80,7 @@ def simulate(
 
 
 def report(
+    context: typer.Context,
     run: Annotated[Path, Argument(metavar="RUN", help="A run's or a sweep's folder.")],
     player: Player = None,
     opponent: Opponent = None,
@@ -90,10 +91,9 @@ def report(
     no_track: options.NoTrack = False,
 ) -> None:
     """Write one HTML page of a run or a sweep, with its figures as PNG and PDF."""
+    to = options.read_destination(context.params)
     from feint.experiments.answers.report import report_at
-    from feint.tracking.tracker import Destination
 
-    to = None if no_track else Destination(tracking_uri, experiment)
     given = {"player": player, "opponent": opponent}
     _announce(report_at(FlagPlace(""), run, out, given, to, Progress().warn), as_json, [], {})
 
@@ -127,6 +127,7 @@ def export(
 
 
 def reproduce(
+    context: typer.Context,
     parts: Annotated[
         list[str] | None,
         Argument(
@@ -145,11 +146,10 @@ def reproduce(
     no_track: options.NoTrack = False,
 ) -> None:
     """Regenerate both papers' figures and table, beside the published numbers."""
+    to = options.read_destination(context.params)
     from feint.experiments.answers.text import records, table_lines
     from feint.experiments.papers.reproduce import reproduce_at
-    from feint.tracking.tracker import Destination
 
-    to = None if no_track else Destination(tracking_uri, experiment)
     given = {"quick": quick, "seed": seed}
     page = reproduce_at(FlagPlace(""), parts or [], given, out, to, Progress())
     lines, results = [], {}

@@ -73,7 +73,7 @@ def learn(
 ) -> None:
     """Learn a hostile policy from average players' runs, recorded or sampled."""
     from feint.experiments.concealment.learn import Lesson, learn_at
-    from feint.tracking.folder import new_path
+    from feint.tracking.claims import new_path
 
     read = _open("learn", game, overrides, out)
     report = learn_at(FlagPlace(""), read, _given(context, Lesson))
@@ -119,10 +119,10 @@ def _given(context: typer.Context, schema: Any) -> dict[str, Any]:
 def _open(study: str, source: str, overrides: list[str] | None, out: Path | None) -> "Policies":
     from feint.experiments.concealment.policies import Policies
     from feint.experiments.kinds import open_run
-    from feint.tracking.folder import require_unused
+    from feint.tracking.atomic import require_new
 
     if out is not None:
-        require_unused(out)
+        require_new(out)
     if not Path(source).is_dir():
         return Policies(options.read_game(source, overrides), study)
     if overrides:

@@ -11,7 +11,6 @@ from feint.experiments.cli import options
 from feint.experiments.display import Progress
 from feint.experiments.signals import Signals
 from feint.solver.files.places import Place
-from feint.tracking.courier import Courier
 
 
 def solve(
@@ -41,14 +40,11 @@ def solve(
     no_track: options.NoTrack = False,
 ) -> None:
     """Solve a game, store the run and log it to MLflow."""
-    if not no_track:
-        Courier.call_ahead()
+    mlflow = options.read_destination(context.params)
     from feint.experiments.pipeline import Output, execute
-    from feint.tracking.tracker import Destination
 
     settings, signals = options.read_settings(context.params), Signals()
-    mlflow = Destination(tracking_uri, experiment, name, options.pairs("--tag", tags))
-    output = Output(store=True, out=out, resume=resume, mlflow=None if no_track else mlflow)
+    output = Output(store=True, out=out, resume=resume, mlflow=mlflow)
     with redirect_stdout(sys.stderr):  # stdout is for the result, whatever a user's memory prints
         solution = execute(
             options.read_game(game, overrides), settings, output, Progress(), signals
@@ -90,12 +86,10 @@ def sweep(
     no_track: options.NoTrack = False,
 ) -> None:
     """Solve a grid of settings in parallel. The same command again finishes what is left."""
-    if not no_track:
-        Courier.call_ahead()
+    mlflow = options.read_destination(context.params)
     from feint.experiments.grid import Grid
     from feint.experiments.sweep import run_sweep
     from feint.solver.files.documents import parse_yaml
-    from feint.tracking.tracker import Destination
 
     windows, memories, methods, seeds = (
         [item.strip() for item in text.split(",")] if text else []
@@ -109,12 +103,9 @@ def sweep(
         context.params | dict.fromkeys(["window", "memory", "method", "seed"])
     )
     grid = Grid(game, values, windows, [options.read_memory(m) for m in memories], methods, seeds)
-    mlflow, signals = (
-        Destination(tracking_uri, experiment, name, options.pairs("--tag", tags)),
-        Signals(),
-    )
+    signals = Signals()
     with redirect_stdout(sys.stderr):
-        done = run_sweep(grid, common, out, None if no_track else mlflow, Progress(), signals)
+        done = run_sweep(grid, common, out, mlflow, Progress(), signals)
     options.answer(as_json, done.summary(), done.explain())
     if signals.received:
         raise typer.Exit(128 + signals.received)

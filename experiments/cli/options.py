@@ -15,11 +15,13 @@ from feint.experiments.signals import Signals
 from feint.solver.errors import InputError, suggest
 from feint.solver.files.places import FlagPlace, Place
 from feint.solver.observer.memory import Memory
+from feint.tracking.courier import Courier
 
 if TYPE_CHECKING:
     from feint.experiments.solution import Solution
     from feint.solver.game import Game
     from feint.solver.settings import Settings
+    from feint.tracking.tracker import Destination
 
 
 def text(flag: str, metavar: str, purpose: str) -> Any:
@@ -104,6 +106,18 @@ def read_settings(arguments: Mapping[str, Any]) -> "Settings":
     if given["memory"] is not None:
         given["memory"] = read_memory(given["memory"])
     return Settings.read(given, FlagPlace(""))
+
+
+def read_destination(arguments: Mapping[str, Any]) -> "Destination | None":
+    """Where a command logs. Call it first: MLflow then starts while the rest is imported."""
+    tags = pairs("--tag", arguments.get("tags"))
+    if arguments.get("no_track"):
+        return None
+    Courier.call_ahead()
+    from feint.tracking.tracker import Destination
+
+    uri, experiment, name = map(arguments.get, ("tracking_uri", "experiment", "name"))
+    return Destination(uri, experiment, name, tags)
 
 
 def read_memory(reference: str) -> Memory:

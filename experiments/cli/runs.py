@@ -1,6 +1,5 @@
 """The commands that take finished runs."""
 
-import math
 import os
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ from feint.experiments.cli import options
 from feint.experiments.display import Progress, say
 from feint.experiments.signals import Signals
 from feint.solver.errors import InputError, VerificationError
+from feint.solver.units import finite
 from feint.tracking.courier import OFFLINE, Courier, local_store
 
 
@@ -26,9 +26,7 @@ def verify(run: options.RunPath, as_json: options.Json = False) -> None:
         bounds = solution.verify()
     except VerificationError as error:
         raise VerificationError(f"{run} does not verify: {error}") from None
-    fields = {
-        key: value if math.isfinite(value) else None for key, value in bounds._asdict().items()
-    }
+    fields = {key: finite(value) for key, value in bounds._asdict().items()}
     lines, about = ["Verified: the value is in [{}, {}].".format(*bounds.text())], {}
     if isinstance(solution.game, ObserverGame):  # said afresh: the stored words prove nothing
         about["observer"] = solution.summary()["observer"]
@@ -52,11 +50,10 @@ def resume(
     no_track: options.NoTrack = False,
 ) -> None:
     """Go on from a run's last checkpoint, in the same folder and MLflow run."""
+    mlflow = options.read_destination(context.params)
     from feint.experiments.pipeline import go_on
-    from feint.tracking.tracker import Destination
 
     changes, signals = options.read_settings(context.params), Signals()
-    mlflow = None if no_track else Destination(tracking_uri)
     options.conclude(go_on(run, changes, mlflow, Progress(), signals), signals, as_json)
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BeforeValidator, Field
 
-from feint.experiments.concealment.policies import Policies, title
+from feint.experiments.concealment.policies import Policies
 from feint.experiments.concealment.report import Report
+from feint.experiments.naming import STORED, policy_name
 from feint.experiments.solution import Solution
 from feint.solver.arrays import Floats
-from feint.solver.concealment.answer import finite
 from feint.solver.concealment.detection import MOST_RUNS, Scores, score_log
 from feint.solver.concealment.logs import read_log
 from feint.solver.concealment.play import Play
@@ -20,6 +20,7 @@ from feint.solver.concealment.sampling import sample_runs
 from feint.solver.files.fields import Count, Number, Schema
 from feint.solver.files.places import Place
 from feint.solver.game import Game
+from feint.solver.units import finite
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,8 +40,8 @@ def _to_counts(value: Any) -> Any:
 class Trial(Schema):
     """The settings of `feint detect`."""
 
-    player: Any = "equilibrium"
-    opponent: Any = "equilibrium"
+    player: Any = STORED
+    opponent: Any = STORED
     runs: Annotated[
         list[Annotated[Count, Field(ge=1, le=MOST_RUNS)]],
         BeforeValidator(_to_counts),
@@ -114,8 +115,8 @@ def detect_at(place: Place, read: Policies, settings: dict[str, Any]) -> Detecti
         curves.append(curve.add_column(0, "runs", pa.array(np.full(len(curve), runs))))
     needed = one_run.runs_needed(rate, trial.detection_rate)
     figures = {
-        "player": title(trial.player, "given"),
-        "opponent": title(trial.opponent, "given"),
+        "player": policy_name(read.solution, trial.player),
+        "opponent": policy_name(read.solution, trial.opponent),
         "kl": finite(plays[0].kl),
         "samples": samples,
         "false_positive_rate": rate,

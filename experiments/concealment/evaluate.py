@@ -6,11 +6,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from feint.experiments.concealment.policies import Policies, title
+from feint.experiments.concealment.policies import Policies
 from feint.experiments.concealment.report import Report
+from feint.experiments.naming import policy_name
 from feint.experiments.solution import Solution
 from feint.solver.arrays import Floats
-from feint.solver.concealment.answer import finite
 from feint.solver.concealment.effects import average_players, describe_average_players
 from feint.solver.concealment.explain import why_infeasible
 from feint.solver.concealment.game import ConcealmentGame
@@ -19,6 +19,7 @@ from feint.solver.concealment.responses import best_opponent, best_player
 from feint.solver.errors import InputError
 from feint.solver.files.places import Place
 from feint.solver.game import Game
+from feint.solver.units import finite
 
 BEST = "best response"
 
@@ -36,9 +37,12 @@ def evaluate(game: Game | Solution, *, player: Any = None, opponent: Any = None)
 
 def evaluate_at(place: Place, read: Policies, player: Any, opponent: Any) -> Report:
     game, model = read.game, read.game.model
-    players = [(name, read.player(p, place / "player")) for name, p in _several(player, "player")]
+    players = [
+        (name, read.player(p, place / "player")) for name, p in _several(read, player, "player")
+    ]
     opponents = [
-        (name, read.opponent(p, place / "opponent")) for name, p in _several(opponent, "opponent")
+        (name, read.opponent(p, place / "opponent"))
+        for name, p in _several(read, opponent, "opponent")
     ]
     if not players and not opponents:
         raise InputError("no policy was given; give a player's or an opponent's, such as uniform")
@@ -85,12 +89,12 @@ def evaluate_at(place: Place, read: Policies, player: Any, opponent: Any) -> Rep
     return Report(game, figures, lines, tables).warned(read.warnings)
 
 
-def _several(given: Any, role: str) -> list[tuple[str, Any]]:
+def _several(read: Policies, given: Any, role: str) -> list[tuple[str, Any]]:
     listed = isinstance(given, list | tuple) and not any(
         isinstance(item, Mapping) and isinstance(item.get("action"), str | int) for item in given
     )
     policies = [] if given is None else given if listed else [given]
-    return [(title(policy, f"{role} {n}"), policy) for n, policy in enumerate(policies, 1)]
+    return [(policy_name(read.solution, p, f"{role} {n}"), p) for n, p in enumerate(policies, 1)]
 
 
 def _effect(game: ConcealmentGame, opponent: Floats) -> dict[str, Any]:

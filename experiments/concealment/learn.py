@@ -10,7 +10,6 @@ from feint.experiments.concealment.policies import LEARNED, Policies
 from feint.experiments.concealment.report import Report
 from feint.experiments.solution import Solution
 from feint.solver.arrays import Floats
-from feint.solver.concealment.answer import finite
 from feint.solver.concealment.learning import MOST_STEPS, Learner, count_replies
 from feint.solver.concealment.logs import read_log
 from feint.solver.concealment.play import Outcome, Play
@@ -19,6 +18,7 @@ from feint.solver.concealment.sampling import sample_runs
 from feint.solver.files.fields import Count, Number, Schema
 from feint.solver.files.places import Place
 from feint.solver.game import Game
+from feint.solver.units import finite
 
 Chance = Annotated[Number, Field(gt=0, le=1)]
 

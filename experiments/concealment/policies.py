@@ -9,6 +9,7 @@ import numpy as np
 
 from feint.experiments.concealment.report import SUMMARY, Report
 from feint.experiments.kinds import open_run
+from feint.experiments.naming import STORED
 from feint.experiments.solution import Solution
 from feint.solver.arrays import Floats
 from feint.solver.concealment.arena import Arena
@@ -36,7 +37,7 @@ class Policies:
         game = source.game if isinstance(source, Solution) else source
         if not isinstance(game, ConcealmentGame):
             raise InputError(f"{study} is for concealment games, and {game!r} is not one")
-        self.game, self._solution = game, source if isinstance(source, Solution) else None
+        self.game, self.solution = game, source if isinstance(source, Solution) else None
         self.warnings: list[str] = []  # about the policies read so far
 
     @cached_property
@@ -86,10 +87,10 @@ class Policies:
                 return game.average
             if given.startswith("prefer:"):
                 return self._prefer(given.removeprefix("prefer:"), place, side)
-            if given == "equilibrium":
-                if self._solution is None:
+            if given == STORED:
+                if self.solution is None:
                     return (self.solved.upper if mine else self.solved.lower).policy
-                given = self._solution
+                given = self.solution
             elif not Path(given).expanduser().exists():
                 raise place.error(
                     f"{given!r} is neither a file nor a folder; give a table of state, action, p, "
@@ -98,7 +99,7 @@ class Policies:
         if isinstance(given, str | Path) and Path(given).is_dir():
             given = open_run(given)
         if isinstance(given, Solution):
-            if given is self._solution:
+            if given is self.solution:
                 self.require_feasible()
                 self._doubt(given.bounds, "solve the game to a smaller gap")
                 return stored_policy(game, given.tables, side)
@@ -136,8 +137,3 @@ class Policies:
         share = chance * side.total(liked)[side.state]
         share = np.where(side.total(others)[side.state] > 0, share, 1)
         return np.asarray(share * liked + (1 - share) * side.evenly(others))
-
-
-def title(given: Any, fallback: str) -> str:
-    """What a policy is called in a report."""
-    return str(given) if isinstance(given, str | PathLike) else fallback

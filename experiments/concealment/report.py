@@ -10,9 +10,8 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from feint.experiments.answers.outputs import drafted
 from feint.solver.concealment.game import ConcealmentGame
-from feint.tracking.folder import require_unused
+from feint.tracking.atomic import drafted, require_new
 from feint.tracking.parquet import write_table
 
 SUMMARY = "summary.json"
@@ -45,7 +44,7 @@ class Report:
 
     def save(self, path: str | PathLike[str]) -> Self:
         """Write the summary and the tables to a new folder, all at once."""
-        require_unused(target := Path(path))
+        require_new(target := Path(path))
         saved, described = replace(self, folder=target), {"game_hash": self.game.fingerprint}
         with drafted(target) as draft:
             draft.mkdir()

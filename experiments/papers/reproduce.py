@@ -13,7 +13,7 @@ from feint.experiments.papers.findings import Effort, Finding
 from feint.solver.errors import suggest
 from feint.solver.files.places import Place
 from feint.tracking.atomic import require_new
-from feint.tracking.folder import new_path
+from feint.tracking.claims import new_path
 from feint.tracking.tracker import Destination, Tracker
 
 PARTS: dict[str, Callable[[Effort], Finding]] = {
@@ -28,7 +28,7 @@ PARTS: dict[str, Callable[[Effort], Finding]] = {
 def reproduce(
     *parts: str,
     out: str | PathLike[str] | None = None,
-    track: bool = False,
+    track: bool | None = None,
     tracking_uri: str | None = None,
     experiment: str | None = None,
     progress: bool = False,
@@ -38,7 +38,7 @@ def reproduce(
 
     `quick` takes fewer samples and repeats, and `seed` seeds them. The rest is as for `report`.
     """
-    to = Destination(tracking_uri, experiment) if track or tracking_uri or experiment else None
+    to = Destination(tracking_uri, experiment).if_wanted(track)
     display = Progress() if progress else Display()
     return reproduce_at(Place("reproduce"), parts, effort, out, to, display)
 

@@ -77,7 +77,7 @@ class Plays(NamedTuple):
     link_state: Ints  # [entry of links]
 
     def take(self, nodes: Ints) -> "Plays":
-        states = Ragged(self.links.start, self.link_state).take(nodes).items
+        states = self.link_state[self.links.support.entries(nodes).items]
         return Plays(
             self.beliefs.take(nodes), self.moves.take(nodes), self.links.take(nodes), states
         )
@@ -85,7 +85,7 @@ class Plays(NamedTuple):
     @property
     def onward(self) -> Ragged:
         """node -> the next nodes of its links."""
-        return Ragged(self.links.start, self.links.items)
+        return self.links.support
 
 
 @kernel

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feint.solver.arrays import Floats, Ints, Ragged, offsets, owners, spans
+from feint.solver.arrays import Floats, Ints, Ragged, offsets, owners
 
 
 class Mixes(NamedTuple):
@@ -32,11 +32,15 @@ class Mixes(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return len(self.start) - 1
+        return self.support.rows
 
     @property
     def sizes(self) -> Ints:
-        return self.start[1:] - self.start[:-1]
+        return self.support.sizes
+
+    @property
+    def support(self) -> Ragged:
+        return Ragged(self.start, self.items)
 
     @property
     def owner(self) -> Ints:
@@ -44,9 +48,8 @@ class Mixes(NamedTuple):
         return owners(self.sizes)
 
     def take(self, rows: Ints) -> "Mixes":
-        sizes = self.start[rows + 1] - self.start[rows]
-        entries = spans(self.start[rows], sizes)
-        return Mixes(offsets(sizes), self.items[entries], self.weight[entries])
+        start, entries = self.support.entries(rows)
+        return Mixes(start, self.items[entries], self.weight[entries])
 
     def renumber(self, number: Ints) -> "Mixes":
         """The same rows, with item i called number[i]."""

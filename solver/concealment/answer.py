@@ -17,6 +17,7 @@ from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.play import Outcome, Play
 from feint.solver.errors import SolverError
 from feint.solver.loop import Bounds
+from feint.solver.units import finite
 
 PLAYER, OPPONENT, VALUES, OCCUPANCY = "player_policy", "opponent_policy", "values", "occupancy"
 
@@ -26,11 +27,6 @@ class Proof(NamedTuple):
 
     policy: Floats
     values: Floats
-
-
-def finite(number: float) -> float | None:
-    """A number as strict JSON has it."""
-    return number if math.isfinite(number) else None
 
 
 @dataclass(frozen=True, eq=False)

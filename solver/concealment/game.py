@@ -11,6 +11,7 @@ from feint.solver.arrays import Flags, Floats, Ints, Ragged, owners
 from feint.solver.concealment.model import Model
 from feint.solver.concealment.regions import Regions, find_regions
 from feint.solver.game import Game
+from feint.solver.texts import hashes
 
 RARE = 30  # logged steps, below which a state's average policy is a rough estimate
 
@@ -153,8 +154,7 @@ def _log(chances: Floats) -> Floats:
 
 
 def _hashes(names: list[str]) -> Ints:
-    digests = (hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names)
-    return np.frombuffer(b"".join(digests), "<u8")
+    return hashes(pa.array(names, pa.string()))
 
 
 def _mix(first: Ints, second: Ints) -> Ints:

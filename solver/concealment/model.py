@@ -56,9 +56,7 @@ class Side:
 
     def find(self, state: Ints, word: Ints) -> Ints:
         """The option with each position in `names` at each state, or -1."""
-        found = self.options.find(state, word)
-        there = (found < self.start[state + 1]) & (np.append(self.options.items, -1)[found] == word)
-        return np.where(there, found, -1)
+        return self.options.find(state, word)
 
     def total(self, values: Floats | Flags) -> Floats:
         """Each state's sum over its options."""

@@ -19,6 +19,8 @@ from feint.solver.explicit.branching import Brancher, Branching, Doubts, every_s
 from feint.solver.observer.labels import NO_HISTORY, SEPARATOR, Words, history_parts
 from feint.solver.observer.model import Model, Names
 
+_PIECE = 2**17
+
 
 @dataclass(frozen=True, eq=False)
 class Layer:
@@ -89,7 +91,7 @@ class Skeleton:
     @cached_property
     def piece(self) -> int:
         """The decisions or guesses to read out at once: a small share of a large game's."""
-        return max(2**17, sum(int(layer.decisions.sum()) for layer in self.layers) // 128)
+        return max(_PIECE, sum(int(layer.decisions.sum()) for layer in self.layers) // 128)
 
     def memories(self, stage: int) -> int:
         """How many there are at a stage, which may be the one after the last."""

@@ -20,25 +20,32 @@ class Words:
 
     def __init__(self, count: int, spell: Callable[[Ints], pa.Array], unique: bool = True) -> None:
         self.count, self._spell, self.unique = count, spell, unique
+        self._key = object()
 
     @classmethod
     def listed(cls, words: Sequence[str]) -> "Words":
         return cls(len(words), pa.array(words, pa.string()).take, len(set(words)) == len(words))
 
     def take(self, indices: Ints) -> pa.Array:
-        return _page(self, 0).take(indices) if self.count <= PAGE else self._spell(indices)
+        return self._page(0).take(indices) if self.count <= PAGE else self._spell(indices)
 
     def all(self) -> pa.Array:
-        return _page(self, 0) if self.count <= PAGE else self._spell(np.arange(self.count))
+        return self._page(0) if self.count <= PAGE else self._spell(np.arange(self.count))
 
     def __call__(self, index: int) -> str:
         page, line = divmod(int(index), PAGE)
-        return str(_page(self, page)[line].as_py())
+        return str(self._page(page)[line].as_py())
+
+    def _page(self, page: int) -> pa.Array:
+        if not (kept := _recent(self._key, page)):
+            kept.append(self._spell(np.arange(page * PAGE, min((page + 1) * PAGE, self.count))))
+        return kept[0]
 
 
-@lru_cache(1024)
-def _page(words: Words, page: int) -> pa.Array:
-    return words._spell(np.arange(page * PAGE, min((page + 1) * PAGE, words.count)))
+@lru_cache(256)
+def _recent(key: object, page: int) -> list[pa.Array]:
+    """A place for a page. It holds text alone, so that it keeps no game in memory."""
+    return []
 
 
 def quote(name: str) -> str:

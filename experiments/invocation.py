@@ -1,0 +1,188 @@
+"""One invocation of a run: plan, place the workers, iterate, recover, store and log."""
+
+import math
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
+from types import MappingProxyType
+
+from feint.experiments.display import Display
+from feint.experiments.kinds import as_solution
+from feint.experiments.placement import Placement, connected
+from feint.experiments.signals import Signals
+from feint.experiments.solution import Solution
+from feint.experiments.timer import CheckpointTimer
+from feint.solver.errors import InputError, WorkerLostError
+from feint.solver.families import family
+from feint.solver.game import Game
+from feint.solver.hosts import Host
+from feint.solver.loop import Point, Stopping, iterate
+from feint.solver.result import Result, Tables
+from feint.solver.settings import Settings
+from feint.tracking.checkpoints import Checkpoints
+from feint.tracking.courier import TrackingError
+from feint.tracking.folder import RunFolder
+from feint.tracking.parquet import checksum
+from feint.tracking.tracker import Destination, Tracker
+
+_MOST_LOSSES = 5  # of workers, with no checkpoint between them
+
+
+class Invocation:
+    """What it opens is closed with `stack`."""
+
+    def __init__(
+        self,
+        game: Game,
+        settings: Settings,
+        display: Display,
+        signals: Signals,
+        began: float,
+        stack: ExitStack,
+    ) -> None:
+        self.game, self.display, self.signals = game, display, signals
+        self.began, self.stack = began, stack
+        self.asked, self.settings = settings.describe(), stack.enter_context(connected(settings))
+        self.plan = family(game).plan(game, self.settings)
+        self.placement = Placement.choose(self.plan, settings)
+        chosen = {
+            "method": self.plan.method,
+            "time_limit": settings.seconds,
+            **vars(self.placement),
+        }
+        self.used = settings.model_copy(update=chosen).describe()
+        self.stopping = Stopping(
+            gap=settings.gap,
+            floor=1e-3 * settings.gap * self.plan.unit,
+            deadline=began + settings.seconds,
+            max_iterations=math.inf if settings.max_iterations is None else settings.max_iterations,
+            interrupted=lambda: signals.received is not None,
+        )
+        self.tracker: Tracker | None = None
+
+    def create_folder(
+        self, path: Path | None, mlflow: Destination | None
+    ) -> AbstractContextManager[RunFolder]:
+        plan = self.plan
+        fields = {"params": plan.params, "asked": self.asked, "mlflow": mlflow and mlflow.record()}
+        return RunFolder.create(
+            path, self.game, self.used, plan.size.figures, plan.inputs, **fields
+        )
+
+    def check_memory(self, folder: RunFolder) -> None:
+        for name, table in Tables(self.plan.inputs).items():
+            if checksum(table) != checksum(folder.table(name)):
+                raise InputError(
+                    f"the {name} has changed since the run in {folder.path}; name a new folder"
+                )
+
+    def finish(self, folder: RunFolder | None, mlflow: Destination | None) -> Solution:
+        """Solve, unless the folder already holds a good enough result; then log."""
+        first, *rest = self.plan.size.lines
+        self.display.tell(
+            [f"{self.game.name}: {first}", *rest, f"method: {self.plan.method}, {self.placement}"]
+        )
+        self.stack.enter_context(self.signals)
+        if folder is None:
+            return as_solution(self._solve(None))
+        stored = folder.last_point()
+        done = stored and self.stopping.closed(stored)
+        if mlflow is not None:
+            self.tracker = self.stack.enter_context(Tracker(mlflow))
+            self.tracker.begin_folder(folder)
+        if done and folder.manifest.status == done:
+            self.display.tell(["This run has already reached that gap."])
+            self._log(folder.history())
+        else:
+            folder.update(asked=self.asked)
+            self._solve(folder)
+        if self.tracker is not None:
+            try:
+                self.tracker.end_folder(folder)
+            except TrackingError as error:
+                self.display.warn(
+                    f"{error}; the folder is complete, and `feint log` sends it later"
+                )
+        return as_solution(folder.read(self.game), folder)
+
+    def _log(self, points: Sequence[Point]) -> None:
+        if self.tracker is not None:
+            self.tracker.log(points)
+
+    def _solve(self, folder: RunFolder | None) -> Result:
+        """When a worker is lost, start again from the last checkpoint on what is left."""
+        with ExitStack() as stack:
+            stack.enter_context(self.display.solving())
+            stack.enter_context(self.placement.ray(self.signals))
+            store, timer = folder.checkpoints if folder else None, None
+            if store is None and self.placement.workers:
+                store = Checkpoints(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            if store is not None:
+                size = self.plan.size.figures["bytes"]
+                timer = CheckpointTimer(store, self.settings.checkpoint_every, size, self.display)
+            losses: list[int] = []  # how many checkpoints had been saved at each
+            while True:
+                try:
+                    with self.placement.host(shrink=bool(losses)) as host:
+                        return self._attempt(host, folder, timer)
+                except WorkerLostError as error:
+                    losses.append(timer.saved if timer else 0)
+                    if self.signals.received or losses.count(losses[-1]) == _MOST_LOSSES:
+                        raise self._give_up(error, folder) from None
+                    self.display.warn(f"{error}; going on from the last checkpoint")
+
+    def _give_up(self, error: WorkerLostError, folder: RunFolder | None) -> BaseException:
+        left = "no checkpoint was reached"
+        if folder is not None and folder.checkpoints.exist():
+            left = f"`feint resume {folder.path}` goes on from the last checkpoint"
+        if not self.signals.received:
+            return WorkerLostError(f"{error}, {_MOST_LOSSES} times in a row; {left}")
+        self.display.tell([f"The workers were stopped too; {left}."])
+        return SystemExit(128 + self.signals.received)
+
+    def _attempt(
+        self, host: Host, folder: RunFolder | None, timer: CheckpointTimer | None
+    ) -> Result:
+        method = self.plan.start(host)
+        earlier = timer.store.restore(method, self.display.warn) if timer else []
+        if earlier:
+            self.display.tell([f"Going on from the checkpoint at iteration {method.iterations:,}."])
+            self._log(earlier)
+        built = time.perf_counter()
+
+        def report(point: Point) -> None:
+            self.display.update(point)
+            self._log([point])
+
+        def pause(history: Sequence[Point]) -> None:
+            if timer is not None:
+                timer.tick(method, history)
+
+        if timer is not None:
+            timer.restart()
+        status, history = iterate(method, self.stopping, report, earlier, pause)
+        if folder is not None and timer is not None:
+            timer.save(method, history)
+        result = Result(
+            game=self.game,
+            status=status,
+            lower=history[-1].lower,
+            upper=history[-1].upper,
+            method=self.plan.method,
+            iterations=method.iterations,
+            build_seconds=built - self.began,
+            solve_seconds=history[-1].seconds,
+            settings=MappingProxyType(self.used),
+            size=MappingProxyType(self.plan.size.figures),
+            history=history,
+            answer=method.answer(gather=folder is None),
+        )
+        if folder is not None:
+            stored = folder.last_point()
+            if stored is None or result.gap <= stored.gap + 10 * self.game.rounding:
+                folder.write(result)
+            else:  # it went on from an older checkpoint, or from none, and has not caught up
+                self.display.warn("the stored result is still the better one, and is kept")
+        return result
