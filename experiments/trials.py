@@ -16,11 +16,11 @@ from feint.experiments.placement import cores
 from feint.experiments.signals import Signals
 from feint.solver.errors import FeintError
 from feint.solver.settings import Settings
+from feint.solver.units import IDLE_BYTES
 from feint.tracking.atomic import replacing
 from feint.tracking.claims import MANIFEST
 from feint.tracking.folder import RunFolder
 
-_OVERHEAD = 300_000_000  # bytes that a process takes before it holds a game
 _SLIGHT = 10_000_000  # bytes: such a game leaves no mark on a process's peak, so others may follow
 _Files = dict[str, bytes]
 _loaded: set[tuple[str, bool]] = set()  # the methods whose kernels this process has
@@ -95,7 +95,7 @@ def _run_on_ray(
     from feint.cluster import embedded, joining, resources, tasks
 
     def needs(trial: Trial) -> int:
-        return int(RunFolder.open(root / trial.slug).manifest.size["bytes"]) + _OVERHEAD
+        return int(RunFolder.open(root / trial.slug).manifest.size["bytes"]) + IDLE_BYTES
 
     def arguments(trial: Trial) -> tuple[Path, _Files | None, Settings]:
         path = (root / trial.slug).resolve()
@@ -104,7 +104,7 @@ def _run_on_ray(
     threads = common.threads or 1
     trials.sort(key=needs, reverse=True)
     at_once = common.workers or max(cores() // threads, 1)
-    ram = common.ram + _OVERHEAD * min(at_once, len(trials))
+    ram = common.ram + IDLE_BYTES * min(at_once, len(trials))
     ray = (
         joining.joined_ray(common.address)
         if common.address
@@ -112,7 +112,7 @@ def _run_on_ray(
     )
     with ray:
         calls = [
-            tasks.Call(partial(arguments, trial), threads, room, room > _OVERHEAD + _SLIGHT)
+            tasks.Call(partial(arguments, trial), threads, room, room > IDLE_BYTES + _SLIGHT)
             for trial, room in zip(trials, map(needs, trials), strict=True)
         ]
         at_once = common.workers or max(resources.room_for(threads), 1)

@@ -3,6 +3,7 @@
 import math
 import re
 
+IDLE_BYTES = 280_000_000  # that a process takes, with its libraries, before it holds a game
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
@@ -27,6 +28,11 @@ def format_count(count: int) -> str:
         return f"{count:,}"
     exponent = math.floor(math.log10(count))
     return f"{count / 10**exponent:.1f}e{exponent}"
+
+
+def format_ram(size: int) -> str:
+    """What a game takes in a process."""
+    return f"about {format_bytes(size)} of RAM, on top of Python's {format_bytes(IDLE_BYTES)}"
 
 
 def format_bytes(size: int) -> str:

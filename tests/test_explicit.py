@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 
+import numpy as np
 import oracle
 import pytest
 from conftest import assert_holds
@@ -10,6 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import feint
+from feint.solver.arrays import Ragged, offsets
+from feint.solver.observer.guesses import undominated
 
 seeds = st.integers(0, 10**6)
 METHODS = [
@@ -120,7 +123,7 @@ def test_against_recall_matches_the_exact_filter(seed):
     assert sampled["ci95"] < 0.1
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (1e9, 0), (1, -50)])
+@pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (1e9, 0), (1, -50), (1e-60, 0), (1e60, 0)])
 @pytest.mark.parametrize("method", ["regret", "lp"])
 def test_scaled_and_shifted_payoffs(scale, shift, method):
     plain = oracle.random_game(5, horizon=3)
@@ -134,6 +137,35 @@ def test_scaled_and_shifted_payoffs(scale, shift, method):
     solution = feint.solve(plain.game(), window="full", method=method)
     assert solution.status == "converged"
     assert solution.bounds == pytest.approx((value, value), rel=1e-4, abs=0)
+
+
+def test_regret_closes_gaps_finer_than_its_float32():
+    plain = oracle.random_game(5, horizon=3)
+    solution = feint.solve(plain.game(), window="full", method="regret", gap=1e-9)
+    assert solution.status == "converged"
+    assert_holds(solution, oracle.value(plain))
+
+
+@given(seeds)
+def test_the_guesses_kept_are_the_undominated_ones(seed):
+    rng = np.random.default_rng(seed)
+    payoff = rng.integers(4, size=(5, 12)).astype(float)
+    game = feint.observer_game_from_arrays(
+        horizon=0, prior=[0.2] * 5, transition=[[[0.2] * 5]] * 5, shows=[[0]] * 5, payoff=payoff
+    )
+    sets = [c for size in range(1, 6) for c in itertools.combinations(range(5), size)]
+    possible = Ragged(offsets(list(map(len, sets))), np.concatenate(sets))
+    kept = undominated(game.model.stages[0], possible)
+    for row, states in enumerate(sets):
+        paid = payoff[list(states)].T
+        beaten = [
+            any(
+                (paid[r] <= paid[g]).all() and (r < g or (paid[r] < paid[g]).any())
+                for r in range(12)
+            )
+            for g in range(12)
+        ]
+        assert kept.row(row).tolist() == [g for g in range(12) if not beaten[g]]
 
 
 def test_a_game_worth_zero_converges():
@@ -174,6 +206,23 @@ def test_a_prohibitive_cost_changes_nothing(method):
     solution = feint.solve(forbidden, method=method, max_iterations=3000)
     assert solution.status == "converged"
     assert_holds(solution, feint.solve(dear, method="lp").lower)
+    solution.verify()
+
+
+@pytest.mark.parametrize("window", [None, 2])
+def test_the_default_method_copes_with_a_prohibitive_guess(window):
+    rng = np.random.default_rng(0)
+    odds, payoff = rng.dirichlet(np.ones(4), (4, 3)), rng.random((4, 4))
+    odds[odds <= 0.2], payoff[0, 1] = 0, 1e9
+    game = feint.observer_game_from_arrays(
+        horizon=4,
+        prior=[0.25] * 4,
+        transition=odds / odds.sum(axis=2, keepdims=True),
+        shows=rng.integers(3, size=(4, 3)),
+        payoff=payoff,
+    )
+    solution = feint.solve(game, window=window, max_iterations=1000)
+    assert solution.status == "converged"
     solution.verify()
 
 

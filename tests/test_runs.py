@@ -1,15 +1,20 @@
 """Run folders: they stand alone, open whole, and cannot be changed unnoticed."""
 
+import gc
 import json
 import shutil
+import weakref
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from conftest import GAMES
 
 import feint
+from feint.solver.observer import stored
+from feint.solver.texts import hashes
 
 AWKWARD = feint.swarm_game(
     agents=2,
@@ -83,6 +88,58 @@ def test_verify_fails_on_a_tampered_policy(table, change):
     with pytest.raises(feint.VerificationError) as error:
         feint.open_run("run").verify()
     assert "edited" not in str(error.value)  # the proof failed, not only the checksum
+
+
+@pytest.mark.parametrize("collide", [False, True])
+def test_labels_decide_what_is_verified_whatever_their_hashes(collide, monkeypatch):
+    solution = feint.solve(AWKWARD, window="full", out="run")
+    monkeypatch.setattr(stored, "PAGE", 0)  # as for a stage with many labels
+    if collide:
+        monkeypatch.setattr(stored, "hashes", lambda words: np.zeros(len(words), np.uint64))
+    assert feint.open_run("run").verify() == pytest.approx(solution.bounds, abs=1e-12)
+    rows = pq.read_table("run/swarm_policy.parquet").to_pylist()
+    rows[-1]["memory"] += " "
+    pq.write_table(pa.Table.from_pylist(rows), "run/swarm_policy.parquet")
+    with pytest.raises(feint.VerificationError, match="no such memory"):
+        feint.open_run("run").verify()
+
+
+def test_a_large_run_verifies_from_shuffled_pieces_but_not_with_another_occupancy():
+    solution = feint.solve(feint.example("mesh"), window="full", out="run")
+    for name, table in list(solution.tables.items()):
+        assert pq.read_metadata("run/observer_policy.parquet").num_row_groups > 1
+        order = np.random.default_rng(0).permutation(len(table))
+        pq.write_table(table.take(order), f"run/{name}.parquet", row_group_size=len(table) // 3)
+    assert feint.open_run("run").verify() == pytest.approx(solution.bounds, abs=1e-12)
+    table = pq.read_table("run/occupancy.parquet").sort_by([("occupancy", "descending")])
+    pq.write_table(table.slice(1), "run/occupancy.parquet")
+    with pytest.raises(feint.VerificationError, match="not the occupancy measure"):
+        feint.open_run("run").verify()
+
+
+def test_stored_checksums_keep_their_meaning():
+    """The function is part of the format. This is its definition, in plain integers."""
+
+    def stir(state, shift):
+        state = state * 0x9E3779B97F4A7C15 % 2**64
+        return state ^ state >> shift
+
+    words = ["", "a", "12345678", "camp->road: 2 (1 hidden), é"]
+    for word, found in zip(words, hashes(pa.array(["skipped", *words])[1:]), strict=True):
+        data = word.encode()
+        state = (len(data) + 8) * 0x9E3779B97F4A7C15 % 2**64
+        for at in range(0, len(data) + 1, 8):
+            state = stir(state ^ int.from_bytes(data[at : at + 8], "little"), 29)
+        assert found == state
+
+
+def test_a_dropped_game_is_freed():
+    game = feint.example("mesh", horizon=2)
+    assert len(feint.solve(game).swarm_policy)
+    payoff = weakref.ref(game.model.stages[0].payoff)
+    del game
+    gc.collect()
+    assert payoff() is None
 
 
 def test_verify_fails_on_an_edit_that_moves_no_bound():

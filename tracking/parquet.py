@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 from feint.solver.errors import VerificationError
 from feint.solver.texts import hashes
 
-_ROWS, _PIECES = 50_000, 1000  # smaller pieces are joined into a row group, up to either
+_BYTES = 2**21  # smaller pieces are joined into a row group, up to this size
+_OVERHEAD = 5000  # bytes that any piece takes
 
 
 def write_tables(sources: Mapping[BinaryIO, Iterable[pa.Table]]) -> list[int]:
@@ -37,12 +38,12 @@ class _Writer:
         self._file, self._helper = file, ThreadPoolExecutor(1)
         self._parquet: pq.ParquetWriter | None = None
         self._waiting: list[pa.Table] = []
-        self._rows, self._total = 0, self._helper.submit(int)
+        self._bytes, self._total = 0, self._helper.submit(int)
 
     def add(self, piece: pa.Table) -> None:
         self._waiting.append(piece)
-        self._rows += len(piece)
-        if self._rows >= _ROWS or len(self._waiting) >= _PIECES:
+        self._bytes += piece.get_total_buffer_size() + _OVERHEAD
+        if self._bytes >= _BYTES:
             self._flush()
 
     def finish(self) -> int:
@@ -57,7 +58,7 @@ class _Writer:
 
     def _flush(self) -> None:
         self._total = self._helper.submit(self._store, self._waiting, self._total.result())
-        self._waiting, self._rows = [], 0
+        self._waiting, self._bytes = [], 0
 
     def _store(self, group: list[pa.Table], total: int) -> int:
         table = pa.concat_tables(group).unify_dictionaries().combine_chunks()

@@ -22,7 +22,7 @@ _LIBRARIES = (
     "import filelock, numba, pandas, psutil, pyarrow.compute, pyarrow.parquet, pydantic, "
     "scipy.linalg, typer, yaml"
 )
-_MLFLOW = "import mlflow.store.tracking.sqlalchemy_store"
+_MLFLOW = "mlflow", "mlflow.store.tracking.sqlalchemy_store"  # the second can make a store
 
 
 def start(bench: Bench) -> Iterator[str]:
@@ -31,10 +31,12 @@ def start(bench: Bench) -> Iterator[str]:
     os.environ.pop("MLFLOW_TRACKING_URI", None)
     with tempfile.TemporaryDirectory() as folder:
         bare = python(folder, "-c", _LIBRARIES, repeats=5).seconds
-        both = python(folder, "-c", f"{_LIBRARIES}; {_MLFLOW}", repeats=5).seconds
+        both, store = (
+            python(folder, "-c", f"{_LIBRARIES}, {x}", repeats=3).seconds for x in _MLFLOW
+        )
         for name, more, repeats, floor in (
             ("untracked", ["--no-track"], 5, bare),
-            ("tracked, making the store", [], 1, both),
+            ("tracked, making the store", [], 1, store),
             ("tracked", [], 5, both),
         ):
             ours = python(folder, *FEINT, *_TINY, *more, repeats=repeats).seconds

@@ -10,7 +10,7 @@ from feint.solver.concealment.verify import verify as verify
 from feint.solver.files.places import FlagPlace, Place
 from feint.solver.game import Measure, Plan
 from feint.solver.settings import Settings
-from feint.solver.units import format_bytes
+from feint.solver.units import format_ram
 
 _FOR_OBSERVERS = {"window": None, "memory": None, "method": "auto", "best_response": "dp"}
 
@@ -27,7 +27,7 @@ def measure(game: ConcealmentGame, settings: Settings) -> Measure:
     needed = bytes_needed(states, cells, entries)
     figures = {"states": states, "decisions": cells, "bytes": needed, "estimated": False}
     lines = explain.describe(game)
-    lines[1] += f", in about {format_bytes(needed)} of RAM"
+    lines[1] += f", in {format_ram(needed)}"
     return Measure(figures, lines)
 
 

@@ -1,6 +1,7 @@
 """Observers that guess for all episodes at once: a run's, and those that no run stores."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,7 @@ from feint.solver.observer.stored import StageRows, StageWords
 
 # From the stage, the swarm's policy at it and each episode's observation to each episode's guess.
 Observer = Callable[[StageWords, Turn, Ints, np.random.Generator], Ints]
-_BLOCK = 2**11  # episodes that are filtered together
+_BLOCK = 2**11  # groups that are filtered together
 
 
 def uniform_observer(words: StageWords, _: Turn, shown: Ints, rng: np.random.Generator) -> Ints:
@@ -74,40 +75,45 @@ class _Controller:
 
 
 class BayesObserver:
-    """Knows the swarm's policy and forgets nothing: the exact filter over (node, state)."""
+    """Knows the swarm's policy and forgets nothing: the exact filter over (node, state).
+
+    Episodes that have shown the same so far form a group, which is filtered once.
+    """
 
     def __init__(self, model: Model, episodes: int) -> None:
         self._ahead = (stage.states for stage in model.stages[1:])
-        prior = sparse.csr_array(model.prior[None])
-        blocks = np.array_split(np.arange(episodes), range(_BLOCK, episodes, _BLOCK))
-        # Each belief is [episode, last node * states + state].
-        self._beliefs = [(block, prior[0 * block].tocoo()) for block in blocks]
+        self._group: Ints = np.zeros(episodes, np.int64)
+        self._beliefs = sparse.csr_array(model.prior[None])  # [group, last node * states + state]
 
     def __call__(self, words: StageWords, turn: Turn, shown: Ints, _: np.random.Generator) -> Ints:
-        stage, ahead, guess = words.stage, next(self._ahead, 0), np.empty(len(shown), np.int64)
+        stage, ahead, before = words.stage, next(self._ahead, 0), self._group
+        keys = before * stage.observations + shown
+        examples, self._group = np.unique(keys, return_index=True, return_inverse=True)[1:]
         showing = Lotteries(turn.case * stage.observations + turn.shows, turn.probability)
-        for number, (block, belief) in enumerate(self._beliefs):
-            episode, case, mass = belief.row, belief.col.astype(np.int64), belief.data
+        guesses, beliefs, width = [], [], (turn.case.max() // stage.states + 1) * max(ahead, 1)
+        for block in np.split(examples, range(_BLOCK, len(examples), _BLOCK)):
+            belief = self._beliefs[before[block]].tocoo()
+            group, case, mass = belief.row, belief.col.astype(np.int64), belief.data
             if turn.memory is not None:
-                case = turn.memory[block][episode] * stage.states + case % stage.states
+                case = turn.memory[block][group] * stage.states + case % stage.states
             elif turn.links is not None:
                 link, entry = turn.links.lotteries.rows(case)
                 case = turn.links.node[link] * stage.states + case[entry] % stage.states
-                episode, mass = episode[entry], mass[entry] * turn.links.probability[link]
-            row, entry = showing.rows(case * stage.observations + shown[block][episode])
-            mass = mass[entry] * turn.probability[row]
-            played = _summed(episode[entry], row, mass, len(block))
-            episode, move = played.row, turn.move[played.col]
-            mass = played.data / np.bincount(episode, played.data)[episode]
-            posterior = (mass, (episode, stage.state[move])), (len(block), stage.states)
-            guess[block] = (sparse.csr_array(*posterior) @ stage.payoff).argmin(axis=1)
+                group, mass = group[entry], mass[entry] * turn.links.probability[link]
+            row, entry = showing.rows(case * stage.observations + shown[block][group])
+            summed = partial(_summed, len(block))
+            played = summed(len(turn.move), group[entry], row, mass[entry] * turn.probability[row])
+            group, row, mass = (listed := played.tocoo()).row, listed.col, listed.data
+            move, mass = turn.move[row], mass / np.bincount(group, mass)[group]
+            posterior = summed(stage.states, group, stage.state[move], mass)
+            guesses.append((posterior @ stage.payoff).argmin(axis=1))
             link, entry = stage.successors.positions(move)
-            case = turn.case[played.col][entry] // stage.states * ahead
-            case, mass = case + stage.successors.items[link], mass[entry] * stage.chance[link]
-            self._beliefs[number] = block, _summed(episode[entry], case, mass, len(block))
-        return guess
+            case = turn.case[row][entry] // stage.states * ahead + stage.successors.items[link]
+            beliefs.append(summed(width, group[entry], case, mass[entry] * stage.chance[link]))
+        self._beliefs = sparse.vstack(beliefs, "csr")
+        return np.asarray(np.concatenate(guesses)[self._group])
 
 
-def _summed(row: Ints, column: Ints, mass: Floats, rows: int) -> sparse.coo_array:
+def _summed(rows: int, columns: int, row: Ints, column: Ints, mass: Floats) -> sparse.csr_array:
     """The entries, with those in one place added up."""
-    return sparse.csr_array((mass, (row, column)), (rows, column.max(initial=0) + 1)).tocoo()
+    return sparse.csr_array((mass, (row, column)), (rows, columns))

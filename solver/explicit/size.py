@@ -28,19 +28,22 @@ class Size:
     payoffs: int = 0  # copied for the kernels
     distinct: int = 0  # decisions in the tables that like memories share
     busiest: int = 0  # the most of those at one stage
+    widest: int = 0  # the most decisions of one memory, which are written at once
     sampled: bool = False  # then the counts are estimates
 
     def __add__(self, other: "Size") -> "Size":
         total = {key: value + getattr(other, key) for key, value in vars(self).items()}
-        total["busiest"] = max(self.busiest, other.busiest)
-        return Size(**total | {"sampled": self.sampled or other.sampled})
+        most = ("busiest", "widest", "sampled")
+        return Size(**total | {key: max(getattr(self, key), getattr(other, key)) for key in most})
 
     @property
     def bytes(self) -> int:
         """The peak memory of an iterative method, the writing of its results included."""
         policies = 24 * (self.decisions + self.choices)
         vectors = 16 * (self.nodes + self.slots) + 20 * self.watchers + 130 * self.memories
-        return policies + vectors + 110 * self.distinct + 100 * self.busiest + 8 * self.payoffs
+        tables = 110 * self.distinct + 8 * self.payoffs + 100 * self.busiest
+        writing = 450 * self.widest + min(30 * self.decisions, 50_000_000)
+        return policies + vectors + tables + writing
 
     @property
     def lp_bytes(self) -> int:
@@ -108,4 +111,5 @@ def _count(branching: Branching, weight: Floats, scale: int, shared: bool) -> Si
     memories, nodes, watchers, slots, choices = rest
     payoffs = min(branching.stage.payoff.size, int(seen.sizes @ per_cell[2]))
     own = (0, 0) if shared else (payoffs, distinct)
-    return Size(decisions, memories, nodes, watchers, slots, choices, *own, busiest=distinct)
+    most = distinct, int(branching.decisions.max())
+    return Size(decisions, memories, nodes, watchers, slots, choices, *own, *most)

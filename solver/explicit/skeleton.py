@@ -19,7 +19,7 @@ from feint.solver.explicit.branching import Brancher, Branching, Doubts, every_s
 from feint.solver.observer.labels import NO_HISTORY, SEPARATOR, Words, history_parts
 from feint.solver.observer.model import Model, Names
 
-_PIECE = 2**17
+_PIECE = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +90,9 @@ class Skeleton:
 
     @cached_property
     def piece(self) -> int:
-        """The decisions or guesses to read out at once: a small share of a large game's."""
-        return max(_PIECE, sum(int(layer.decisions.sum()) for layer in self.layers) // 128)
+        """The decisions or guesses to read out at once: fewer where memories have long labels."""
+        decisions = sum(int(layer.decisions.sum()) for layer in self.layers)
+        return max(_PIECE, decisions // 128) * 4 // max(self.span, 4)
 
     def memories(self, stage: int) -> int:
         """How many there are at a stage, which may be the one after the last."""

@@ -27,9 +27,7 @@ class Block:
     memories: tuple[int, int]
     entries: tuple[int, int]  # where the nodes of its first stage are in the vectors
     ghosts: list[Ints] = field(default_factory=list)  # [other shard] my copies of its entries
-    owned: list[Ints] = field(
-        default_factory=list
-    )  # [other shard] my entries that it has copies of
+    owned: list[Ints] = field(default_factory=list)  # [other shard] the entries that it copies
 
 
 class Share(NamedTuple):

@@ -127,6 +127,7 @@ class Outline(NamedTuple):
     moves: int
     guesses: int
     bytes: int
+    scratch: int = 0  # the part of those that is free again once the tables are built
 
 
 class ObserverGame(Game):

@@ -62,6 +62,8 @@ def plan(game: ObserverGame, settings: Settings) -> Plan:
         if recall.window != 1:  # which has one memory a stage
             exchanges = 2 + len(model.stages) // max(skeleton.span, 1)
             threads = max(1, sizing.size.decisions // (_PER_THREAD * exchanges))
+            # Each thread copies the payoffs, which should add little to the memory.
+            threads = min(threads, 1 + sizing.size.bytes // (40 * sizing.size.payoffs + 1))
 
     def start(host: Host) -> Solver:
         module, name = _METHODS[method]

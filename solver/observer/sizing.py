@@ -12,11 +12,12 @@ from feint.solver.game import Measure
 from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.recall import Recall
 from feint.solver.settings import Settings
-from feint.solver.units import format_bytes, format_count
+from feint.solver.units import format_bytes, format_count, format_ram
 
 # Counted in the decisions of a tree that regret would solve in the same time:
 _BELIEF_START, _BELIEF_DECISION = 70_000, 40
 _SMALL_PROGRAM = 200_000  # decisions up to which the LP gives the last digits soonest
+_PER_STAGE = 12_000  # bytes of Python objects
 _COMFORTABLE = 2_000  # moves a stage
 
 
@@ -52,7 +53,8 @@ class Sizing:
         settings = self.settings
         if settings.method != "auto":
             return settings.method
-        exact = settings.gap < 1e-6
+        # A prohibitive payoff is answered with minute probabilities, which regret cannot find.
+        exact = settings.gap < 1e-6 or self.model.largest > 1e5 * self.model.unit
         if not (settings.window or settings.memory):
             most = _SMALL_PROGRAM if exact else _BELIEF_START
             tree = window_size(self.model, self.window, self.brancher, enough=most)
@@ -68,12 +70,16 @@ class Sizing:
     @property
     def bytes(self) -> int:
         if self.method == "belief":
-            return self.game.outline().bytes + self.belief.bytes
+            return self._beside_tables(self.belief.bytes)
         return self._needs(self.size, self.method)
 
     def _needs(self, size: Size, method: str) -> int:
         by_lp = method == "lp" or (method, self.settings.best_response) == ("fictitious-play", "lp")
-        return self.game.outline().bytes + (size.lp_bytes if by_lp else size.bytes)
+        return self._beside_tables(size.lp_bytes if by_lp else size.bytes)
+
+    def _beside_tables(self, more: int) -> int:
+        outline = self.game.outline()
+        return outline.bytes + max(more - outline.scratch, 0) + _PER_STAGE * outline.stages
 
     def measure(self) -> Measure:
         stages = dict.fromkeys(self.model.stages)
@@ -86,7 +92,7 @@ class Sizing:
         }
         tables = "per stage: up to {states:,} states, {moves:,} moves and {guesses:,} guesses"
         lines = [*self.game.describe(), tables.format(**figures)]
-        lines.append(f"{self.recall}: {self._extent()}, in about {format_bytes(self.bytes)} of RAM")
+        lines.append(f"{self.recall}: {self._extent()}, in {format_ram(self.bytes)}")
         if self.method != "belief":
             counts = {"memories": self.size.memories, "decisions": self.size.decisions}
             return Measure(figures | counts | {"estimated": self.size.sampled}, lines)
@@ -121,7 +127,7 @@ class Sizing:
             remedies[:] = [f"--window {window} would fit, in about {format_bytes(needed)}"]
         if self.method not in ("regret", "belief"):
             remedies = [f"with --method regret, {remedy}" for remedy in remedies]
-        if self.game.outline().bytes + self.belief.bytes <= self.ram:
+        if self._beside_tables(self.belief.bytes) <= self.ram:
             remedies.append("the true game would fit with no --window or --method, by beliefs")
         return (
             f"{self.recall} means {self._extent()}, which need about {format_bytes(self.bytes)} of "

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from feint.solver.arrays import Ints, offsets, owners
+from feint.solver.arrays import Ints, kernel, offsets, owners
 
 
 def ways(places: int, agents: int) -> int:
@@ -26,12 +26,22 @@ def rank_table(places: int, agents: int) -> Ints:
 
 def unrank(ranks: Ints, places: int, agents: int) -> Ints:
     """[rank, place] the vectors that have these ranks."""
-    table, rest = rank_table(places, agents), ranks.astype(np.int64)
-    running = np.zeros((places + 1, len(ranks)), np.int16)
-    for i in reversed(range(places)):
-        running[i + 1] = table[i].searchsorted(rest, "right") - 1
-        rest -= table[i][running[i + 1]]
-    return np.ascontiguousarray((running[1:] - running[:-1]).T)
+    return _unrank(ranks.astype(np.int64), rank_table(places, agents))
+
+
+@kernel
+def _unrank(ranks: Ints, table: Ints) -> Ints:
+    counts = np.zeros((len(ranks), len(table)), np.int16)
+    for row in range(len(ranks)):
+        rest, running = ranks[row], table.shape[1] - 1
+        for i in range(len(table) - 1, -1, -1):
+            while table[i, running] > rest:
+                running -= 1
+            rest -= table[i, running]
+            counts[row, i] = running
+            if i + 1 < len(table):
+                counts[row, i + 1] -= running
+    return counts
 
 
 def branch(options: Ints) -> tuple[Ints, Ints]:

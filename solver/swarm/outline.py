@@ -22,23 +22,23 @@ def outline_swarm(
     building = 0
     for shape in shapes:
         if (key := (shape, totals, occupied)) not in seen:
-            seen[key], scratch = _outline_layer(shape, agents, list(totals), occupied)
-            building = max(building, scratch)
+            seen[key] = _outline_layer(shape, agents, list(totals), occupied)
+            building = max(building, seen[key].scratch)
             if building > _HOPELESS:
                 break
         legs = [leg for leg in shape.legs if leg.tail in occupied]
         occupied = frozenset(leg.head for leg in legs)
         if any(leg.loss for leg in legs):
             totals = range(max(totals) + 1)
-    _, states, moves, guesses, _ = map(max, zip(*seen.values(), strict=True))
-    held = sum(layer.bytes for layer in seen.values())
-    return Outline(len(shapes), states, moves, guesses, held + building)
+    _, states, moves, guesses, *_ = map(max, zip(*seen.values(), strict=True))
+    held = sum(layer.bytes - layer.scratch for layer in seen.values())
+    return Outline(len(shapes), states, moves, guesses, held + building, building)
 
 
 def _outline_layer(
     shape: Shape, agents: int, totals: list[int], occupied: frozenset[int]
-) -> tuple[Outline, int]:
-    """One stage's size, and the bytes that building it needs for a while."""
+) -> Outline:
+    """One stage's size."""
     sent = np.arange(max(totals) + 1)
 
     def count(per_leg: list[Floats]) -> int:
@@ -63,4 +63,4 @@ def _outline_layer(
     if sightings > _LARGEST_RANK:
         held += sightings
     scratch = 120 * moves + 32 * successors + 80 * count(losing) + 8 * len(shape.legs) * flows
-    return Outline(1, states, moves, guesses, held), scratch
+    return Outline(1, states, moves, guesses, held + scratch, scratch)

@@ -42,7 +42,7 @@ def build_stage(shape: Shape, states: Ints, agents: int) -> Built:
     payoff = _errors(states, np.ascontiguousarray(guesses.T), np.array(shape.weights))
     stage, kept = assemble(flow_state[flow], shows, 0 - cost[flow], flow, outcomes, chance, payoff)
     shown = unrank(shown_ranks, sum(leg.watched for leg in shape.legs), agents)
-    return Built(stage, states, guesses, flows, flow[kept], shown, ahead)
+    return Built(stage, states, guesses, np.ascontiguousarray(flows), flow[kept], shown, ahead)
 
 
 def _flows(shape: Shape, states: Ints) -> tuple[Ints, Ints]:
@@ -72,9 +72,8 @@ def _sightings(shape: Shape, flows: Ints, agents: int) -> tuple[Ints, Ints]:
     """Every move, as its flow and the rank of what it shows."""
     watched = [i for i, leg in enumerate(shape.legs) if leg.watched]
     hide = np.array([min(shape.legs[i].hide, agents) for i in watched], np.int64)
-    onward = np.cumsum(rank_table(len(watched), agents)[::-1], axis=0)[
-        ::-1
-    ]  # from a leg to the last
+    table = rank_table(len(watched), agents)
+    onward = np.cumsum(table[::-1], axis=0)[::-1]  # from a leg to the last
     sent = flows[:, watched]
     row, used = np.nonzero(sent)  # few legs carry anyone, so go through each flow's own
     first = offsets(np.bincount(row, minlength=len(flows)))
