@@ -64,7 +64,9 @@ def go_on(
         manifest, given = folder.manifest, changes.model_dump(exclude_unset=True)
         inherited = dict(manifest.asked or manifest.settings)
         if name := inherited.get("memory"):
-            inherited["memory"] = Tabulated.read(name, folder.table(MEMORY))
+            inherited["memory"] = Tabulated.read(
+                name, folder.table(MEMORY), manifest.size["stages"]
+            )
         if given.get("workers") == 0 or "address" in given:
             inherited |= {"address": None, "workers": None}
         if (inherited.get("max_iterations") or 0) <= (

@@ -17,7 +17,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from feint.solver.errors import InputError, VerificationError
+from feint.solver.errors import InputError, SolverError, VerificationError
 from feint.solver.families import read_game
 from feint.solver.game import Game, JsonFile
 from feint.solver.loop import Bounds, Point, Status
@@ -235,9 +235,13 @@ class RunFolder:
                 stack.enter_context(replacing(self.path / f"{name}.parquet")): pieces()
                 for name, pieces in makers.items()
             }
-            checksums = write_tables(sources)
-            for file in sources:
-                file.flush()
+            try:
+                checksums = write_tables(sources)
+                for file in sources:
+                    file.flush()
+            except OSError as error:  # which of the files it was is not known
+                reason = error.strerror or error
+                raise SolverError(f"cannot write the tables in {self.path}: {reason}") from error
             if makers:
                 first()
         return {name: f"{total:016x}" for name, total in zip(makers, checksums, strict=True)}

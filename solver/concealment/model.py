@@ -54,10 +54,6 @@ class Side:
     def name(self, option: int) -> str:
         return self.names[int(self.options.items[option])]
 
-    def find(self, state: Ints, word: Ints) -> Ints:
-        """The option with each position in `names` at each state, or -1."""
-        return self.options.find(state, word)
-
     def total(self, values: Floats | Flags) -> Floats:
         """Each state's sum over its options."""
         return np.bincount(self.state, values, len(self.sizes)).astype(np.float64)

@@ -97,13 +97,13 @@ def _read_model(spec: ConcealmentFile, place: Place) -> Model:
     cells = offsets(player.sizes * opponent.sizes)
     require_room(place, len(states), int(cells[-1]), rows.count + shared.count)
 
-    action = player.find(source, word)
+    action = player.options.find(source, word)
     blind = np.bincount(action[~named], minlength=len(player.state)) > 0
     rows.refuse(
         named & blind[action],
         "another row of this state and action has no 'opponent'; name it in all of them or in none",
     )
-    reply = np.where(named, opponent.find(source, reply_word) - opponent.start[source], 0)
+    reply = np.where(named, opponent.options.find(source, reply_word) - opponent.start[source], 0)
     cell = cells[source] + reply * player.sizes[source] + action - player.start[source]
     p = rescaled(p, cell, rows, "these actions", " (a missing 'p' is 1)")
     rows.refuse((draw >= 0) & (np.bincount(cell)[cell] > 1), "a row with 'draw' must stand alone")

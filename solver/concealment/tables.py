@@ -36,7 +36,7 @@ def read_options(rows: Rows, key: str, model: Model, side: Side, state: Ints, id
     """Each row's option at its state; -1 where it is blank, or unknown in a row that is `idle`."""
     words = {name: word for word, name in enumerate(side.names)}
     word = rows.names(key, words, required=False)
-    option, names = side.find(state, word), list(words)
+    option, names = side.options.find(state, word), list(words)
     wrong = (option < 0) & (word >= 0) & ~idle
     rows.refuse(
         wrong, lambda row: side.lacks(state[row], model.states[state[row]], names[word[row]])

@@ -1,6 +1,7 @@
 """A user's memory, tabulated over everything that can be observed, and read back from its table."""
 
 from collections.abc import Callable, Hashable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,13 @@ import pyarrow as pa
 
 from feint.solver.arrays import Ints, Ragged
 from feint.solver.errors import InputError, TooLargeError
-from feint.solver.explicit.branching import Brancher, Doubts, count_moves, every_state
+from feint.solver.explicit.branching import Brancher, Branching, Doubts, count_moves, every_state
 from feint.solver.explicit.size import Size
 from feint.solver.explicit.skeleton import Layer, Skeleton
 from feint.solver.observer.labels import label
 from feint.solver.observer.memory import Memory
 from feint.solver.observer.model import Model
+from feint.solver.observer.stored import StageRows
 from feint.solver.observer.tables import MEMORY, Columns, by_stage
 from feint.solver.units import format_bytes
 
@@ -24,23 +26,29 @@ class Tabulated(Memory):
     """A memory that was read from its table. Its `update` takes observations by their labels."""
 
     @classmethod
-    def read(cls, name: str, table: pa.Table) -> "Tabulated":
-        keys = "stage", "memory", "observation", "next_memory"
-        rows = zip(*(table[key].to_pylist() for key in keys), strict=True)
-        updates = {(t, z, o): after for t, z, o, after in rows}
-        initial = next((z for t, z, _ in updates if t == 0), None)
-        return cls(name, initial, lambda t, z, o: updates[t, z, o])
+    def read(cls, name: str, table: pa.Table, stages: int) -> "Tabulated":
+        parts = [rows.table for rows in StageRows.split({MEMORY: table}, MEMORY, range(stages))]
+
+        @lru_cache(1)
+        def updates(t: int) -> dict[tuple[str, str], str]:
+            keys = "memory", "observation", "next_memory"
+            z, o, after = (parts[t][key].cast(pa.string()).to_numpy().tolist() for key in keys)
+            return dict(zip(zip(z, o, strict=True), after, strict=True))
+
+        initial = next((z for z, _ in updates(0)), None)
+        return cls(name, initial, lambda t, z, o: updates(t)[z, o])
 
 
 def custom_skeleton(model: Model, memory: Memory, ram: float) -> tuple[Skeleton, Size]:
     """Call `update` on every reachable memory and observation."""
-    brancher, size, calls = Brancher(), Size(), 0
+    brancher, met, size, calls = Brancher(), set[Branching](), Size(), 0
     values: list[Hashable] = [memory.initial]
     supports, support = every_state(model.stages[0]), np.zeros(1, np.int64)
     layers, memory_names = [], [_names(values)]
     for t, (stage, names) in enumerate(zip(model.stages, model.names, strict=True)):
         decisions = int(count_moves(stage, supports)[support].sum())
-        size += Size(decisions=decisions, distinct=decisions, busiest=decisions)
+        # Every memory has a pattern of its own, but like stages share the other half of `distinct`.
+        size += Size(decisions=decisions, distinct=decisions // 2, busiest=decisions)
         _admit(memory, t, size, calls, ram)
         branching = brancher(stage, supports)
         _admit(memory, t, size, calls := calls + int(branching.cells.sizes[support].sum()), ram)
@@ -56,12 +64,14 @@ def custom_skeleton(model: Model, memory: Memory, ram: float) -> tuple[Skeleton,
         layers.append(layer)
         memory_names.append(_names(values))
         size += Size(
+            distinct=0 if branching in met else int(branching.decisions.sum()),
             memories=count,
             nodes=int(layer.width.sum()),
             watchers=int(doubts.open[shared].sum()),
             slots=int(doubts.slots[shared].sum()),
             choices=int(doubts.choices[shared].sum()),
         )
+        met.add(branching)
         supports, support = _unions(
             branching.next_supports, branching.next_support[cell], child, len(values)
         )

@@ -19,7 +19,7 @@ from feint.solver.hosts import Exchange, ThreadHost
 from feint.solver.loop import Bounds
 from feint.solver.observer.model import Model
 from feint.solver.observer.stored import (
-    SUM_TOLERANCE,
+    ROUNDING,
     Lexicon,
     StageRows,
     StageWords,
@@ -135,7 +135,7 @@ class _Reader:
     def _check_sums(
         self, name: str, t: int, at: int, memory: Ints, total: Floats, needed: Flags
     ) -> None:
-        if (wrong := needed & ~(abs(total - 1) <= SUM_TOLERANCE)).any():
+        if (wrong := needed & ~(abs(total - 1) <= ROUNDING)).any():
             node = wrong.argmax()
             problem = "the probabilities do not sum to 1" if total[node] else "rows are missing"
             raise failure(

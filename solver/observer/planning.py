@@ -102,7 +102,7 @@ def verify(game: ObserverGame, result: Mapping[str, Any], tables: Tables) -> Bou
     try:
         recall = Recall.parse(str(result.get("observer")))
         if recall.memory is not None:
-            memory = Tabulated.read(recall.memory, tables[MEMORY])
+            memory = Tabulated.read(recall.memory, tables[MEMORY], len(model.stages))
             skeleton = custom_skeleton(model, memory, math.inf)[0]
     except (ValueError, KeyError) as error:
         raise VerificationError(f"the stored memory is incomplete: {error}") from None

@@ -16,7 +16,7 @@ from feint.solver.observer.tables import SWARM
 from feint.solver.result import Tables
 from feint.solver.texts import hashes
 
-SUM_TOLERANCE = 1e-9
+ROUNDING = 1e-9  # allowed in a stored sum
 _PIECE = 2**15  # labels that are spelt at once
 _ROWS = 2**18  # that are decoded at once
 
@@ -136,7 +136,7 @@ class StageRows:
         """The probabilities, checked to sum to 1 at each node; and which nodes have any."""
         probability = self.numbers("probability")
         total = np.bincount(node, probability, nodes)
-        self.check(abs(total[node] - 1) > SUM_TOLERANCE, "the probabilities do not sum to 1")
+        self.check(abs(total[node] - 1) > ROUNDING, "the probabilities do not sum to 1")
         return probability / total[node], total > 0
 
     def _matches(self, key: str, lexicon: Lexicon) -> tuple[Ragged, Ints]:
@@ -157,7 +157,7 @@ def failure(name: str, stage: int, problem: str) -> VerificationError:
 
 def check_occupancy(name: str, stage: int, error: Floats) -> None:
     """Fail unless a stage's stored occupancy, less the true one, is nothing but rounding."""
-    if not abs(error).sum() <= SUM_TOLERANCE:
+    if not abs(error).sum() <= ROUNDING:
         raise failure(name, stage, f"it is not the occupancy measure of {SWARM}")
 
 
