@@ -5,6 +5,8 @@ import numpy as np
 from feint.solver.arrays import Floats, Ints, Ragged, inlined, kernel
 from feint.solver.observer.model import Stage
 
+_AT_ONCE = 8  # states between looks at the verdict, which a processor cannot predict sooner
+
 
 def undominated(stage: Stage, possible: Ragged) -> Ragged:
     """For each set of states, the guesses that no other guess equals or beats on all of them."""
@@ -15,10 +17,12 @@ def undominated(stage: Stage, possible: Ragged) -> Ragged:
 def _compare(payoff: Floats, states: Ints, guess: int, rival: int) -> int:
     """0 if the guess is nowhere better than its rival, 2 if nowhere worse, and else 1."""
     better = worse = False
-    for s in states:
-        better |= payoff[s, guess] < payoff[s, rival]
-        worse |= payoff[s, guess] > payoff[s, rival]
-        if better and worse:
+    for first in range(0, len(states), _AT_ONCE):
+        for k in range(first, min(first + _AT_ONCE, len(states))):
+            s = np.uint64(states[np.uint64(k)])
+            better |= payoff[s, np.uint64(guess)] < payoff[s, np.uint64(rival)]
+            worse |= payoff[s, np.uint64(guess)] > payoff[s, np.uint64(rival)]
+        if better & worse:
             return 1
     return 2 * better
 
