@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from itertools import zip_longest
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,6 +14,7 @@ from feint.solver.errors import VerificationError
 from feint.solver.texts import hashes
 
 _BYTES = 2**21  # smaller pieces are joined into a row group, up to this size
+_LARGE = 2**24  # bytes of a piece that is stored before any other is made
 _OVERHEAD = 5000  # bytes that any piece takes
 
 
@@ -26,10 +26,9 @@ def write_tables(sources: Mapping[BinaryIO, Iterable[pa.Table]]) -> list[int]:
     """
     with ExitStack() as stack:
         writers = [stack.enter_context(closing(_Writer(file))) for file in sources]
-        for pieces in zip_longest(*sources.values()):
-            for writer, piece in zip(writers, pieces, strict=True):
-                if piece is not None:
-                    writer.add(piece)
+        going = list(zip(writers, map(iter, sources.values()), strict=True))
+        while going:
+            going = [(writer, pieces) for writer, pieces in going if writer.add_next(pieces)]
         return [writer.finish() for writer in writers]
 
 
@@ -40,11 +39,17 @@ class _Writer:
         self._waiting: list[pa.Table] = []
         self._bytes, self._total = 0, self._helper.submit(int)
 
-    def add(self, piece: pa.Table) -> None:
+    def add_next(self, pieces: Iterator[pa.Table]) -> bool:
+        """Whether there was another piece."""
+        if (piece := next(pieces, None)) is None:
+            return False
         self._waiting.append(piece)
         self._bytes += piece.get_total_buffer_size() + _OVERHEAD
-        if self._bytes >= _BYTES:
+        if self._bytes >= _LARGE:
+            self.finish()
+        elif self._bytes >= _BYTES:
             self._flush()
+        return True
 
     def finish(self) -> int:
         if self._waiting:
