@@ -43,10 +43,7 @@ def offsets(sizes: Ints | Sequence[int]) -> Ints:
 
 def spans(first: Ints, sizes: Ints) -> Ints:
     """The ranges first[i] .. first[i] + sizes[i], laid end to end."""
-    start = offsets(sizes)
-    positions: Ints = (first - start[:-1]).repeat(sizes)
-    positions += np.arange(len(positions))
-    return positions
+    return Ragged.of_ranges(first, sizes).items
 
 
 def owners(sizes: Ints) -> Ints:
@@ -66,6 +63,11 @@ def distinct(keys: Ints) -> Ints:
     fresh = np.ones(len(ordered), bool)
     fresh[1:] = ordered[1:] != ordered[:-1]
     return ordered[fresh]
+
+
+def among(keys: Ints, wanted: Ints) -> Ints:
+    """The position of each wanted key among sorted keys, or -1."""
+    return Ragged.single(keys).find(np.zeros(len(wanted), np.int64), wanted)
 
 
 def renumber(keys: Ints) -> tuple[Ints, Ints]:
@@ -132,6 +134,14 @@ class Ragged(NamedTuple):
         return cls(offsets([len(items)]), items)
 
     @classmethod
+    def of_ranges(cls, first: Ints, sizes: Ints) -> "Ragged":
+        """Row i counts up from first[i]."""
+        start = offsets(sizes)
+        items = (first - start[:-1]).repeat(sizes)
+        items += np.arange(len(items))
+        return cls(start, items)
+
+    @classmethod
     def of_pairs(cls, row: Ints, item: Ints, rows: int) -> "Ragged":
         """The sorted set of items paired with each row."""
         width = int(item.max(initial=0)) + 1
@@ -152,8 +162,7 @@ class Ragged(NamedTuple):
     def entries(self, rows: Ints) -> "Ragged":
         """Where the items of each of these rows are."""
         first = self.start[rows]
-        sizes = self.start[rows + 1] - first
-        return Ragged(offsets(sizes), spans(first, sizes))
+        return Ragged.of_ranges(first, self.start[rows + 1] - first)
 
     def positions(self, rows: Ints) -> tuple[Ints, Ints]:
         """Where the items of these rows are, and for each, which of `rows` it belongs to."""

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from feint.solver.arrays import Floats
-from feint.solver.observer.labels import quote
 from feint.solver.swarm.game import SwarmGame
 
 _MOST_COLUMNS = 24
@@ -34,7 +33,7 @@ def lay_out(game: SwarmGame) -> Layout:
 
 def _first_stages(game: SwarmGame) -> dict[int, int]:
     """The nodes that are in play, with the first stage of each."""
-    index, first = {quote(name): x for x, name in enumerate(game.network.names)}, dict[int, int]()
+    index, first = {name: x for x, name in enumerate(game.network.quoted)}, dict[int, int]()
     for t, layer in enumerate(game.layers):
         for position in layer.positions:
             if position in index:

@@ -67,9 +67,8 @@ class _Writer:
 
     def _store(self, group: list[pa.Table], total: int) -> int:
         table = pa.concat_tables(group).unify_dictionaries().combine_chunks()
-        self._parquet = (
-            self._parquet
-            or pq.ParquetWriter(
+        if self._parquet is None:
+            self._parquet = pq.ParquetWriter(
                 self._file,
                 table.schema,
                 compression="zstd",
@@ -77,7 +76,6 @@ class _Writer:
                 use_dictionary=[f.name for f in table.schema if not pa.types.is_floating(f.type)],
                 write_statistics=table.column_names[:1],
             )
-        )
         self._parquet.write_table(table, max(len(table), 1))  # each group repeats its labels
         return (total + checksum(table)) % 2**64
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feint.solver.arrays import Floats, Ints, distinct
+from feint.solver.arrays import Floats, Ints, among, distinct
 from feint.solver.belief.controllers import SURE, Plays, Points, Watches
 from feint.solver.belief.growing import Growing, nbytes
 from feint.solver.belief.lower import Leads
@@ -142,27 +142,21 @@ class Shelf:
             ObserverNodes(
                 replies,
                 observer.alpha[watches],
-                _among(sites, observer.site[watches]),
+                among(sites, observer.site[watches]),
                 observer.used[watches],
             ),
             SwarmNodes(
                 moves,
                 swarm.worth[plays],
                 swarm.key[plays],
-                _among(sites, swarm.site[plays]),
+                among(sites, swarm.site[plays]),
                 swarm.used[plays],
             ),
         )
         if len(sites):
             shelf.visit(self.sites.beliefs.take(sites), self.sites.support[sites])
-            shelf.sites.latest[:] = _among(watches, self.sites.latest[sites])
+            shelf.sites.latest[:] = among(watches, self.sites.latest[sites])
         return shelf
-
-
-def _among(kept: Ints, wanted: Ints) -> Ints:
-    """The position of each wanted index among those kept, or -1."""
-    position = np.searchsorted(kept, wanted)
-    return np.where(np.append(kept, -2)[position] == wanted, position, -1)
 
 
 def best_of_each(key: Ints, value: Floats) -> Ints:

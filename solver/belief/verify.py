@@ -31,10 +31,6 @@ def verify_controllers(model: Model, tables: Mapping[str, pa.Table]) -> Bounds:
     return model.widen(_lower(model, tables), _upper(model, tables))
 
 
-def _words(model: Model, t: int) -> StageWords:
-    return StageWords(model.stages[t], model.names[t])
-
-
 def _split(
     model: Model, tables: Mapping[str, pa.Table], name: str, first: int
 ) -> dict[int, StageRows]:
@@ -60,7 +56,11 @@ def _upper(model: Model, tables: Mapping[str, pa.Table]) -> float:
 def _watches(
     model: Model, listed: StageRows, guesses: StageRows, onward: StageRows | None, ahead: int
 ) -> Watches:
-    stage, words, count = model.stages[listed.stage], _words(model, listed.stage), len(listed.table)
+    stage, words, count = (
+        model.stages[listed.stage],
+        StageWords(model, listed.stage),
+        len(listed.table),
+    )
     fallback = np.full(count, -1)
     fallback[listed.nodes("node", count)] = listed.nodes("fallback", count)
 
@@ -112,7 +112,9 @@ def _lower(model: Model, tables: Mapping[str, pa.Table]) -> float:
     masses = occupancy(stages, found[::-1])
     for t, rows in _split(model, tables, names.OCCUPANCY, 0).items():
         stage, played = model.stages[t], found[-2 - t].moves
-        stored = rows.nodes("node", played.rows) * len(stage.reward) + rows.moves(_words(model, t))
+        stored = rows.nodes("node", played.rows) * len(stage.reward) + rows.moves(
+            StageWords(model, t)
+        )
         keys = np.append(stored, played.owner * len(stage.reward) + played.items)
         error = np.append(rows.numbers("occupancy"), -masses[t + 1])
         check_occupancy(rows.name, t, np.bincount(renumber(keys)[1], error))
@@ -121,7 +123,7 @@ def _lower(model: Model, tables: Mapping[str, pa.Table]) -> float:
 
 def _own_play(model: Model, beliefs: StageRows, moves: StageRows) -> tuple[Mixes, Mixes]:
     """Each node's belief and moves."""
-    stage, words = model.stages[beliefs.stage], _words(model, beliefs.stage)
+    stage, words = model.stages[beliefs.stage], StageWords(model, beliefs.stage)
     node, state = beliefs.nodes("node", len(beliefs.table)), beliefs.indices("state", words.state)
     count, held = int(node.max(initial=0)) + 1, distinct(node * stage.states + state)
     if len(held) < len(node):
@@ -141,7 +143,7 @@ def _own_play(model: Model, beliefs: StageRows, moves: StageRows) -> tuple[Mixes
 def _links(model: Model, rows: StageRows | None, count: int, ahead: int) -> tuple[Mixes, Ints]:
     if rows is None:
         return Mixes(np.zeros(count + 1, np.int64), _ONLY[:0], np.zeros(0)), _ONLY[:0]
-    stage, words = model.stages[rows.stage + 1], _words(model, rows.stage + 1)
+    stage, words = model.stages[rows.stage + 1], StageWords(model, rows.stage + 1)
     node, target = rows.nodes("node", count), rows.nodes("next_node", ahead)
     state = rows.indices("next_state", words.state)
     pairs, pair = np.unique(node * stage.states + state, return_inverse=True)

@@ -27,7 +27,7 @@ def play(
     pieces: list[list[pa.Table]] = [[] for _ in observers]
     for t in range(stages or len(model.stages)):
         stage, names = model.stages[t], model.names[t]
-        turn = swarm.turn(words := StageWords(stage, names))
+        turn = swarm.turn(words := StageWords(model, t))
         if turn.memory is not None:
             node = turn.memory
         elif turn.links is not None:

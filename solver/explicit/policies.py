@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from feint.solver.arrays import Floats, Ints, owners, runs, spans
+from feint.solver.arrays import Floats, Ints, among, owners, runs, spans
 from feint.solver.explicit.shard import Shard
 from feint.solver.explicit.skeleton import Skeleton
 from feint.solver.hosts import Exchange, Host
@@ -93,9 +93,8 @@ def _finish(shard: Shard) -> Exchange[float]:
 def swarm_nodes(shard: Shard, t: int, wanted: Ints) -> tuple[Ints, Ints, Ints, Ints]:
     """The memory, state, entry in the vectors and first decision of a shard's wanted nodes."""
     layer, share = shard.skeleton.layers[t], shard.slice.shares[t]
-    own = np.searchsorted(share.memories, wanted)
-    held = own < len(share.memories)
-    own = own[held][share.memories[own[held]] == wanted[held]]
+    own = among(share.memories, wanted)
+    own = own[own >= 0]
     side, supports, local = shard.slice.swarm, layer.branching.supports, share.first_memory + own
     position, index = supports.positions(layer.support[share.memories[own]])
     first = side.first_node[side.pattern[local]].astype(np.int64)

@@ -63,7 +63,7 @@ class _Reader:
 
     def __init__(self, shard: Shard, model: Model) -> None:
         self.shard, self.model, self.layers = shard, model, shard.skeleton.layers
-        self.words = lru_cache(2)(lambda t: StageWords(model.stages[t], model.names[t]))
+        self.words = lru_cache(2)(lambda t: StageWords(model, t))
         self.memories = lru_cache(2)(lambda t: Lexicon(shard.skeleton.words(model.names, t)))
         self.first_guess = lru_cache(2)(self._first_guess)
         self.guesses = [  # [stage][guess of an observer node], forced ones included

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from feint.solver.arrays import Flags, Floats, Ints, Ragged, offsets, owners, renumber, spans
+from feint.solver.arrays import Flags, Floats, Ints, Ragged, among, offsets, owners, renumber, spans
 from feint.solver.errors import VerificationError
 from feint.solver.observer.labels import LABEL, PAGE, Words
-from feint.solver.observer.model import Names, Stage
+from feint.solver.observer.model import Model
 from feint.solver.observer.tables import SWARM
 from feint.solver.result import Tables
 from feint.solver.texts import hashes
@@ -55,8 +55,8 @@ class Lexicon:
 class StageWords:
     """One stage's lexicons, which all its rows share."""
 
-    def __init__(self, stage: Stage, names: Names) -> None:
-        self.stage = stage
+    def __init__(self, model: Model, t: int) -> None:
+        self.stage, names = model.stages[t], model.names[t]
         self.state, self.move, self.observation, self.guess = map(
             Lexicon, (names.state, names.move, names.observation, names.guess)
         )
@@ -130,7 +130,9 @@ class StageRows:
 
     def find(self, keys: Ints, wanted: Ints, problem: str) -> Ints:
         """The position of each row's key among sorted keys."""
-        return self.within(Ragged.single(keys), np.zeros_like(wanted), wanted, problem)
+        position = among(keys, wanted)
+        self.check(position < 0, problem)
+        return position
 
     def distributions(self, node: Ints, nodes: int) -> tuple[Floats, Flags]:
         """The probabilities, checked to sum to 1 at each node; and which nodes have any."""

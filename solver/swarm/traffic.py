@@ -18,7 +18,7 @@ DUST = 1e-9  # a chance that summaries leave out: it is a solver's rounding
 def played_moves(model: Model, tables: Mapping[str, pa.Table]) -> Iterator[tuple[Ints, Floats]]:
     """For each stage, the moves that are played and the chance of each."""
     for rows in StageRows.split(tables, OCCUPANCY, range(len(model.stages))):
-        moves = rows.moves(StageWords(model.stages[rows.stage], model.names[rows.stage]))
+        moves = rows.moves(StageWords(model, rows.stage))
         mass = np.bincount(moves, rows.numbers("occupancy"))
         yield np.flatnonzero(mass), mass[mass > 0]
 
