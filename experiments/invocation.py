@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from types import MappingProxyType
 
+from feint.experiments.audition import Audition, audition
 from feint.experiments.display import Display
 from feint.experiments.kinds import as_solution
 from feint.experiments.placement import Placement, connected
@@ -16,7 +17,7 @@ from feint.experiments.solution import Solution
 from feint.experiments.timer import CheckpointTimer
 from feint.solver.errors import InputError, WorkerLostError
 from feint.solver.families import family
-from feint.solver.game import Game
+from feint.solver.game import Game, Plan, Solver
 from feint.solver.hosts import Host
 from feint.solver.loop import Point, Stopping, iterate
 from feint.solver.result import Result, Tables
@@ -45,14 +46,7 @@ class Invocation:
         self.game, self.display, self.signals = game, display, signals
         self.began, self.stack = began, stack
         self.asked, self.settings = settings.describe(), stack.enter_context(connected(settings))
-        self.plan = family(game).plan(game, self.settings)
-        self.placement = Placement.choose(self.plan, settings)
-        chosen = {
-            "method": self.plan.method,
-            "time_limit": settings.seconds,
-            **vars(self.placement),
-        }
-        self.used = settings.model_copy(update=chosen).describe()
+        self._adopt(family(game).plan(game, self.settings))
         self.stopping = Stopping(
             gap=settings.gap,
             floor=1e-3 * settings.gap * self.plan.unit,
@@ -61,6 +55,27 @@ class Invocation:
             interrupted=lambda: signals.received is not None,
         )
         self.tracker: Tracker | None = None
+        self._begun: Audition | None = None
+
+    def _adopt(self, plan: Plan) -> None:
+        self.plan, self.placement = plan, Placement.choose(plan, self.settings)
+        chosen = {"method": plan.method, "time_limit": self.settings.seconds}
+        self.used = self.settings.model_copy(update=chosen | vars(self.placement)).describe()
+
+    def settle(self) -> None:
+        """Describe the game, and fix the method, which may take an audition."""
+        self.stack.enter_context(self.signals)
+        first, *rest = self.plan.size.lines
+        self.display.tell([f"{self.game.name}: {first}", *rest])
+        if self.plan.review is not None:
+            with self.display.solving():
+                tried = audition(self.plan, self.placement.threads, self.stopping)
+            if tried.verdict.method != self.plan.method:
+                self.display.tell([f"{self.plan.method} was tried, and would be slow on this game"])
+                self._adopt(tried.verdict)
+            elif not self.placement.workers:
+                self._begun = tried
+        self.display.tell([f"method: {self.plan.method}, {self.placement}"])
 
     def create_folder(
         self, path: Path | None, mlflow: Destination | None
@@ -80,13 +95,10 @@ class Invocation:
 
     def finish(self, folder: RunFolder | None, mlflow: Destination | None) -> Solution:
         """Solve, unless the folder already holds a good enough result; then log."""
-        first, *rest = self.plan.size.lines
-        self.display.tell(
-            [f"{self.game.name}: {first}", *rest, f"method: {self.plan.method}, {self.placement}"]
-        )
-        self.stack.enter_context(self.signals)
         if folder is None:
             return as_solution(self._solve(None))
+        if folder.manifest.settings["method"] != self.plan.method:
+            folder.update(settings=self.used, size=self.plan.size.figures)
         stored = folder.last_point()
         done = stored and self.stopping.closed(stored)
         if mlflow is not None:
@@ -142,15 +154,24 @@ class Invocation:
         self.display.tell([f"The workers were stopped too; {left}."])
         return SystemExit(128 + self.signals.received)
 
-    def _attempt(
-        self, host: Host, folder: RunFolder | None, timer: CheckpointTimer | None
-    ) -> Result:
+    def _start(
+        self, host: Host, timer: CheckpointTimer | None
+    ) -> tuple[Solver, Sequence[Point], float]:
+        """The method, its history, and the seconds of that which this invocation spent."""
+        if self._begun is not None:
+            return self._begun.solver, self._begun.history, self._begun.history[-1].seconds
         method = self.plan.start(host)
         earlier = timer.store.restore(method, self.display.warn) if timer else []
         if earlier:
             self.display.tell([f"Going on from the checkpoint at iteration {method.iterations:,}."])
-            self._log(earlier)
-        built = time.perf_counter()
+        return method, earlier, 0.0
+
+    def _attempt(
+        self, host: Host, folder: RunFolder | None, timer: CheckpointTimer | None
+    ) -> Result:
+        method, earlier, solved = self._start(host, timer)
+        self._log(earlier)
+        built = time.perf_counter() - solved
 
         def report(point: Point) -> None:
             self.display.update(point)

@@ -49,7 +49,8 @@ def execute(
         run = Invocation(game, settings, display, signals, began, stack)
         if folder is not None:
             run.check_memory(folder)
-        elif output.store:
+        run.settle()
+        if folder is None and output.store:
             folder = stack.enter_context(run.create_folder(output.out, mlflow))
         return run.finish(folder, mlflow)
 
@@ -81,6 +82,7 @@ def go_on(
             display.tell(["No checkpoint was reached, so the run starts from the beginning."])
         logged = mlflow is not None and (manifest.mlflow or mlflow.tracking_uri)
         run = Invocation(game, settings, display, signals, began, stack)
+        run.settle()
         return run.finish(folder, mlflow.after(manifest.mlflow) if mlflow and logged else None)
 
 
@@ -112,6 +114,9 @@ def _same_run(folder: RunFolder, game: Game, settings: Settings) -> Settings:
         raise InputError(
             f"the run in {folder.path} has {changed[0]}; name a new folder, or undo that"
         )
+    begun = folder.manifest.result or folder.checkpoints.exist()
+    if not begun and folder.manifest.asked.get("method") == "auto":
+        return settings  # the choice may still be open
     if before["method"] not in get_args(Settings.model_fields["method"].annotation):
         return settings  # the family has only one
     return settings.model_copy(update={"method": before["method"]})

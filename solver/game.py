@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from feint.solver.arrays import Floats
 from feint.solver.hosts import Host
-from feint.solver.loop import Bounds, Method
+from feint.solver.loop import Bounds, Method, Point
 
 
 class JsonFile(NamedTuple):
@@ -98,3 +98,5 @@ class Plan:
     start: Callable[[Host], Solver]
     # Tables beside the game that are needed to plan the same run again.
     inputs: Mapping[str, Callable[[], Iterator[pa.Table]]] = field(default_factory=dict)
+    # Set while the method is open. From its bounds, the plan to go on with, once that is clear.
+    review: Callable[[Point], "Plan | None"] | None = None

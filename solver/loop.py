@@ -102,11 +102,11 @@ def iterate(
 ) -> tuple[Status, tuple[Point, ...]]:
     """Step a method until it must stop. The last point of the history is its final bounds.
 
-    `earlier` is the history of a method that was restored. `pause` is called before each step,
+    `earlier` is the history of a method that has begun. `pause` is called before each step,
     when the method can be saved.
     """
     began = time.perf_counter() - (earlier[-1].seconds if earlier else 0)
-    history, reason = list(earlier), None
+    history, reason = [point for point in earlier if point.iteration < method.iterations], None
     while True:
         bounds = method.certify()
         history.append(Point(method.iterations, time.perf_counter() - began, *bounds))

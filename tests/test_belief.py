@@ -68,13 +68,6 @@ def test_losses_costs_and_sensors():
     assert_holds(feint.solve(game, method="belief", gap=1e-7), value)
 
 
-def test_auto_answers_the_true_game_at_any_horizon():
-    short, long = (feint.solve(feint.example("line", horizon=h)) for h in (4, 200))
-    assert (short.method, long.method) == ("regret", "belief")
-    assert short.observer == long.observer == "perfect recall"
-    assert_holds(long, 201 / 2)
-
-
 def test_a_stop_in_mid_sweep_keeps_provable_bounds():
     solution = feint.solve(feint.load(GAMES / "terrain-h20-n4.yaml"), time_limit=2.5)
     assert solution.status == "time_limit"

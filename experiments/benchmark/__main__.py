@@ -24,6 +24,7 @@ PARTS = {
         scaling.belief,
         scaling.workers,
         choices.auto,
+        choices.drawn,
         commands.start,
         commands.around,
     )

@@ -1,11 +1,19 @@
 """What feint chooses, against all that a user could choose."""
 
+import itertools
 import math
+import statistics
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from feint.experiments.benchmark.measures import Bench, Maker, maker, to_gap
+from feint.experiments.run import size
 from feint.solver.errors import TooLargeError
+from feint.solver.game import Game
+from feint.solver.observer.builders import observer_game_from_arrays
 
 _RAY_START = 2.0  # seconds at the least, so that actors cannot win a shorter race
 _CASES: list[tuple[str, dict[str, Any], dict[str, Any]]] = [
@@ -39,6 +47,45 @@ def auto(bench: Bench) -> Iterator[str]:
     yield f"worst: {max(ratios):.2f}"
 
 
+def drawn(bench: Bench) -> Iterator[str]:
+    """the same for seeded games that the default was not fitted on"""
+    ratios = []
+    for make, settings in itertools.islice(_games(np.random.default_rng(2027)), 100):
+        ours, best, _ = race(make, settings | {"time_limit": 20})
+        ratios += [ours / best] * (best < math.inf)
+    within = [f"{sum(ratio <= bar for ratio in ratios)} within {bar}" for bar in (1.5, 2)]
+    yield f"of {len(ratios)} that some choice solves in 20 s, {', '.join(within)}"
+    yield f"median: {statistics.median(ratios):.2f}; worst: {max(ratios):.2f}"
+
+
+def _games(rng: np.random.Generator) -> Iterator[tuple[Maker, dict[str, Any]]]:
+    """Terrains and tables of moderate size, half of them under a window."""
+    while True:
+        window, seed = rng.choice([0, 0, 0, 1, 2, 3]), int(rng.integers(2**31))
+        agents, width, states, horizon = rng.integers(
+            [1, 2, 2, 2], [6, 5, 10, 30 if window else 12]
+        )
+        make = maker("terrain", agents=agents, width=width, horizon=horizon, seed=seed)
+        if rng.random() < 0.3:
+            make = partial(_table, states, horizon, seed)
+        settings = {"window": window} if window else {}
+        if size(make(), **settings)["decisions"] < (200_000 if window else 2_000_000):
+            yield make, settings
+
+
+def _table(states: int, horizon: int, seed: int) -> Game:
+    rng = np.random.default_rng(seed)
+    moves, observations, guesses = rng.integers(2, 6, 3)
+    return observer_game_from_arrays(
+        horizon=horizon,
+        prior=np.full(states, 1 / states),
+        transition=rng.multinomial(2, np.full(states, 1 / states), (states, moves)) / 2,
+        shows=rng.integers(observations, size=(states, moves)),
+        payoff=rng.random((states, guesses)),
+        reward=-0.3 * rng.random((states, moves)),
+    )
+
+
 def race(make: Maker, settings: dict[str, Any]) -> tuple[float, float, str]:
     """The default's seconds, the least of any choice, and that choice. Losers are stopped early."""
     repeats = 5 if (best := to_gap(make, **settings)) < 0.5 else 1
@@ -50,7 +97,10 @@ def race(make: Maker, settings: dict[str, Any]) -> tuple[float, float, str]:
                 method == "lp" and placement != {"threads": 1}
             ):
                 continue
-            limits = {"time_limit": best, "max_ram": "2GB"}
+            limits = {
+                "time_limit": min(best, settings.get("time_limit", math.inf)),
+                "max_ram": "2GB",
+            }
             try:
                 seconds = to_gap(make, repeats, method=method, **settings | placement | limits)
             except TooLargeError:

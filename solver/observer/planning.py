@@ -1,8 +1,9 @@
-"""Choosing an observer game's method, and refusing a game that will not fit."""
+"""Setting up an observer game's method, and refusing a game that will not fit."""
 
 import importlib
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from feint.solver.errors import InputError, TooLargeError, VerificationError
@@ -14,7 +15,8 @@ from feint.solver.explicit.skeleton import window_skeleton
 from feint.solver.explicit.verify import verify_explicit
 from feint.solver.game import Measure, Plan, Solver
 from feint.solver.hosts import Host
-from feint.solver.loop import Bounds
+from feint.solver.loop import Bounds, Point
+from feint.solver.observer.choice import Choice
 from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.recall import Recall
 from feint.solver.observer.sizing import Sizing, too_wide
@@ -37,7 +39,8 @@ def measure(game: ObserverGame, settings: Settings) -> Measure:
     """The game's size. Only the stages' own tables are built, and only if they fit."""
     _check(settings)
     if (outline := game.outline()).bytes <= settings.ram:
-        return Sizing(game, settings).measure()
+        sizing = Sizing(game, settings)
+        return sizing.measure(Choice(sizing).method)
     figures = outline._asdict() | {"decisions": outline.stages * outline.moves, "estimated": True}
     return Measure(figures, [*game.describe(), too_wide(game, settings)])
 
@@ -47,16 +50,25 @@ def plan(game: ObserverGame, settings: Settings) -> Plan:
     _check(settings)
     if game.outline().bytes > settings.ram:
         raise TooLargeError(f"{game.name}: {too_wide(game, settings)}")
-    sizing, model = Sizing(game, settings), game.model
-    if sizing.bytes > settings.ram:
-        raise TooLargeError(f"{game.name}: {sizing.refusal()}")
-    method, recall, threads = sizing.method, sizing.recall, 1
+    choice = Choice(sizing := Sizing(game, settings))
+    if not sizing.fits(choice.method):
+        raise TooLargeError(f"{game.name}: {sizing.refusal(choice.method)}")
+
+    def review(point: Point) -> Plan | None:
+        method = choice.review(point)
+        return _plan(sizing, method) if method else None
+
+    return replace(_plan(sizing, choice.method), review=review if choice.provisional else None)
+
+
+def _plan(sizing: Sizing, method: str) -> Plan:
+    model, settings, recall, threads = sizing.model, sizing.settings, sizing.recall, 1
     inputs = {}
     arguments: tuple[Any, ...] = model, settings
     if method == "belief":  # its Python holds the GIL for about a third of the time
         threads = 2 if sizing.belief.columns >= _WORTH_A_THREAD else 1
     else:
-        skeleton = sizing.skeleton()
+        skeleton = sizing.skeleton
         arguments = (Problem(model, recall, skeleton, settings),)
         inputs = memory_tables(model, skeleton)
         if recall.window != 1:  # which has one memory a stage
@@ -76,7 +88,7 @@ def plan(game: ObserverGame, settings: Settings) -> Plan:
     return Plan(
         method,
         params,
-        sizing.measure(),
+        sizing.measure(method),
         model.unit,
         threads,
         1 if method == "lp" else None,

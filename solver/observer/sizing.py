@@ -14,9 +14,6 @@ from feint.solver.observer.recall import Recall
 from feint.solver.settings import Settings
 from feint.solver.units import format_bytes, format_count, format_ram
 
-# Counted in the decisions of a tree that regret would solve in the same time:
-_BELIEF_START, _BELIEF_DECISION = 70_000, 40
-_SMALL_PROGRAM = 200_000  # decisions up to which the LP gives the last digits soonest
 _PER_STAGE = 12_000  # bytes of Python objects
 _COMFORTABLE = 2_000  # moves a stage
 
@@ -42,36 +39,26 @@ class Sizing:
     def belief(self) -> BeliefSize:
         return belief_size(self.model, self.brancher)
 
+    @cached_property
     def skeleton(self) -> Skeleton:
         if self.custom:
             return self.custom[0]
         return window_skeleton(self.model, self.window, self.brancher)
 
-    @cached_property
-    def method(self) -> str:
-        """Small trees beat beliefs. Regret reaches usual gaps first, the LP the last digits."""
-        settings = self.settings
-        if settings.method != "auto":
-            return settings.method
-        # A prohibitive payoff is answered with minute probabilities, which regret cannot find.
-        exact = settings.gap < 1e-6 or self.model.largest > 1e5 * self.model.unit
-        if not (settings.window or settings.memory):
-            most = _SMALL_PROGRAM if exact else _BELIEF_START
-            tree = window_size(self.model, self.window, self.brancher, enough=most)
-            if tree.decisions > most and not exact:
-                most += _BELIEF_DECISION * self.belief.decisions
-                tree = window_size(self.model, self.window, self.brancher, enough=most)
-            if tree.decisions > most or self._needs(tree, "regret") > self.ram:
-                return "belief"
-            self.size = tree
-        small = self.size.decisions <= _SMALL_PROGRAM and self._needs(self.size, "lp") <= self.ram
-        return "lp" if exact and small else "regret"
+    def has_at_most(self, decisions: float) -> bool:
+        """Whether the explicit game does. Counting stops beyond that many."""
+        size = window_size(self.model, self.window, self.brancher, enough=decisions)
+        if size.decisions <= decisions:
+            self.size = size
+        return size.decisions <= decisions
 
-    @property
-    def bytes(self) -> int:
-        if self.method == "belief":
+    def bytes(self, method: str) -> int:
+        if method == "belief":
             return self._beside_tables(self.belief.bytes)
-        return self._needs(self.size, self.method)
+        return self._needs(self.size, method)
+
+    def fits(self, method: str) -> bool:
+        return self.bytes(method) <= self.ram
 
     def _needs(self, size: Size, method: str) -> int:
         by_lp = method == "lp" or (method, self.settings.best_response) == ("fictitious-play", "lp")
@@ -81,19 +68,19 @@ class Sizing:
         outline = self.game.outline()
         return outline.bytes + max(more - outline.scratch, 0) + _PER_STAGE * outline.stages
 
-    def measure(self) -> Measure:
+    def measure(self, method: str) -> Measure:
         stages = dict.fromkeys(self.model.stages)
         figures = {
             "stages": len(self.model.stages),
             "states": max(stage.states for stage in stages),
             "moves": max(len(stage.reward) for stage in stages),
             "guesses": max(stage.payoff.shape[1] for stage in stages),
-            "bytes": self.bytes,
+            "bytes": self.bytes(method),
         }
         tables = "per stage: up to {states:,} states, {moves:,} moves and {guesses:,} guesses"
         lines = [*self.game.describe(), tables.format(**figures)]
-        lines.append(f"{self.recall}: {self._extent()}, in {format_ram(self.bytes)}")
-        if self.method != "belief":
+        lines.append(f"{self.recall}: {self._extent(method)}, in {format_ram(figures['bytes'])}")
+        if method != "belief":
             counts = {"memories": self.size.memories, "decisions": self.size.decisions}
             return Measure(figures | counts | {"estimated": self.size.sampled}, lines)
         lines.append(
@@ -103,8 +90,8 @@ class Sizing:
         counts = {"decisions": self.belief.decisions, "columns": self.belief.columns}
         return Measure(figures | counts | {"estimated": False}, lines)
 
-    def _extent(self) -> str:
-        if self.method == "belief":
+    def _extent(self, method: str) -> str:
+        if method == "belief":
             return (
                 f"beliefs instead of a tree, with {format_count(self.belief.decisions)} decisions "
                 f"in programs of up to {self.belief.columns:,} moves"
@@ -114,7 +101,7 @@ class Sizing:
             f"{format_count(self.size.decisions)} decisions"
         )
 
-    def refusal(self) -> str:
+    def refusal(self, method: str) -> str:
         """The size, the limit, and what would fit."""
         remedies: list[str] = []
         deadline = time.monotonic() + 2  # the refusal should not wait for the best advice
@@ -125,12 +112,13 @@ class Sizing:
             if (needed := self._needs(size, "regret")) > self.ram:
                 break
             remedies[:] = [f"--window {window} would fit, in about {format_bytes(needed)}"]
-        if self.method not in ("regret", "belief"):
+        if method not in ("regret", "belief"):
             remedies = [f"with --method regret, {remedy}" for remedy in remedies]
-        if self._beside_tables(self.belief.bytes) <= self.ram:
+        if self.fits("belief"):
             remedies.append("the true game would fit with no --window or --method, by beliefs")
+        total = format_bytes(self.bytes(method))
         return (
-            f"{self.recall} means {self._extent()}, which need about {format_bytes(self.bytes)} of "
+            f"{self.recall} means {self._extent(method)}, which need about {total} of "
             f"RAM, and {format_bytes(self.ram)} is allowed (--max-ram); "
             + (
                 "; ".join(remedies)
