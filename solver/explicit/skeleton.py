@@ -20,6 +20,7 @@ from feint.solver.observer.labels import NO_HISTORY, SEPARATOR, Words, history_p
 from feint.solver.observer.model import Model, Names
 
 _PIECE = 2**16
+_SEPARATOR = pa.scalar(SEPARATOR, pa.string())
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,13 +114,19 @@ class Skeleton:
             return Words.listed(self.memory_names[stage])
 
         def spell(memory: Ints) -> pa.Array:
-            parts = []
-            for age, seen in enumerate(self.recall(stage, memory), start=1):
-                used, code = renumber(seen)
-                parts.append(history_parts(names[stage - age].observation.take(used)).take(code))
-            if not parts:
+            """Memories that begin alike share the spelling of that beginning."""
+            if not (stages := range(stage, max(stage - self.span, 0), -1)):
                 return pa.repeat(NO_HISTORY, len(memory))
-            return pc.binary_join_element_wise(*parts[::-1], pa.scalar(SEPARATOR, pa.string()))
+            levels = []
+            for t in stages:
+                observation, parent = self.origins[t - 1]
+                used, code = renumber(observation[memory])
+                memory, stem = renumber(parent[memory])
+                levels.append((history_parts(names[t - 1].observation.take(used)).take(code), stem))
+            text = levels.pop()[0]
+            for newest, stem in reversed(levels):
+                text = pc.binary_join_element_wise(text.take(stem), newest, _SEPARATOR)
+            return text
 
         return Words(self.memories(stage), spell)
 

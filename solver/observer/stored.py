@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from feint.solver.arrays import Flags, Floats, Ints, Ragged, among, offsets, owners, renumber, spans
+from feint.solver.arrays import Flags, Floats, Ints, Ragged, among, offsets, renumber
 from feint.solver.errors import VerificationError
 from feint.solver.observer.labels import LABEL, PAGE, Words
 from feint.solver.observer.model import Model
@@ -32,22 +32,24 @@ class Lexicon:
         return self.words.all()
 
     @cached_property
-    def _sorted(self) -> tuple[Ints, Ints]:
+    def _by_hash(self) -> tuple[Ints, Ragged]:
+        """The distinct hashes, ascending, and the things that have each."""
         pieces = np.split(np.arange(self.words.count), range(_PIECE, self.words.count, _PIECE))
         known = np.concatenate([hashes(self.words.take(piece)) for piece in pieces])
-        order = np.argsort(known)
-        return known[order], order
+        known = known[order := np.argsort(known)]
+        start = np.flatnonzero(np.concatenate([[True], known[1:] != known[:-1], [True]]))
+        return known[start[:-1]], Ragged(start, order)
 
     def matches(self, labels: pa.Array) -> Ragged:
         """For each label, the things that have it, ascending."""
         if self.words.unique and self.words.count <= 4 * PAGE:
             index = _integers(pc.index_in(labels, self._few), -1)
             return Ragged(offsets(index >= 0), index[index >= 0].astype(np.int64))
-        (known, order), wanted = self._sorted, hashes(labels)
-        rank = np.argsort(wanted)  # a search in order stays in the cache
-        first, end = np.empty((2, len(rank)), np.int64)
-        first[rank], end[rank] = (known.searchsorted(wanted[rank], s) for s in ("left", "right"))
-        label, thing = owners(end - first), order[spans(first, end - first)]
+        (known, things), wanted = self._by_hash, hashes(labels)
+        rank, nearest = np.argsort(wanted), np.empty(len(wanted), np.int64)
+        nearest[rank] = known[:-1].searchsorted(wanted[rank])  # in order, it stays in the cache
+        entry, label = things.positions(nearest)
+        thing = things.items[entry]
         same = pc.equal(self.words.take(thing), labels.take(label)).to_numpy(False)
         return Ragged.of_pairs(label[same], thing[same], len(labels))
 
