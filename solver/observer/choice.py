@@ -3,64 +3,70 @@
 from functools import cached_property
 
 from feint.solver.loop import Point
-from feint.solver.observer import forecast
+from feint.solver.observer.forecast import TELLING, USUAL, Forecast, iterations
 from feint.solver.observer.sizing import Sizing
 
-_SMALL_TREE = 20_000  # decisions up to which a tree is always worth a try
+# In decisions:
+_SMALL_TREE = 20_000  # is always worth a try
 _LARGEST_TREE = 30_000_000
-_LARGEST_PROGRAM = 200_000
-_LARGEST_AUDITION = 2_000_000
-_AUDITION = 1.5  # forecast seconds, after which regret stays
+_SMALL_PROGRAM = 200_000  # gives the last digits soonest
+# In forecast seconds:
+_AUDITION = 1.5  # after which regret stays
+_LONGEST_PROGRAM = 3.0  # beyond which the forecast is too unsure to leave regret for
 
 
 class Choice:
     def __init__(self, sizing: Sizing) -> None:
         self.sizing, self.model, self.settings = sizing, sizing.model, sizing.settings
+        self.forecast = Forecast(self.model)
         self.true_game = not (self.settings.window or self.settings.memory)
-        # A prohibitive payoff is answered with minute probabilities, which regret cannot find.
-        self.prohibitive = self.model.largest > 1e5 * self.model.unit
-        self.exact = self.prohibitive or self.settings.gap < 1e-6  # past what beliefs reach
 
     @cached_property
     def method(self) -> str:
+        sizing, model = self.sizing, self.model
         if self.settings.method != "auto":
             return self.settings.method
-        if self.true_game and not self._tree_pays():
+        # A prohibitive payoff is answered with minute probabilities, which regret cannot find.
+        exact = self.settings.gap < 1e-6 or model.largest > 1e5 * model.unit
+        if self.true_game and not self._tree_pays(_SMALL_PROGRAM if exact else _SMALL_TREE):
             return "belief"
-        return "lp" if self.prohibitive and self._program_fits() else "regret"
+        small = sizing.size.decisions <= _SMALL_PROGRAM and sizing.fits("lp")
+        return "lp" if exact and small else "regret"
 
     @property
     def provisional(self) -> bool:
         """Whether `review` may change it. A limit on iterations would mean another thing then."""
         settings = self.settings
-        if (settings.method, self.method, settings.max_iterations) != ("auto", "regret", None):
-            return False
-        return self.sizing.size.decisions <= _LARGEST_AUDITION and (
-            self.true_game or self._program_fits()
+        return (
+            (settings.method, self.method, settings.max_iterations) == ("auto", "regret", None)
+            and 3 * TELLING * self.forecast.iteration(self.sizing.size) <= _AUDITION
+            and bool(self.true_game or self._rivals(USUAL))
         )
 
     def review(self, point: Point) -> str | None:
         """The method to go on with, given regret's bounds so far, or None if it is too soon."""
-        each = forecast.iteration_seconds(self.sizing.size)
-        if point.iteration < forecast.TELLING:
+        if point.iteration < TELLING:
             return None
-        needed = forecast.iterations(point, self.settings.gap)
-        rivals = {"lp": forecast.lp_seconds(self.sizing.size)} if self._program_fits() else {}
-        if self.true_game and not (self.exact and rivals) and self.sizing.fits("belief"):
-            rivals["belief"] = forecast.belief_seconds(self.model, self.sizing.belief, needed)
-        # The rivals have poor bounds or none until late, so they must have time to spare.
-        bar = min((needed - point.iteration) * each, self.settings.seconds / 10)
-        if rivals and min(rivals.values()) < bar:
+        each = self.forecast.iteration(self.sizing.size)
+        rivals = self._rivals(needed := iterations(point, self.settings.gap))
+        if rivals and min(rivals.values()) < (needed - point.iteration) * each:
             return min(rivals, key=rivals.__getitem__)
         return "regret" if point.iteration * each >= _AUDITION else None
 
-    def _tree_pays(self) -> bool:
-        sizing = self.sizing
-        if not sizing.has_at_most(_LARGEST_PROGRAM if self.exact else _SMALL_TREE):
-            rival = forecast.belief_seconds(self.model, sizing.belief, forecast.USUAL)
-            if not sizing.has_at_most(min(forecast.decisions_within(rival), _LARGEST_TREE)):
+    def _rivals(self, needed: float) -> dict[str, float]:
+        """Their seconds. They have poor bounds until late, so they must have time to spare."""
+        sizing, seconds = self.sizing, {}
+        if (by_lp := self.forecast.lp(sizing.size)) <= _LONGEST_PROGRAM:
+            seconds["lp"] = by_lp
+        if self.true_game:
+            seconds["belief"] = self.forecast.belief(sizing.belief, needed)
+        spare = self.settings.seconds / 10
+        return {name: s for name, s in seconds.items() if s <= spare and sizing.fits(name)}
+
+    def _tree_pays(self, small: int) -> bool:
+        sizing, forecast = self.sizing, self.forecast
+        if not sizing.has_at_most(small):
+            most = forecast.tree_within(forecast.belief(sizing.belief, USUAL))
+            if not sizing.has_at_most(min(most, _LARGEST_TREE)):
                 return False
         return sizing.fits("regret")
-
-    def _program_fits(self) -> bool:
-        return self.sizing.size.decisions <= _LARGEST_PROGRAM and self.sizing.fits("lp")
