@@ -22,10 +22,10 @@ from feint.solver.hosts import Host
 from feint.solver.loop import Point, Stopping, iterate
 from feint.solver.result import Result, Tables
 from feint.solver.settings import Settings
+from feint.solver.texts import checksum
 from feint.tracking.checkpoints import Checkpoints
 from feint.tracking.courier import TrackingError
 from feint.tracking.folder import RunFolder
-from feint.tracking.parquet import checksum
 from feint.tracking.tracker import Destination, Tracker
 
 _MOST_LOSSES = 5  # of workers, with no checkpoint between them

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from feint.solver.arrays import Floats
 from feint.solver.hosts import Host
 from feint.solver.loop import Bounds, Method, Point
+from feint.solver.texts import checksum
 
 
 class JsonFile(NamedTuple):
@@ -36,8 +38,9 @@ class Game(ABC):
         """A hash that changes when the game does, and not with its file's name or layout."""
         digest = hashlib.sha256()
         for key, value in sorted(self.document().items()):
-            plain = value.to_pydict() if isinstance(value, pa.Table) else value
-            digest.update(json.dumps([key, plain], sort_keys=True).encode())
+            if isinstance(value, pa.Table):  # the order of its rows numbers the game's states
+                value = checksum(value.append_column("row", [np.arange(len(value))]))
+            digest.update(json.dumps([key, value], sort_keys=True).encode())
         return digest.hexdigest()
 
     @property

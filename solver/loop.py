@@ -106,10 +106,12 @@ def iterate(
     when the method can be saved.
     """
     began = time.perf_counter() - (earlier[-1].seconds if earlier else 0)
-    history, reason = [point for point in earlier if point.iteration < method.iterations], None
+    history, reason = list(earlier), None
     while True:
         bounds = method.certify()
-        history.append(Point(method.iterations, time.perf_counter() - began, *bounds))
+        point = Point(method.iterations, time.perf_counter() - began, *bounds)
+        if reason or not history or history[-1]._replace(seconds=point.seconds) != point:
+            history.append(point)  # unless it only repeats where `earlier` ended
         report(history[-1])
         if status := stopping.closed(history[-1]) or reason or stopping.cut_short(method):
             return status, tuple(history)

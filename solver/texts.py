@@ -1,4 +1,4 @@
-"""Columns of text, joined and hashed in Arrow's own buffers: there may be millions of labels."""
+"""Text joined, and text and tables hashed, in Arrow's own buffers: labels may number millions."""
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,24 @@ def hashes(words: pa.Array) -> Ints:
     _, start, data = words.buffers()
     edges = np.frombuffer(memoryview(start).toreadonly(), np.int32, words.offset + len(words) + 1)
     return _hashes(edges[words.offset :], np.frombuffer(memoryview(data).toreadonly(), np.uint8))
+
+
+def checksum(table: pa.Table) -> int:
+    """A sum over the rows, which their order and their encoding do not change."""
+    total = 0
+    for batch in table.to_batches():
+        row = np.zeros(len(batch), np.uint64)
+        for cells in batch.select(sorted(batch.schema.names)).columns:
+            if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+                row += cells.to_numpy(False).astype(np.float64, copy=False).view(np.uint64)
+            elif cells.null_count < len(cells):
+                words = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
+                codes = np.append(hashes(words.dictionary.cast(pa.string())), np.uint64(0))
+                row += codes.take(words.indices.fill_null(-1).to_numpy())
+            row ^= row >> np.uint64(31)
+            row *= _ODD
+        total += int(row.sum())
+    return total % 2**64
 
 
 @inlined

@@ -80,7 +80,7 @@ def test_a_memory_from_a_file_verifies_without_it():
     result = feint_json("solve", GAMES / "patrol.yaml", "--memory", "mine.py:last", "--no-track")
     Path("mine.py").unlink()
     assert result["observer"] == "memory last"
-    assert result["lower"] <= 1.4106061 <= result["upper"]
+    assert result["lower"] <= 931 / 660 <= result["upper"]
     assert "only an upper bound" in feint_command("verify", result["run"]).stdout
     Path(result["run"], "swarm_policy.parquet").write_bytes(b"PAR1")
     assert "damaged" in feint_command("verify", result["run"], status=1).stderr

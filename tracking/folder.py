@@ -22,12 +22,12 @@ from feint.solver.families import read_game
 from feint.solver.game import Game, JsonFile
 from feint.solver.loop import Bounds, Point, Status
 from feint.solver.result import Result
+from feint.solver.texts import checksum
 from feint.tracking.atomic import replacing, write_json
 from feint.tracking.checkpoints import Checkpoints
 from feint.tracking.claims import LOCK, MANIFEST, locked, new_path, require_unused
 from feint.tracking.manifest import FORMAT, Manifest, Outcome
 from feint.tracking.parquet import (
-    checksum,
     is_whole,
     read_pieces,
     read_table,

@@ -6,12 +6,11 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from feint.solver.errors import VerificationError
-from feint.solver.texts import hashes
+from feint.solver.texts import checksum
 
 _BYTES = 2**21  # smaller pieces are joined into a row group, up to this size
 _LARGE = 2**24  # bytes of a piece that is stored before any other is made
@@ -82,24 +81,6 @@ class _Writer:
 
 def write_table(file: BinaryIO, pieces: Iterable[pa.Table]) -> None:
     write_tables({file: pieces})
-
-
-def checksum(table: pa.Table) -> int:
-    """A sum over the rows, which their order and their encoding do not change."""
-    total = 0
-    for batch in table.to_batches():
-        row = np.zeros(len(batch), np.uint64)
-        for cells in batch.select(sorted(batch.schema.names)).columns:
-            if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
-                row += cells.to_numpy(False).astype(np.float64, copy=False).view(np.uint64)
-            elif cells.null_count < len(cells):
-                words = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
-                codes = np.append(hashes(words.dictionary.cast(pa.string())), np.uint64(0))
-                row += codes.take(words.indices.fill_null(-1).to_numpy())
-            row ^= row >> np.uint64(31)
-            row *= np.uint64(0x9E3779B97F4A7C15)
-        total += int(row.sum())
-    return total % 2**64
 
 
 def is_whole(path: Path) -> bool:
