@@ -243,3 +243,16 @@ def test_the_guarantee_stays_finite_for_the_smallest_terms():
     game = feint.example("cyber")
     report = feint.learn(game, opponent="uniform", runs=100, epsilon=1e-320, delta=1e-320)
     assert 640 < report.save("learned")["guarantee"]["log10_m"] < 700
+
+
+def test_a_player_who_gives_itself_away_is_still_made_to_lose_most_often():
+    rows = [
+        {"from": "s", "player": "run", "opponent": reply, "to": to, "p": p}
+        for reply, caught in (("doze", 0.1), ("guard", 0.7))
+        for to, p in (("lose", caught), ("win", 1 - caught))
+    ]
+    rows.append({"from": "s", "player": "walk", "to": "win"})
+    average = {"s": {"walk": 1}}
+    game = feint.concealment_game(initial="s", winning="win", average=average, transitions=rows)
+    (result,) = feint.evaluate(game, player="prefer:run")["results"]
+    assert (result["kl"], result["lose_probability"]) == (None, pytest.approx(0.7))

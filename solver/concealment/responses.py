@@ -59,7 +59,8 @@ def _improve(
         play = Play(game, player, opponent, stops=~reached)
         if per_nat and play.boundless.any():  # any policy that can get there is a best one
             return np.where(play.boundless[side.state], opponent, side.evenly())
-        value = play.expected(np.where(play.closed, per_loss * ~model.winning, play.cost * per_nat))
+        cost = play.cost if per_nat else 0
+        value = play.expected(np.where(play.closed, per_loss * ~model.winning, cost))
         gain, size = gains(model, side, player, value)
         best = side.largest(gain)
         floor = 1e-12 * (side.largest(size) + value * leaving)
