@@ -16,7 +16,8 @@ import numpy as np
 from feint.solver.arrays import Floats
 from feint.solver.concealment.arena import Arena
 from feint.solver.concealment.backup import backup
-from feint.solver.concealment.chains import SMALL, Chain, draw_chances
+from feint.solver.concealment.chains import Chain
+from feint.solver.concealment.elimination import SMALL
 
 _PATIENCE = 6  # steps in which the residual should halve
 _GIVE_UP = 60
@@ -75,12 +76,11 @@ class Ascent:
     def look(self, tolerance: float) -> None:
         """Update both policies and the residual. A reply within `tolerance` of the best will do."""
         model, arena, value = self._model, self._arena, self.value
-        self._expected = model.expected(value)
         backup(
             self._states,
             *model.layout,
             arena.log_weight,
-            self._expected,
+            model.expected(value),
             value,
             math.inf if self.settling or arena.opponent is not None else tolerance,
             model.widest,
@@ -138,19 +138,8 @@ class Ascent:
 
     def _sum(self, rhs: Floats, carry: Floats) -> Floats:
         """Solve x = rhs + carry · E[x(next)] under the current policies."""
-        draws = self._model.draws
-        chances = draw_chances(self._model, self._player, self.opponent, carry)
-
+        chain = Chain(self._model, self._player, self.opponent, carry, step=True)
+        if self.exact:
+            return chain.exactly(rhs)
         sweeps = self._sweeps // (4 if self._error > 2 else 1)  # the policies will change anyway
-
-        def solve(chain: Chain, rhs: Floats, height: Floats) -> Floats:
-            if self.exact:
-                return chain.exactly(rhs)
-            return chain.roughly(rhs, np.argsort(height), sweeps)  # play runs downhill
-
-        with np.errstate(over="ignore", invalid="ignore"):
-            if not self._model.shares_draws:
-                return solve(Chain(chances @ draws, 1 - carry, step=True), rhs, self.value)
-            chain = Chain(draws @ chances, draws @ (1 - carry), step=True)
-            height = self._expected[:, 0] + self._expected[:, 1]
-            return np.asarray(rhs + chances @ solve(chain, draws @ rhs, height))
+        return chain.roughly(rhs, self.value, sweeps)  # play runs downhill

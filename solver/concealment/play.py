@@ -14,6 +14,10 @@ from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.regions import can_reach
 from feint.solver.errors import SolverError
 
+_TOO_LONG = (
+    "under these policies, play lasts too long for its outcome to be computed in double precision"
+)
+
 
 class Player(NamedTuple):
     """A stationary policy, which gives way to average play for good on entering `switch`."""
@@ -76,26 +80,18 @@ class Play:
         return self._sum(rewards, ~self.closed, transposed=False)
 
     def _sum(self, rewards: Floats, moving: Flags, transposed: bool) -> Floats:
-        model, going = self.game.model, moving * 1.0
-        chances = draw_chances(model, self.player, self.opponent, going)
-        if not model.shares_draws:
-            return Chain(chances @ model.draws, 1 - going).exactly(rewards, transposed)
-        chain = Chain(model.draws @ chances, model.draws @ (1 - going))
-        into, back = (chances.T, model.draws.T) if transposed else (model.draws, chances)
-        return np.asarray(rewards + back @ chain.exactly(into @ rewards, transposed))
+        chain = Chain(self.game.model, self.player, self.opponent, moving * 1.0)
+        if not np.isfinite(found := chain.exactly(rewards, transposed)).all():
+            raise SolverError(_TOO_LONG)
+        return found
 
     @cached_property
     def visits(self) -> Floats:
         """The expected visits to each state; for a closed one, the chance of ending up by it."""
         visits = np.maximum(self._sum(self.start, self.reached & ~self.closed, transposed=True), 0)
         total = self.start.sum()
-        if not (
-            np.isfinite(visits).all() and abs(visits[self.closed].sum() - total) <= 1e-6 * total
-        ):
-            raise SolverError(
-                "under these policies, play lasts too long for its outcome to be computed in "
-                "double precision"
-            )
+        if abs(visits[self.closed].sum() - total) > 1e-6 * total:
+            raise SolverError(_TOO_LONG)
         return visits
 
     @property

@@ -1,0 +1,61 @@
+"""The figures of play in large games that are too well connected for elimination."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import feint
+
+CROWD, WALK, STEP_COST = 6000, 3000, -math.log(0.99)
+
+
+def detour(chance, forward=0.5):
+    """With a `chance`, play enters a random graph for 10 steps on average, and then a long walk.
+
+    The player must shun a losing action at every step, so each costs the same. At the start, the
+    opponent may instead end the game a step later.
+    """
+    rng, crowd, walk = np.random.default_rng(0), np.arange(CROWD), CROWD + np.arange(WALK)
+    win, lose, start, last = CROWD + WALK + np.arange(4)
+    steps = [
+        *((crowd, rng.integers(CROWD, size=CROWD), 0.3) for _ in range(3)),
+        (crowd, CROWD, 0.1),
+        (walk, walk + 1, forward),
+        (walk, np.maximum(walk - 1, CROWD), 1 - forward),
+        (start, 0, chance),
+        (start, win, 1 - chance),
+        (last, win, 1.0),
+    ]
+    rows = [(source, 0, 0, to, p) for source, to, p in steps]
+    rows += [(np.r_[crowd, walk, start, last], 1, 0, lose, 1.0)]
+    rows += [(start, 0, 1, last, 1.0), (start, 1, 1, lose, 1.0)]
+    *cells, p = np.concatenate([np.broadcast_arrays(np.r_[r[0]], *r[1:]) for r in rows], axis=1)
+    return feint.concealment_game_from_arrays(
+        transition=sparse.coo_array((p, np.int64(cells)), (last + 1, 2, 2, last + 1)),
+        average=np.tile([0.99, 0.01], (last + 1, 1)),
+        initial=start,
+        winning=[win],
+        labels={"player": ["go", "quit"], "opponent": ["detour", "end"]},
+    )
+
+
+@pytest.mark.parametrize("chance", [2e-7, 1])
+def test_a_wide_chain_that_mixes_slowly(chance):
+    kl = STEP_COST * (1 + chance * (10 + WALK * (WALK + 1)))
+    report = feint.evaluate(detour(chance), player="prefer:go")
+    assert report["results"][0]["kl"] == pytest.approx(kl, rel=1e-7)
+
+
+def test_a_wide_chain_gives_tiny_chances_in_full():
+    """Average players win only if they never quit, on a walk that goes straight ahead."""
+    report = feint.evaluate(detour(1, forward=1), player="average", opponent="prefer:detour")
+    through_the_crowd = 0.99 * 0.1 / (1 - 0.99 * 0.9)
+    win = report["results"][0]["average_players"]["win_probability"]
+    assert win == pytest.approx(0.99 * through_the_crowd * 0.99**WALK, rel=1e-10, abs=0)
+
+
+def test_a_wide_chain_that_lasts_too_long_is_refused():
+    with pytest.raises(feint.SolverError, match="double precision"):
+        feint.evaluate(detour(1e-7, forward=0.49), player="prefer:go")
