@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,9 @@ from feint.solver.files.places import Place
 from feint.solver.files.sheets import plain
 from feint.solver.observer.labels import quote
 from feint.solver.swarm.traffic import DUST
+
+if TYPE_CHECKING:
+    from feint.experiments.concealment.policies import Policies
 
 CAPTIONS = {
     "swarm": "The swarm's moves: the chance of each state, and of each move there. They are "
@@ -62,15 +66,13 @@ def _conditional(table: pa.Table, given: str, choice: str, weight: str) -> pa.Ta
 
 
 def concealment_digests(
-    solution: ConcealmentSolution, place: Place, player: object = STORED, opponent: object = STORED
+    read: "Policies", place: Place, player: object = STORED, opponent: object = STORED
 ) -> dict[str, pa.Table]:
     """The tables `player`, `opponent` and `values`, or for a game that cannot be won, `states`."""
-    from feint.experiments.concealment.policies import Policies
-    from feint.solver.concealment.play import Play
-
+    solution = read.solution
+    assert isinstance(solution, ConcealmentSolution)
     if "player_policy" not in solution.tables:
         return {"states": plain(solution.states)}
-    read = Policies(solution, "show")
     game, model = read.game, read.game.model
     mine, theirs = (
         read.player(player, place / "player"),
@@ -78,7 +80,7 @@ def concealment_digests(
     )
     visits = np.full(len(model.states), np.nan)
     if "occupancy" in solution.tables:  # else play lasts too long to count them
-        visits = Play(game, mine.policy, theirs, mine.switch).visits
+        visits = read.play(mine, theirs).visits
     tables = {}
     for side, odds in (
         (model.player, {"probability": mine.policy, "average": game.average}),

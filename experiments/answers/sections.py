@@ -109,7 +109,8 @@ def concealed(solution: ConcealmentSolution, place: Place, given: dict[str, Any]
     from feint.experiments.concealment.detect import detect_at
     from feint.experiments.concealment.policies import Policies
 
-    tables = digests.concealment_digests(solution, place, **given)
+    read = Policies(solution, "report")
+    tables = digests.concealment_digests(read, place, **given)
     if "states" in tables:
         return [_digest("States", "states", tables["states"])]
     player, opponent = (
@@ -133,7 +134,7 @@ def concealed(solution: ConcealmentSolution, place: Place, given: dict[str, Any]
     length = solution.occupancy["occupancy"].to_numpy().sum()
     samples = int(np.clip(1e7 / (1 + length), 1000, _ROC_SAMPLES))
     trial = given | {"runs": _ROC_RUNS, "samples": samples}
-    found = detect_at(place, Policies(solution, "report"), trial)
+    found = detect_at(place, read, trial)
     roc = found.plot()
     roc.axes[0].set_title(f"{player}\n{opponent}", size=10)
     return [*sections, Section("Detection", found.lines, "roc", roc, found.tables["roc"], 0)]

@@ -122,7 +122,9 @@ def _tables(solution: Solution, view: View, place: Place) -> dict[str, pa.Table]
     if view.table is not None and view.table in solution.tables and view.table != "values":
         return {view.table: at_stage(solution.tables[view.table])}
     if isinstance(solution, ConcealmentSolution):
-        tables = digests.concealment_digests(solution, place)
+        from feint.experiments.concealment.policies import Policies
+
+        tables = digests.concealment_digests(Policies(solution, "show"), place)
     else:
         assert isinstance(solution, ObserverSolution)
         tables = {"swarm": digests.swarm_digest(at_stage(solution.occupancy))}

@@ -15,7 +15,6 @@ from feint.experiments.solution import Solution
 from feint.solver.arrays import Floats
 from feint.solver.concealment.detection import MOST_RUNS, Scores, score_log
 from feint.solver.concealment.logs import read_log
-from feint.solver.concealment.play import Play
 from feint.solver.concealment.sampling import sample_runs
 from feint.solver.files.fields import Count, Number, Schema
 from feint.solver.files.places import Place
@@ -90,7 +89,7 @@ def detect_at(place: Place, read: Policies, settings: dict[str, Any]) -> Detecti
     player = read.player(trial.player, place / "player")
     opponent = read.opponent(trial.opponent, place / "opponent")
     log = None if trial.log is None else read_log(trial.log, place / "log", game.model)
-    plays = [Play(game, p, opponent, player.switch) for p in (player.policy, game.average)]
+    plays = [read.play(p, opponent) for p in (player, player._replace(policy=game.average))]
     samples = trial.samples or int(np.clip(5e7 / (1 + sum(p.steps for p in plays)), 1e3, 2e6))
     rng, evidence = np.random.default_rng(trial.seed), game.evidence(player.policy)
     drawn = [sample_runs(play, samples, rng, evidence).score for play in plays]

@@ -10,7 +10,6 @@ from feint.experiments.concealment.policies import Policies
 from feint.experiments.concealment.report import Report
 from feint.experiments.naming import policy_name
 from feint.experiments.solution import Solution
-from feint.solver.arrays import Floats
 from feint.solver.concealment.effects import average_players, describe_average_players
 from feint.solver.concealment.explain import why_infeasible
 from feint.solver.concealment.game import ConcealmentGame
@@ -49,7 +48,7 @@ def evaluate_at(place: Place, read: Policies, player: Any, opponent: Any) -> Rep
     results: list[dict[str, Any]] = []
     tables, lines = {}, []
     for number, (name, policy) in enumerate(opponents, 1):
-        effect = _effect(game, policy)
+        effect = {"average_players": average_players(read.average_play(policy))}
         lines += [f"Opponent {name}:"]
         rivals = list(players)
         if game.feasible:
@@ -59,7 +58,9 @@ def evaluate_at(place: Place, read: Policies, player: Any, opponent: Any) -> Rep
             rivals = rivals or [("average", Player(game.average))]
             lines += [f"  {line}" for line in why_infeasible(game)]
         for rival, play in rivals:
-            results.append({"player": rival, "opponent": name} | _meet(game, play, policy) | effect)
+            results.append(
+                {"player": rival, "opponent": name} | _meet(read.play(play, policy)) | effect
+            )
             who = "its best response" if rival is BEST else f"the player {rival}"
             lines.append(f"  against {who}: {_figures(game, results[-1])}")
         lines.append(f"  {describe_average_players(effect['average_players'])}")
@@ -73,8 +74,8 @@ def evaluate_at(place: Place, read: Policies, player: Any, opponent: Any) -> Rep
             )
         best, beatable = best_opponent(game, play.policy)
         tables[f"response_to_player_{number}"] = model.policy_table(model.opponent, best)
-        effect = _effect(game, best)
-        results.append({"player": name, "opponent": BEST} | _meet(game, play, best) | effect)
+        effect = {"average_players": average_players(read.average_play(best))}
+        results.append({"player": name, "opponent": BEST} | _meet(read.play(play, best)) | effect)
         lines += [f"Player {name}:", f"  against its best response: {_figures(game, results[-1])}"]
         if beatable and game.alpha is None:
             lines.append("  It is not sure to win, so that response makes it lose most often.")
@@ -97,13 +98,9 @@ def _several(read: Policies, given: Any, role: str) -> list[tuple[str, Any]]:
     return [(policy_name(read.solution, p, f"{role} {n}"), p) for n, p in enumerate(policies, 1)]
 
 
-def _effect(game: ConcealmentGame, opponent: Floats) -> dict[str, Any]:
-    return {"average_players": average_players(game, opponent)}
-
-
-def _meet(game: ConcealmentGame, player: Player, opponent: Floats) -> dict[str, Any]:
+def _meet(play: Play) -> dict[str, Any]:
     """`value` is the objective: without `alpha`, infinite unless the player is sure to win."""
-    kl, win, lose = Outcome.of(Play(game, player.policy, opponent, player.switch))
+    game, (kl, win, lose) = play.game, Outcome.of(play)
     penalty = (math.inf if lose else 0) if game.alpha is None else game.alpha * lose
     return {
         "kl": finite(kl),

@@ -12,7 +12,7 @@ from feint.experiments.solution import Solution
 from feint.solver.arrays import Floats
 from feint.solver.concealment.learning import MOST_STEPS, Learner, count_replies
 from feint.solver.concealment.logs import read_log
-from feint.solver.concealment.play import Outcome, Play
+from feint.solver.concealment.play import Outcome, Play, Player
 from feint.solver.concealment.responses import best_player
 from feint.solver.concealment.sampling import sample_runs
 from feint.solver.files.fields import Count, Number, Schema
@@ -68,15 +68,15 @@ def learn_at(place: Place, read: Policies, settings: dict[str, Any]) -> Report:
     else:
         assert true is not None
         runs = 10_000 if lesson.runs is None else lesson.runs
-        play, rng = Play(game, game.average, true), np.random.default_rng(lesson.seed)
+        play, rng = read.average_play(true), np.random.default_rng(lesson.seed)
         _, samples, replies = sample_runs(play, runs, rng, kept=lesson.samples)
     learner = Learner.fit(game, samples, replies, lesson.samples)
-    value = float(read.solved.upper.values[model.initial])
+    value = read.value
     terms = learner.guarantee(
         value, lesson.epsilon, lesson.lose, lesson.delta, lesson.steps, lesson.beta
     )
     candidates, known = game.regions.sure & ~model.over, learner.known
-    expected = Play(game, learner.player.policy, learner.estimate, learner.player.switch)
+    expected = read.play(learner.player, learner.estimate)
     figures = {
         "runs": runs,
         "samples": lesson.samples,
@@ -96,7 +96,7 @@ def learn_at(place: Place, read: Policies, settings: dict[str, Any]) -> Report:
         f"At the equilibrium of the game, the KL is {value:.7g} nats.",
     ]
     if true is not None:
-        figures |= _against(learner, true, lines)
+        figures |= _against(read, learner.player, true, lines)
     shown = np.flatnonzero(candidates)
     tables = {
         LEARNED: model.policy_table(model.player, learner.player.policy, known),
@@ -108,11 +108,11 @@ def learn_at(place: Place, read: Policies, settings: dict[str, Any]) -> Report:
     return Report(game, figures, lines + _guarantee_lines(terms), tables).warned(read.warnings)
 
 
-def _against(learner: Learner, true: Floats, lines: list[str]) -> dict[str, Any]:
-    game = learner.game
-    kl, _, lose = Outcome.of(Play(game, learner.player.policy, true, learner.player.switch))
+def _against(read: Policies, learned: Player, true: Floats, lines: list[str]) -> dict[str, Any]:
+    game = read.game
+    kl, _, lose = Outcome.of(read.play(learned, true))
     optimal = Play(game, best_player(game, true), true).kl
-    ordinary = Outcome.of(Play(game, game.average, true)).lose_probability
+    ordinary = Outcome.of(read.average_play(true)).lose_probability
     lines.append(
         f"Against the true opponent its KL is {kl:.7g} nats (the best safe policy: {optimal:.7g}), "
         f"and it loses with probability {lose:.7g} (an average player: {ordinary:.7g})."

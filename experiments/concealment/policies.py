@@ -30,6 +30,10 @@ LEARNED = "learned_policy"
 _ROUGH = 1e-2  # the relative gap past which a pair of policies is not called an equilibrium
 
 
+def _is_rough(bounds: Bounds) -> bool:
+    return bounds.lower < (1 - _ROUGH) * bounds.upper - 1e-6
+
+
 class Policies:
     """Reads policies of a game, or of a solution's game, whose equilibrium is then its own."""
 
@@ -39,6 +43,24 @@ class Policies:
             raise InputError(f"{study} is for concealment games, and {game!r} is not one")
         self.game, self.solution = game, source if isinstance(source, Solution) else None
         self.warnings: list[str] = []  # about the policies read so far
+        self._stored: dict[Side, Floats] = {}
+        self._plays: dict[tuple[int, ...], tuple[Player, Play]] = {}
+
+    def play(self, player: Player, opponent: Floats) -> Play:
+        """Two policies' play. It is worked out once, however often these same arrays meet."""
+        if (key := tuple(map(id, (*player, opponent)))) not in self._plays:
+            self._plays[key] = player, Play(self.game, player.policy, opponent, player.switch)
+        return self._plays[key][1]
+
+    def average_play(self, opponent: Floats) -> Play:
+        return self.play(Player(self.game.average), opponent)
+
+    @property
+    def value(self) -> float:
+        """An upper bound on the game's value: the run's own, unless that is rough."""
+        if self.solution is None or _is_rough(self.solution.bounds):
+            return float(self.solved.upper.values[self.game.model.initial])
+        return self.solution.upper
 
     @cached_property
     def solved(self) -> TolledNewton:
@@ -53,7 +75,7 @@ class Policies:
             f"The policies and the value called 'equilibrium' may be far from it: the value is "
             f"only known to be in [{lower}, {upper}]; {why}."
         )
-        if bounds.lower < (1 - _ROUGH) * bounds.upper - 1e-6 and warning not in self.warnings:
+        if _is_rough(bounds) and warning not in self.warnings:
             self.warnings.append(warning)
 
     def require_feasible(self) -> None:
@@ -102,7 +124,9 @@ class Policies:
             if given is self.solution:
                 self.require_feasible()
                 self._doubt(given.bounds, "solve the game to a smaller gap")
-                return stored_policy(game, given.tables, side)
+                if side not in self._stored:
+                    self._stored[side] = stored_policy(game, given.tables, side)
+                return self._stored[side]
             if (name := f"{side.role}_policy") not in given.tables:
                 raise place.error(f"that run has no {name}; give a solved concealment game")
             given = given.tables[name]

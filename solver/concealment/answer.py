@@ -118,7 +118,8 @@ class Equilibrium:
     @cached_property
     def _average_players(self) -> dict[str, Any] | None:
         with suppress(SolverError):
-            return average_players(self.game, self.lower.policy) if self.game.feasible else None
+            if self.game.feasible:
+                return average_players(Play(self.game, self.game.average, self.lower.policy))
         return None
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from feint.solver.arrays import Floats, Ints, kernel
+from feint.solver.arrays import Flags, Floats, Ints, kernel
 from feint.solver.concealment.elimination import SMALL, Solve, dense_factors, sparse_factors
 from feint.solver.concealment.model import Model, structure
 from feint.solver.concealment.multigrid import Multigrid, split_loops, sweep
@@ -18,6 +18,17 @@ def draw_chances(model: Model, player: Floats, opponent: Floats, carry: Floats) 
     _mix(carry, *model.layout, player, opponent, start, draws, weights)
     shape = len(carry), model.draws.shape[0]
     return sparse.csr_array((weights[: start[-1]], draws[: start[-1]], start), shape=shape)
+
+
+def step_graph(model: Model, player: Floats, opponent: Floats, going: Flags) -> sparse.csr_array:
+    """The possible steps from these states, as a graph on the states and then the draws."""
+    # Products of chances may underflow, so it comes from the supports.
+    chosen = draw_chances(model, (player > 0) * 1.0, (opponent > 0) * 1.0, going * 1.0)
+    chosen.sum_duplicates()
+    states, draws = chosen.shape
+    start = np.append(chosen.indptr[:-1], chosen.nnz + model.draws.indptr)
+    to = np.append(states + chosen.indices, model.draws.indices)
+    return sparse.csr_array((np.ones(len(to)), to, start), shape=(states + draws,) * 2)
 
 
 class Chain:

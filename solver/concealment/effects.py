@@ -3,37 +3,40 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from feint.solver.arrays import Floats
-from feint.solver.concealment.game import ConcealmentGame
+from feint.solver.concealment.model import Side
 from feint.solver.concealment.play import Play
 
 
-def average_players(game: ConcealmentGame, opponent: Floats) -> dict[str, Any]:
-    """What a policy does to average players: how they fare, and how their actions are answered.
+def average_players(play: Play) -> dict[str, Any]:
+    """How average players fare in this play of theirs, and how their actions are answered.
 
     `replies` covers the actions that the opponent can affect at some state.
     """
-    model, play = game.model, Play(game, game.average, opponent)
-    actions, replies = (side.options.items for side in (model.player, model.opponent))
-    width, visits = len(model.opponent.names), play.pair_visits()
-    matters = np.isin(actions, actions[model.contested])[model.cell_action]
-    cells = np.flatnonzero(matters & model.opponent.named[model.cell_reply] & (visits > 0))
-    pairs, pair = np.unique(
-        actions[model.cell_action[cells]] * width + replies[model.cell_reply[cells]],
-        return_inverse=True,
-    )
-    taken = np.bincount(actions[model.cell_action], visits)
+    model, visits = play.game.model, play.action_visits()
+    words = model.player.options.items
+    matters = np.bincount(words, model.contested)[words] > 0
+    actions = _by_name(model.player, visits * matters)
+    met = actions.T @ _by_name(model.opponent, play.opponent * model.opponent.named)
+    pairs, taken = met.tocsr().sorted_indices().tocoo(), np.bincount(words, visits)
     answered = [
         {
-            "player": model.player.names[key // width],
-            "opponent": model.opponent.names[key % width],
+            "player": model.player.names[action],
+            "opponent": model.opponent.names[reply],
             "per_run": float(count),
-            "share": float(count / taken[key // width]),
+            "share": float(count / taken[action]),
         }
-        for key, count in zip(pairs, np.bincount(pair, visits[cells]), strict=True)
+        for action, reply, count in zip(*pairs.coords, pairs.data, strict=True)
     ]
     return {"win_probability": play.chance(model.winning), "steps": play.steps, "replies": answered}
+
+
+def _by_name(side: Side, weights: Floats) -> sparse.csr_array:
+    """The options' weights as a matrix [state, name]."""
+    shape = len(side.sizes), len(side.names)
+    return sparse.csr_array((weights, side.options.items, side.start), shape=shape)
 
 
 def describe_average_players(effect: dict[str, Any]) -> str:

@@ -72,8 +72,9 @@ class Side:
         return policy
 
     def labels(self, options: Ints) -> pa.DictionaryArray:
-        """A column of names, null for an unnamed reply."""
-        words = pa.array(self.options.items[options].astype(np.int32), mask=~self.named[options])
+        """A column of names, null for an unnamed reply and for -1."""
+        blank = np.append(~self.named, True)[options]
+        words = pa.array(np.append(self.options.items, 0).astype(np.int32)[options], mask=blank)
         return pa.DictionaryArray.from_arrays(words, pa.array(self.names, pa.string()))
 
     def lacks(self, state: int, state_name: str, name: str) -> str:
@@ -158,9 +159,9 @@ class Model:
     @cached_property
     def likeliest(self) -> Ints:
         """Each draw's most probable state. It takes up the rounding error in the draw's sum."""
-        draw = owners(np.diff(self.draws.indptr))
-        order = np.lexsort((-self.draws.data, draw))
-        likeliest: Ints = self.draws.indices[order[self.draws.indptr[:-1]]].astype(np.int64)
+        p, start = self.draws.data, self.draws.indptr
+        tops = np.flatnonzero(p == np.maximum.reduceat(p, start[:-1]).repeat(np.diff(start)))
+        likeliest: Ints = self.draws.indices[tops[tops.searchsorted(start[:-1])]].astype(np.int64)
         return likeliest
 
     def leaving(self, actions: Flags) -> Floats:

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse import csgraph, linalg
 from threadpoolctl import threadpool_limits
 
-from feint.solver.arrays import Floats, Ints, kernel
+from feint.solver.arrays import Flags, Floats, Ints, kernel
 from feint.solver.concealment.elimination import SMALL, Solve, dense_factors
 from feint.solver.concealment.model import structure
 from feint.solver.errors import SolverError
@@ -47,10 +47,8 @@ class Multigrid:
         if self._rough:
             return self._iterate(rhs, transposed, 1e-4)[0]
         jumps, x, stalls = self._jumps[transposed], np.zeros(len(rhs)), 0
-        rounding, touched = 2.0**-52 * (np.diff(jumps.indptr) + 4), rhs != 0
-        if touched.any() and not touched.all():  # x is 0 where no path meets the right-hand side
-            paths, sources = self._jumps[not transposed], np.flatnonzero(rhs)
-            touched = csgraph.dijkstra(paths, indices=sources, min_only=True) < np.inf
+        rounding = 2.0**-52 * (np.diff(jumps.indptr) + 4)
+        touched = reachable(self._jumps[not transposed], np.flatnonzero(rhs))  # else x is 0
         for _ in range(_MOST_ROUNDS):
             residual = rhs + jumps @ x - x
             error = rounding * (abs(rhs) + jumps @ abs(x) + abs(x)) + 1e-305
@@ -116,6 +114,16 @@ class Multigrid:
             return group, weight, dense_factors(moves.toarray(), exits)
         chain = Multigrid(moves, exits)
         return group, weight, lambda rhs, transposed: chain._scaled(chain._cycle, rhs, transposed)
+
+
+def reachable(graph: sparse.csr_array, sources: Ints) -> Flags:
+    """The nodes that a path from one of the sources leads to."""
+    count, start = graph.shape[0], np.append(graph.indptr, graph.nnz + len(sources))
+    to = np.append(graph.indices, sources.astype(graph.indices.dtype))
+    rooted = sparse.csr_array((np.ones(len(to)), to, start), shape=(count + 1, count + 1))
+    found = np.zeros(count + 1, bool)
+    found[csgraph.breadth_first_order(rooted, count, return_predecessors=False)] = True
+    return found[:count]
 
 
 def split_loops(moves: sparse.csr_array, exits: Floats) -> Floats:

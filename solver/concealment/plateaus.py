@@ -6,12 +6,11 @@ any state next to it.
 """
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse import csgraph
 
 from feint.solver.arrays import Floats
 from feint.solver.concealment.arena import Arena
-from feint.solver.concealment.chains import draw_chances
+from feint.solver.concealment.chains import step_graph
 
 _LARGE = 100  # states; exact linear solves cope with smaller sets
 
@@ -30,9 +29,7 @@ def plateau_limits(arena: Arena, lower: Floats, margin: float) -> tuple[Floats, 
     ahead[~model.over] = np.maximum.reduceat(highest[model.cell_draw], first)
     free = arena.open & (model.player.total(game.permissible & ~arena.allowed) == 0)
     flat = free & (ahead - lower < margin / 10)
-    draws = draw_chances(model, game.average, np.ones(len(model.opponent.state)), flat * 1.0)
-    draws.sum_duplicates()
-    graph = sparse.block_array([[None, draws], [model.draws, None]], format="csr")
+    graph = step_graph(model, game.average, np.ones(len(model.opponent.state)), flat)
     part = csgraph.connected_components(graph, connection="strong")[1][:count]
     level = np.bincount(part)[part] >= _LARGE
     if not level.any():

@@ -9,8 +9,9 @@ import pyarrow as pa
 from scipy.sparse import csgraph
 
 from feint.solver.arrays import Flags, Floats
-from feint.solver.concealment.chains import Chain, draw_chances
+from feint.solver.concealment.chains import Chain, step_graph
 from feint.solver.concealment.game import ConcealmentGame
+from feint.solver.concealment.multigrid import reachable
 from feint.solver.concealment.regions import can_reach
 from feint.solver.errors import SolverError
 
@@ -43,30 +44,28 @@ class Play:
         self.start = (
             (np.arange(len(model.states)) == model.initial) * 1.0 if start is None else start
         )
-        # Products of chances may underflow, so the graph comes from the supports.
-        going = ~self.stops * 1.0
-        self._steps = (
-            draw_chances(model, (player > 0) * 1.0, (opponent > 0) * 1.0, going) @ model.draws
-        )
-        self.cost = np.where(self.stops, 0, game.step_cost(player)[0])
+        self.closed, self.reached = self._classify()
+
+    def _classify(self) -> tuple[Flags, Flags]:
+        """The states that play never leaves for good, and those that can be met from the start.
+
+        It never leaves a state where it stops, or a set where it circles for ever.
+        """
+        graph = step_graph(self.game.model, self.player, self.opponent, ~self.stops)
+        count, part = csgraph.connected_components(graph, connection="strong")
+        sources, left = np.repeat(part, np.diff(graph.indptr)), np.zeros(count, bool)
+        left[sources[sources != part[graph.indices]]] = True
+        states = len(self.stops)
+        return ~left[part[:states]], reachable(graph, np.flatnonzero(self.start))[:states]
 
     @cached_property
-    def closed(self) -> Flags:
-        """The states that play never leaves for good: where it stops, or circles for ever."""
-        count, part = csgraph.connected_components(self._steps, connection="strong")
-        sources, targets = np.repeat(part, np.diff(self._steps.indptr)), part[self._steps.indices]
-        closed: Flags = (np.bincount(sources[sources != targets], minlength=count) == 0)[part]
-        return closed
-
-    @cached_property
-    def reached(self) -> Flags:
-        """The states that can be met from the start."""
-        starts = np.flatnonzero(self.start)
-        steps = csgraph.dijkstra(self._steps, indices=starts, unweighted=True, min_only=True)
-        reached: Flags = steps < np.inf
-        return reached
+    def cost(self) -> Floats:
+        """Each state's KL divergence from the average policy."""
+        return np.where(self.stops, 0, self.game.step_cost(self.player)[0])
 
     def can_reach(self, targets: Flags) -> Flags:
+        if not targets.any():
+            return targets
         actions = (self.player > 0) & ~self.stops[self.game.model.player.state]
         return can_reach(self.game.model, targets, actions, self.opponent > 0)
 
@@ -110,22 +109,26 @@ class Play:
         """The expected steps until play stops or starts to circle."""
         return float(self.visits[~self.closed].sum())
 
-    def pair_visits(self) -> Floats:
-        """How often a run takes each cell, until then."""
-        model, visits = self.game.model, np.where(self.closed, 0, self.visits)
-        action = (visits[model.player.state] * self.player)[model.cell_action]
-        return np.asarray(action * self.opponent[model.cell_reply])
+    def action_visits(self) -> Floats:
+        """How often a run takes each action, until then."""
+        visits = np.where(self.closed, 0, self.visits)
+        return np.asarray(visits[self.game.model.player.state] * self.player)
 
     def occupancy(self) -> pa.Table:
-        model, visits = self.game.model, self.pair_visits()
-        cells = np.flatnonzero(visits)
+        """How often a run takes each pair of actions, where it does at all."""
+        model, taken = self.game.model, self.action_visits()
+        cells = np.flatnonzero(
+            (taken > 0)[model.cell_action] & (self.opponent > 0)[model.cell_reply]
+        )
+        visits = taken[model.cell_action[cells]] * self.opponent[model.cell_reply[cells]]
+        cells, visits = cells[visits > 0], visits[visits > 0]  # the product may underflow
         action = model.cell_action[cells]
         columns = {
             "state": model.labels(model.player.state[action]),
             "player": model.player.labels(action),
             "opponent": model.opponent.labels(model.cell_reply[cells]),
         }
-        return pa.table(columns | {"occupancy": visits[cells]})
+        return pa.table(columns | {"occupancy": visits})
 
 
 class Outcome(NamedTuple):

@@ -1,22 +1,42 @@
 """Seeded runs of a pair of policies."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from feint.solver.arrays import Flags, Floats, Ints, inlined, kernel
-from feint.solver.concealment.model import structure
 from feint.solver.concealment.play import Play
 from feint.solver.errors import TooLargeError
 
 MOST_STEPS = 10**10  # that one call may be expected to take
-_STEPS_AT_A_TIME = 2_000_000  # between two looks at Ctrl-C
+_STEPS_AT_A_TIME = 10_000_000  # between two looks at Ctrl-C
+_RUNS_AT_A_TIME = 4096  # so that they stay in the cache
 
 
 class Sample(NamedTuple):
     score: Floats  # each run's log-likelihood ratio
-    visits: Ints  # [state]
+    visits: Ints  # [state], counted only if some are `kept`
     replies: Ints  # [reply], among the first visits to its state
+
+
+class Dice(NamedTuple):
+    """A distribution for each row of items, as Walker's alias tables."""
+
+    start: Ints  # [row]
+    keep: Floats  # [item], the chance of keeping it once it is picked evenly from its row
+    other: Ints  # [item], what it gives way to
+
+    @classmethod
+    def of(cls, start: Ints, p: Floats) -> "Dice":
+        dice = cls(
+            start.astype(np.uint32), p.astype(np.float64), np.arange(len(p), dtype=np.uint32)
+        )
+        _level(*dice)
+        return dice
+
+    def roll(self, rows: Ints, rng: np.random.Generator) -> Ints:
+        """An item of each of these rows."""
+        return _rolled(tuple(self), rows, rng.random(len(rows)))
 
 
 def sample_runs(
@@ -39,18 +59,23 @@ def sample_runs(
     telling = model.player.total((weights != 0) & (play.player > 0)) > 0
     endless = play.closed & play.can_reach(play.closed & ~play.stops & telling)
     limit = np.inf if play.player is not game.average else -np.inf
-    scores, batch = [np.zeros(0)], max(1, int(_STEPS_AT_A_TIME / max(play.steps, 1)))
+    dice = (
+        tuple(Dice.of(model.player.start, play.player)),
+        tuple(Dice.of(model.opponent.start, play.opponent)),
+        tuple(Dice.of(model.draws.indptr, model.draws.data)),
+    )
+    scores = [np.zeros(0)]
+    batch = int(np.clip(_STEPS_AT_A_TIME / (1 + play.steps), 1, _RUNS_AT_A_TIME))
     for done in range(0, runs, batch):
         size = min(batch, runs - done)
-        score, end = np.empty(size), np.empty(size, np.int64)
+        score, end = np.zeros(size), np.full(size, model.initial)
         _sample(
-            int(rng.integers(2**32)),
-            model.initial,
+            rng,
             play.closed,
-            *model.layout,
-            (*structure(model.draws), model.draws.data),
-            play.player,
-            play.opponent,
+            dice,
+            model.reply_cells,
+            model.cell_draw,
+            model.draws.indices,
             weights,
             kept,
             score,
@@ -63,60 +88,91 @@ def sample_runs(
     return Sample(np.concatenate(scores), visits, replies)
 
 
+@kernel
+def _level(start: Ints, keep: Floats, other: Ints) -> None:
+    """Turn chances into alias tables: each item below its row's mean is filled by one above."""
+    poor, rich = np.empty(len(keep), np.uint32), np.empty(len(keep), np.uint32)
+    for row in range(len(start) - 1):
+        needy = spare = 0
+        for item in range(start[row], start[row + 1]):
+            keep[item] *= start[row + 1] - start[row]
+            poor[needy] = rich[spare] = item
+            needy, spare = needy + (keep[item] < 1), spare + (keep[item] >= 1)
+        while needy and spare:
+            item, giver = poor[needy - 1], rich[spare - 1]
+            other[item] = giver
+            keep[giver] -= 1 - keep[item]
+            if keep[giver] < 1:
+                poor[needy - 1], spare = giver, spare - 1
+            else:
+                needy -= 1
+
+
 @inlined
-def _pick(p: Floats, first: Any, end: Any) -> int:
-    """An index drawn with the chances p. It has no branch that depends on the draw."""
-    left, picked = np.random.random(), first
-    for i in range(np.uint64(first), np.uint64(end)):
-        picked = np.int64(i) if (p[i] > 0) & (left >= 0) else picked
-        left -= p[i]
-    return int(picked)
+def _roll(
+    dice: tuple[Ints, ...],
+    rows: Ints,
+    count: int,
+    point: Floats,  # uniform in [0, 1), and used up
+    items: Ints,  # filled in for the first `count` rows
+) -> None:
+    """No branch depends on a draw, so that one row need not wait for another's memory."""
+    start, keep, other = dice
+    for i in range(count):
+        first = start[rows[i]]
+        point[i] *= start[rows[i] + np.uint32(1)] - first
+        items[i] = first + np.uint32(point[i])
+    for i in range(count):
+        item, moved = items[i], point[i] - np.uint32(point[i]) >= keep[items[i]]
+        items[i] = item + moved * (np.int64(other[item]) - item)
+
+
+@kernel
+def _rolled(dice: tuple[Ints, ...], rows: Ints, point: Floats) -> Ints:
+    items = np.empty(len(rows), np.int64)
+    _roll(dice, rows, len(rows), point, items)
+    return items
 
 
 @kernel
 def _sample(
-    seed: int,
-    initial: int,
+    rng: np.random.Generator,
     stop: Flags,  # [state]
-    action_start: Ints,
-    reply_start: Ints,
+    dice: tuple[tuple[Ints, ...], ...],  # of actions, replies and the entries of draws
     reply_cells: Ints,
     cell_draw: Ints,
-    draws: tuple[Ints, Ints, Floats],
-    player: Floats,
-    opponent: Floats,
+    to: Ints,  # [entry]
     evidence: Floats,  # [action]
     kept: int,
-    score: Floats,  # [run], filled in with the sum of its evidence
-    end: Ints,  # [run], filled in with its last state
-    visits: Ints,  # [state], added to
+    score: Floats,  # [run], added to with its evidence
+    end: Ints,  # [run], the initial state, and then its last
+    visits: Ints,  # [state], added to if any are kept
     replies: Ints,  # [reply], added to on the first `kept` visits to its state
 ) -> None:
-    """Play runs from the initial state until they stop, or their score is infinite.
-
-    They take their steps side by side, so that one need not wait for another's memory.
-    """
-    np.random.seed(seed)
-    start, to, p = draws
-    going, drawn = np.empty(len(score), np.int64), np.empty(len(score), np.int64)
-    count = 0 if stop[initial] else len(score)
-    for run in range(len(score)):
-        going[run], score[run], end[run] = run, 0.0, initial
+    """Play runs side by side until they stop, or their score is infinite."""
+    count, run = 0 if stop[end[0]] else len(score), np.arange(len(score))
+    state, action = end.astype(np.uint32), np.empty(len(end), np.uint32)
+    reply, draw, entry = np.empty_like(action), np.empty_like(action), np.empty_like(action)
+    first, second, third = np.empty(len(end)), np.empty(len(end)), np.empty(len(end))
+    actions, answers, entries = dice
     while count:
         for i in range(count):
-            s = end[going[i]]
-            action = _pick(player, action_start[s], action_start[s + 1])
-            reply = _pick(opponent, reply_start[s], reply_start[s + 1])
-            score[going[i]] += evidence[action]
-            replies[reply] += visits[s] < kept
-            visits[s] += 1
-            drawn[i] = reply_cells[reply] + action - action_start[s]
+            first[i], second[i], third[i] = rng.random(), rng.random(), rng.random()
+        _roll(actions, state, count, first, action)
+        _roll(answers, state, count, second, reply)
+        for i in range(count if kept else 0):
+            replies[reply[i]] += visits[state[i]] < kept
+            visits[state[i]] += 1
         for i in range(count):
-            drawn[i] = cell_draw[drawn[i]]
+            score[run[i]] += evidence[action[i]]
+            draw[i] = reply_cells[reply[i]] + action[i] - actions[0][state[i]]
+        for i in range(count):
+            draw[i] = cell_draw[draw[i]]
+        _roll(entries, draw, count, third, entry)
+        for i in range(count):
+            end[run[i]] = to[entry[i]]
         left = 0
         for i in range(count):
-            run, draw = going[i], drawn[i]
-            end[run] = to[_pick(p, np.int64(start[draw]), np.int64(start[draw + 1]))]
-            going[left] = run
-            left += (not stop[end[run]]) & (abs(score[run]) < np.inf)
+            run[left], state[left] = run[i], end[run[i]]
+            left += (not stop[state[left]]) & (abs(score[run[left]]) < np.inf)
         count = left

@@ -10,7 +10,7 @@ import numpy as np
 from feint.solver.arrays import Flags, Floats, Ints
 from feint.solver.concealment.model import Model, Side
 from feint.solver.errors import suggest
-from feint.solver.files.fields import show, sums_to_one
+from feint.solver.files.fields import show, sums_to_one, to_name
 from feint.solver.files.places import Place
 from feint.solver.files.rows import Rows, read_rows
 
@@ -26,8 +26,12 @@ def unknown_state(name: str, states: Mapping[str, int]) -> str:
 
 
 def read_states(rows: Rows, key: str, model: Model) -> Ints:
-    codes, names = rows.parse(key)
-    state = np.fromiter(map(model.index.get, names, repeat(-1)), np.int64, len(names))[codes]
+    for tidy in (str, to_name):  # tidying is slow, and most names need none
+        codes, names = rows.parse(key, tidy)
+        found = np.fromiter(map(model.index.get, names, repeat(-1)), np.int64, len(names))
+        if (found >= 0).all():
+            break
+    state = found[codes]
     rows.refuse(state < 0, lambda row: unknown_state(names[codes[row]], model.index))
     return state
 
@@ -46,13 +50,15 @@ def read_options(rows: Rows, key: str, model: Model, side: Side, state: Ints, id
 
 def rescaled(p: Floats, group: Ints, rows: Rows, what: str, hint: str = "") -> Floats:
     """The rows' probabilities, once each group's sum to 1. Rescaling twice changes nothing."""
-    total = np.bincount(group, p)[group]
+    total = np.bincount(group, p)
     rows.refuse(
-        ~sums_to_one(total),
-        lambda row: f"the probabilities of {what} sum to {total[row]:.7g}; make that 1{hint}",
+        ~sums_to_one(total)[group],
+        lambda row: (
+            f"the probabilities of {what} sum to {total[group[row]]:.7g}; make that 1{hint}"
+        ),
     )
-    exact = abs(total - 1) <= 2.0**-52 * np.bincount(group)[group]
-    return np.where(exact, p, p / total)
+    exact = abs(total - 1) <= 2.0**-52 * np.bincount(group)
+    return np.asarray(p / np.where(exact, 1, total)[group])
 
 
 def read_policy(source: Any, place: Place, model: Model, side: Side) -> Reading:
