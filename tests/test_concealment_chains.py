@@ -1,4 +1,4 @@
-"""The figures of play in large games that are too well connected for elimination."""
+"""The figures of play in large games that mix slowly."""
 
 import math
 
@@ -7,23 +7,24 @@ import pytest
 from scipy import sparse
 
 import feint
+from feint.solver.concealment import multigrid
 
-CROWD, WALK, STEP_COST = 6000, 3000, -math.log(0.99)
+WALK, STEP_COST = 3000, -math.log(0.99)
 
 
-def detour(chance, forward=0.5):
+def detour(chance, forward=0.5, size=6000):
     """With a `chance`, play enters a random graph for 10 steps on average, and then a long walk.
 
     The player must shun a losing action at every step, so each costs the same. At the start, the
     opponent may instead end the game a step later.
     """
-    rng, crowd, walk = np.random.default_rng(0), np.arange(CROWD), CROWD + np.arange(WALK)
-    win, lose, start, last = CROWD + WALK + np.arange(4)
+    rng, crowd, walk = np.random.default_rng(0), np.arange(size), size + np.arange(WALK)
+    win, lose, start, last = size + WALK + np.arange(4)
     steps = [
-        *((crowd, rng.integers(CROWD, size=CROWD), 0.3) for _ in range(3)),
-        (crowd, CROWD, 0.1),
+        *((crowd, rng.integers(size, size=size), 0.3) for _ in range(3)),
+        (crowd, size, 0.1),
         (walk, walk + 1, forward),
-        (walk, np.maximum(walk - 1, CROWD), 1 - forward),
+        (walk, np.maximum(walk - 1, size), 1 - forward),
         (start, 0, chance),
         (start, win, 1 - chance),
         (last, win, 1.0),
@@ -56,6 +57,15 @@ def test_a_wide_chain_gives_tiny_chances_in_full():
     assert win == pytest.approx(0.99 * through_the_crowd * 0.99**WALK, rel=1e-10, abs=0)
 
 
-def test_a_wide_chain_that_lasts_too_long_is_refused():
+@pytest.mark.parametrize("size", [10, 6000], ids=["narrow", "wide"])
+@pytest.mark.parametrize("chance", [1e-7, 1e-30])
+def test_a_rare_detour_that_lasts_too_long_is_refused(chance, size):
+    """Against the drift, the walk takes over 1e50 steps."""
     with pytest.raises(feint.SolverError, match="double precision"):
-        feint.evaluate(detour(1e-7, forward=0.49), player="prefer:go")
+        feint.evaluate(detour(chance, 0.49, size), player="prefer:go")
+
+
+def test_elimination_takes_over_from_an_iteration_that_fails(monkeypatch):
+    monkeypatch.setattr(multigrid, "_MOST_ROUNDS", 1)
+    report = feint.evaluate(detour(1, size=2000), player="prefer:go")
+    assert report["results"][0]["kl"] == pytest.approx(STEP_COST * (11 + WALK * (WALK + 1)))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from feint.solver.arrays import Flags, Floats, Ints, kernel
-from feint.solver.concealment.elimination import SMALL, Solve, dense_factors, sparse_factors
+from feint.solver.concealment.elimination import SMALL, Solve, SparseFactors, dense_factors
 from feint.solver.concealment.model import Model, structure
 from feint.solver.concealment.multigrid import Multigrid, split_loops, sweep
 
@@ -73,7 +73,7 @@ class Chain:
     def exactly(self, rhs: Floats, transposed: bool = False) -> Floats:
         """The solution, or with `transposed` the expected visits from the distribution `rhs`.
 
-        It is not finite where the chain lasts too long for double precision.
+        It is not finite if the chain lasts too long, or mixes too slowly, for double precision.
         """
         return self._by_states(self._solve, rhs, transposed)
 
@@ -94,7 +94,7 @@ class Chain:
         inner, leave = np.flatnonzero(~ends), self._leave
         moves = self._moves[inner]
         among, exits = moves[:, inner], self._exits[inner] + moves @ (ends * 1.0)
-        within = sparse_factors(among, leave[inner]) or Multigrid(among, exits, self._step).solve
+        within = _large_solver(among, exits, leave[inner], self._step)
 
         def solve(rhs: Floats, transposed: bool) -> Floats:
             if transposed:
@@ -107,6 +107,22 @@ class Chain:
             return np.asarray(x)
 
         return solve
+
+
+def _large_solver(moves: sparse.csr_array, exits: Floats, leave: Floats, rough: bool) -> Solve:
+    """LU factors if they are quick. Else an iteration, and failing that, affordable factors."""
+    factors = SparseFactors(moves, leave, rough)
+    if factors.quick:
+        return factors.solve
+    iteration = Multigrid(moves.copy(), exits)
+
+    def solve(rhs: Floats, transposed: bool) -> Floats:
+        x, good = iteration.solve(rhs, transposed, rough)
+        if not good and factors.affordable:
+            return factors.solve(rhs, transposed)
+        return x if good or rough else x * np.nan
+
+    return solve
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Solving leave · x = rhs + moves x for a chain with no self-loops, by LU factors."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +11,7 @@ from scipy.sparse import csgraph, linalg
 from feint.solver.arrays import Floats
 
 SMALL = 200  # states, up to which elimination is dense and free of cancellation
-_WIDEST = 2000  # the bandwidth up to which sparse LU is affordable
+_NARROW, _WIDEST = 500, 2000  # the bandwidths up to which sparse LU is quick, and affordable
 _MOST_HUBS = 20
 
 Solve = Callable[[Floats, bool], Floats]  # of a right-hand side, and whether to transpose
@@ -38,32 +39,45 @@ def dense_factors(moves: Floats, exits: Floats) -> Solve:
     return solve
 
 
-def sparse_factors(moves: sparse.csr_array, leave: Floats) -> Solve | None:
-    """Sparse LU factors, if they are affordable."""
-    if (ordering := _ordering(moves)) is None:
-        return None
-    matrix = (sparse.diags_array(leave * (1 + 2**-52)) - moves).tocsc()
-    try:  # an M-matrix needs no pivoting, so its rows may be ordered as its columns are
-        factors = linalg.splu(matrix, ordering, 0, options={"SymmetricMode": True})
-    except RuntimeError:  # singular: its exits are lost in rounding
-        return lambda rhs, transposed: rhs * np.nan
-    return lambda rhs, transposed: factors.solve(rhs, "T" if transposed else "N")
+class SparseFactors:
+    """Sparse LU factors, made when they are first used.
 
-
-def _ordering(moves: sparse.csr_array) -> str | None:
-    """SuperLU's name for an order that keeps the factors sparse, if the chain has a narrow band.
-
-    A few hubs, such as a state that play can always fall back to, may lie outside the band. Only
-    COLAMD is quick with them.
+    Their cost goes by the chain's bandwidth. A few hubs, such as a state that play can always fall
+    back to, may lie outside the band.
     """
-    count = moves.shape[0]
-    hubs = np.diff(moves.indptr) + np.bincount(moves.indices, minlength=count) > _WIDEST
-    if count > _WIDEST:
-        if hubs.sum() > _MOST_HUBS:
+
+    def __init__(self, moves: sparse.csr_array, leave: Floats, rough: bool) -> None:
+        self._moves, self._leave, self._rough, count = moves, leave, rough, len(leave)
+        self._hubs = np.diff(moves.indptr) + np.bincount(moves.indices, minlength=count) > _WIDEST
+        width = self._bandwidth() if count > _WIDEST else 0
+        self.affordable = width <= _WIDEST
+        # In a plane, the square of the bandwidth grows no faster than the number of moves.
+        self.quick = self.affordable and (width <= _NARROW or width**2 <= 2 * moves.nnz)
+
+    def solve(self, rhs: Floats, transposed: bool) -> Floats:
+        """Unless `rough`, it is NaN if rounding may have spoilt any entry's sixth digit."""
+        if self._factors is None:
+            return rhs * np.nan
+        x: Floats = self._factors.solve(rhs, how := "T" if transposed else "N")
+        if self._rough:
+            return x
+        error = abs(self._factors.solve(2**-52 * self._leave * abs(x), how))
+        return x if (error <= 1e-6 * abs(x) + 1e-305).all() else x * np.nan
+
+    @cached_property
+    def _factors(self) -> linalg.SuperLU | None:
+        matrix = (sparse.diags_array(self._leave * (1 + 2**-52)) - self._moves).tocsc()
+        ordering = "COLAMD" if self._hubs.any() else "MMD_AT_PLUS_A"  # which is slow with hubs
+        try:  # an M-matrix needs no pivoting, so its rows may be ordered as its columns are
+            return linalg.splu(matrix, ordering, 0, options={"SymmetricMode": True})
+        except RuntimeError:  # singular: its exits are lost in rounding
             return None
-        band = moves[~hubs][:, ~hubs] if hubs.any() else moves
+
+    def _bandwidth(self) -> int:
+        hubs = self._hubs
+        if hubs.sum() > _MOST_HUBS:
+            return len(hubs)
+        band = self._moves[~hubs][:, ~hubs] if hubs.any() else self._moves
         rank = np.argsort(csgraph.reverse_cuthill_mckee(band))
         rows, columns = band.tocoo().coords
-        if abs(rank[rows] - rank[columns]).max(initial=0) > _WIDEST:
-            return None
-    return "COLAMD" if hubs.any() else "MMD_AT_PLUS_A"
+        return int(abs(rank[rows] - rank[columns]).max(initial=0))

@@ -1,4 +1,4 @@
-"""Solving leave · x = rhs + moves x for a chain that is too wide for LU factors.
+"""Solving leave · x = rhs + moves x for a chain whose LU factors would be costly.
 
 A Krylov iteration alone is quick where the chain mixes fast. Where it does not, each state is
 merged with a likely successor, again and again, and these coarser chains carry news across it.
@@ -14,7 +14,6 @@ from threadpoolctl import threadpool_limits
 from feint.solver.arrays import Flags, Floats, Ints, kernel
 from feint.solver.concealment.elimination import SMALL, Solve, dense_factors
 from feint.solver.concealment.model import structure
-from feint.solver.errors import SolverError
 
 _MOST_ROUNDS = 100  # of refinement; each reaches entries about a million times smaller
 _MOST_STALLS = 5
@@ -24,45 +23,47 @@ _RESTARTS = 15  # of the Krylov iteration in a round, with about 20 steps each
 class Multigrid:
     """A chain that ends, from each state, with the chance in `exits`. It takes over `moves`."""
 
-    def __init__(self, moves: sparse.csr_array, exits: Floats, rough: bool = False) -> None:
-        self._leave, self._rough = split_loops(moves, exits), rough
+    def __init__(self, moves: sparse.csr_array, exits: Floats) -> None:
+        self._leave = split_loops(moves, exits)
         moves.eliminate_zeros()
         moves.data /= np.repeat(self._leave, np.diff(moves.indptr))
         self._exits = exits / self._leave
         self._jumps = moves, moves.T.tocsr()  # [transposed], the chances of the next other state
         self._slow = False  # whether the iteration needs the coarser chains
 
-    def solve(self, rhs: Floats, transposed: bool) -> Floats:
-        """Unless `rough`, every equation holds to the rounding of its own terms, however small."""
+    def solve(self, rhs: Floats, transposed: bool, rough: bool) -> tuple[Floats, bool]:
+        """An estimate, and whether it is good.
+
+        Unless `rough`, that means that every equation holds to the rounding of its own terms.
+        """
+        before, after = self._scales(transposed)
+        if not np.isfinite(rhs := rhs / before).all():
+            return rhs * np.nan, False
         with threadpool_limits(1):  # on a busy machine, BLAS's threads slow it a thousandfold
-            return self._scaled(self._refine, rhs, transposed)
+            x, good = (
+                self._iterate(rhs, transposed, 1e-4) if rough else self._refine(rhs, transposed)
+            )
+        return x / after, good
 
-    def _scaled(self, solve: Solve, rhs: Floats, transposed: bool) -> Floats:
-        """`solve` is for x = rhs + jumps x."""
-        return solve(rhs, True) / self._leave if transposed else solve(rhs / self._leave, False)
+    def _scales(self, transposed: bool) -> tuple[Floats | float, Floats | float]:
+        """What divides the right-hand side, and then the solution, of x = rhs + jumps x."""
+        return (1.0, self._leave) if transposed else (self._leave, 1.0)
 
-    def _refine(self, rhs: Floats, transposed: bool) -> Floats:
-        if not np.isfinite(rhs).all():
-            return rhs * np.nan
-        if self._rough:
-            return self._iterate(rhs, transposed, 1e-4)[0]
-        jumps, x, stalls = self._jumps[transposed], np.zeros(len(rhs)), 0
-        rounding = 2.0**-52 * (np.diff(jumps.indptr) + 4)
+    def _refine(self, rhs: Floats, transposed: bool) -> tuple[Floats, bool]:
+        jumps, x = self._jumps[transposed], np.zeros(len(rhs))
+        rounding, converged, stalls = 2.0**-52 * (np.diff(jumps.indptr) + 4), True, 0
         touched = reachable(self._jumps[not transposed], np.flatnonzero(rhs))  # else x is 0
         for _ in range(_MOST_ROUNDS):
             residual = rhs + jumps @ x - x
             error = rounding * (abs(rhs) + jumps @ abs(x) + abs(x)) + 1e-305
             if not (worst := abs(residual[abs(residual) > error]).max(initial=0)):
-                return x
+                return x, converged  # a stall may have left x so large that rounding hides all
             residual[abs(residual) > worst] = 0  # mere rounding, which would drown the rest
             change, converged = self._iterate(residual, transposed, 1e-6)
             x, stalls = x + change * touched, stalls + (not converged)
             if stalls > _MOST_STALLS or not np.isfinite(x).all():
                 break
-        raise SolverError(
-            f"under these policies, play mixes too slowly among {len(rhs):,} states for its "
-            "outcome to be computed in double precision"
-        )
+        return x, False
 
     def _iterate(self, rhs: Floats, transposed: bool, rtol: float) -> tuple[Floats, bool]:
         """An estimate, and whether it cut the residual to this share."""
@@ -112,8 +113,11 @@ class Multigrid:
         moves, exits = merge @ jumps @ member, merge @ self._exits
         if len(exits) <= SMALL:
             return group, weight, dense_factors(moves.toarray(), exits)
-        chain = Multigrid(moves, exits)
-        return group, weight, lambda rhs, transposed: chain._scaled(chain._cycle, rhs, transposed)
+        return group, weight, Multigrid(moves, exits)._estimate
+
+    def _estimate(self, rhs: Floats, transposed: bool) -> Floats:
+        before, after = self._scales(transposed)
+        return self._cycle(rhs / before, transposed) / after
 
 
 def reachable(graph: sparse.csr_array, sources: Ints) -> Flags:
