@@ -1,4 +1,4 @@
-"""The figures of play in large games that mix slowly."""
+"""The figures of play that lasts long, or mixes slowly among many states."""
 
 import math
 
@@ -69,3 +69,21 @@ def test_elimination_takes_over_from_an_iteration_that_fails(monkeypatch):
     monkeypatch.setattr(multigrid, "_MOST_ROUNDS", 1)
     report = feint.evaluate(detour(1, size=2000), player="prefer:go")
     assert report["results"][0]["kl"] == pytest.approx(STEP_COST * (11 + WALK * (WALK + 1)))
+
+
+def test_long_runs_follow_the_rules_and_the_chances():
+    average = {"a": 0.6, "b": 0.25, "c": 0.149, "never": 0, "d": 0.001}
+    rows = [{"from": "here", "player": action, "to": "there"} for action in average]
+    rows += [{"from": "there", "player": "on", "to": "here", "p": 1 - 1e-4}]
+    rows += [{"from": "there", "player": "on", "to": "win", "p": 1e-4}]
+    game = feint.concealment_game(
+        initial="here", winning="win", average={"here": average}, transitions=rows
+    )
+    played = feint.simulate(feint.solve(game), episodes=100)
+    log = played.steps.to_pandas()
+    assert len(log) == played.totals["steps"].to_numpy().sum() + 100 > 1_500_000
+    assert ((log.state == "there") == log.step % 2).all()
+    assert (log.groupby("run").state.last() == "win").all()
+    shares = log[log.state == "here"].player.value_counts(normalize=True).to_dict()
+    assert shares == pytest.approx({a: p for a, p in average.items() if p}, rel=0.1, abs=0)
+    assert shares["a"] == pytest.approx(0.6, abs=0.002)

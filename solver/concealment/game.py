@@ -158,8 +158,9 @@ def _hashes(names: list[str]) -> Ints:
 
 
 def _mix(first: Ints, second: Ints) -> Ints:
-    mixed = first
+    mixed = first.copy()
     for addend in (np.uint64(1), second, np.uint64(1)):
-        mixed = (mixed + addend) * np.uint64(0x9E3779B97F4A7C15)
+        mixed += addend
+        mixed *= np.uint64(0x9E3779B97F4A7C15)
         mixed ^= mixed >> np.uint64(29)
     return mixed

@@ -9,34 +9,16 @@ from feint.solver.concealment.play import Play
 from feint.solver.errors import TooLargeError
 
 MOST_STEPS = 10**10  # that one call may be expected to take
-_STEPS_AT_A_TIME = 10_000_000  # between two looks at Ctrl-C
+_STEPS_AT_A_TIME = 1_000_000  # between two looks at Ctrl-C
 _RUNS_AT_A_TIME = 4096  # so that they stay in the cache
+
+Dice = tuple[Ints, ...]  # Walker's alias tables, as `_dice` makes them
 
 
 class Sample(NamedTuple):
     score: Floats  # each run's log-likelihood ratio
     visits: Ints  # [state], counted only if some are `kept`
     replies: Ints  # [reply], among the first visits to its state
-
-
-class Dice(NamedTuple):
-    """A distribution for each row of items, as Walker's alias tables."""
-
-    start: Ints  # [row]
-    keep: Floats  # [item], the chance of keeping it once it is picked evenly from its row
-    other: Ints  # [item], what it gives way to
-
-    @classmethod
-    def of(cls, start: Ints, p: Floats) -> "Dice":
-        dice = cls(
-            start.astype(np.uint32), p.astype(np.float64), np.arange(len(p), dtype=np.uint32)
-        )
-        _level(*dice)
-        return dice
-
-    def roll(self, rows: Ints, rng: np.random.Generator) -> Ints:
-        """An item of each of these rows."""
-        return _rolled(tuple(self), rows, rng.random(len(rows)))
 
 
 def sample_runs(
@@ -59,33 +41,42 @@ def sample_runs(
     telling = model.player.total((weights != 0) & (play.player > 0)) > 0
     endless = play.closed & play.can_reach(play.closed & ~play.stops & telling)
     limit = np.inf if play.player is not game.average else -np.inf
-    dice = (
-        tuple(Dice.of(model.player.start, play.player)),
-        tuple(Dice.of(model.opponent.start, play.opponent)),
-        tuple(Dice.of(model.draws.indptr, model.draws.data)),
-    )
-    scores = [np.zeros(0)]
-    batch = int(np.clip(_STEPS_AT_A_TIME / (1 + play.steps), 1, _RUNS_AT_A_TIME))
-    for done in range(0, runs, batch):
-        size = min(batch, runs - done)
+    scores, rules, untraced = [np.zeros(0)], _rules(play), np.empty((0, 4), np.uint32)
+    for done in range(0, runs, _RUNS_AT_A_TIME):
+        size = min(_RUNS_AT_A_TIME, runs - done)
         score, end = np.zeros(size), np.full(size, model.initial)
-        _sample(
-            rng,
-            play.closed,
-            dice,
-            model.reply_cells,
-            model.cell_draw,
-            model.draws.indices,
-            weights,
-            kept,
-            score,
-            end,
-            visits,
-            replies,
-        )
+        while _sample(rng, *rules, weights, kept, score, end, visits, replies, untraced):
+            pass
         if evidence is not None:
             scores.append(np.where(endless[end], limit, score))
     return Sample(np.concatenate(scores), visits, replies)
+
+
+def trace_runs(play: Play, state: Ints, rng: np.random.Generator) -> Ints:
+    """Move each run's `state` on to its last. Returns rows of run, state, action and reply."""
+    unscored = np.zeros(len(play.player)), 0, np.zeros(len(state))
+    rules, uncounted, pieces = _rules(play), np.zeros(0, np.int64), list[Ints]()
+    while not pieces or len(pieces[-1]):
+        trace = np.empty((_STEPS_AT_A_TIME + len(state), 4), np.uint32)
+        pieces.append(trace[: _sample(rng, *rules, *unscored, state, uncounted, uncounted, trace)])
+    return np.concatenate(pieces)
+
+
+def _rules(play: Play) -> tuple[Flags, tuple[Dice, ...], Ints, Ints, Ints]:
+    model = play.game.model
+    dice = (
+        _dice(model.player.start, play.player),
+        _dice(model.opponent.start, play.opponent),
+        _dice(model.draws.indptr, model.draws.data),
+    )
+    return play.closed, dice, model.reply_cells, model.cell_draw, model.draws.indices
+
+
+def _dice(start: Ints, p: Floats) -> Dice:
+    """Each row's start; each item's chance of being kept if picked evenly, and its stand-in."""
+    dice = start.astype(np.uint32), p.astype(np.float64), np.arange(len(p), dtype=np.uint32)
+    _level(*dice)
+    return dice
 
 
 @kernel
@@ -110,7 +101,7 @@ def _level(start: Ints, keep: Floats, other: Ints) -> None:
 
 @inlined
 def _roll(
-    dice: tuple[Ints, ...],
+    dice: Dice,
     rows: Ints,
     count: int,
     point: Floats,  # uniform in [0, 1), and used up
@@ -128,34 +119,34 @@ def _roll(
 
 
 @kernel
-def _rolled(dice: tuple[Ints, ...], rows: Ints, point: Floats) -> Ints:
-    items = np.empty(len(rows), np.int64)
-    _roll(dice, rows, len(rows), point, items)
-    return items
-
-
-@kernel
 def _sample(
     rng: np.random.Generator,
     stop: Flags,  # [state]
-    dice: tuple[tuple[Ints, ...], ...],  # of actions, replies and the entries of draws
+    dice: tuple[Dice, ...],  # of actions, replies and the entries of draws
     reply_cells: Ints,
     cell_draw: Ints,
     to: Ints,  # [entry]
     evidence: Floats,  # [action]
     kept: int,
     score: Floats,  # [run], added to with its evidence
-    end: Ints,  # [run], the initial state, and then its last
+    end: Ints,  # [run], its state, which moves on
     visits: Ints,  # [state], added to if any are kept
     replies: Ints,  # [reply], added to on the first `kept` visits to its state
-) -> None:
-    """Play runs side by side until they stop, or their score is infinite."""
-    count, run = 0 if stop[end[0]] else len(score), np.arange(len(score))
-    state, action = end.astype(np.uint32), np.empty(len(end), np.uint32)
+    trace: Ints,  # [step, 4], filled in unless it is empty
+) -> int:
+    """Play runs side by side for a while, and return the steps that they took.
+
+    A run ends when it stops, or its score is infinite.
+    """
+    (actions, answers, entries), count, steps = dice, len(end), 0
+    run, state, action = np.arange(count), np.empty(count, np.uint32), np.empty(count, np.uint32)
     reply, draw, entry = np.empty_like(action), np.empty_like(action), np.empty_like(action)
-    first, second, third = np.empty(len(end)), np.empty(len(end)), np.empty(len(end))
-    actions, answers, entries = dice
-    while count:
+    first, second, third = np.empty(count), np.empty(count), np.empty(count)
+    while count and steps < _STEPS_AT_A_TIME:
+        before, count = count, 0
+        for i in range(before):
+            run[count], state[count] = run[i], end[run[i]]
+            count += (not stop[state[count]]) & (abs(score[run[count]]) < np.inf)
         for i in range(count):
             first[i], second[i], third[i] = rng.random(), rng.random(), rng.random()
         _roll(actions, state, count, first, action)
@@ -163,6 +154,9 @@ def _sample(
         for i in range(count if kept else 0):
             replies[reply[i]] += visits[state[i]] < kept
             visits[state[i]] += 1
+        for i in range(count if len(trace) else 0):
+            trace[steps + i, 0], trace[steps + i, 1] = run[i], state[i]
+            trace[steps + i, 2], trace[steps + i, 3] = action[i], reply[i]
         for i in range(count):
             score[run[i]] += evidence[action[i]]
             draw[i] = reply_cells[reply[i]] + action[i] - actions[0][state[i]]
@@ -171,8 +165,5 @@ def _sample(
         _roll(entries, draw, count, third, entry)
         for i in range(count):
             end[run[i]] = to[entry[i]]
-        left = 0
-        for i in range(count):
-            run[left], state[left] = run[i], end[run[i]]
-            left += (not stop[state[left]]) & (abs(score[run[left]]) < np.inf)
-        count = left
+        steps += count
+    return steps

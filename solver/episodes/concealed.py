@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from feint.solver.arrays import Floats
+from feint.solver.arrays import Floats, spans
 from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.play import Play, Player
-from feint.solver.concealment.sampling import Dice
+from feint.solver.concealment.sampling import trace_runs
 
 
 def phases(game: ConcealmentGame, player: Player, opponent: Floats) -> list[Play]:
@@ -21,31 +21,24 @@ def record(plays: list[Play], runs: int, seed: int) -> tuple[pa.Table, pa.Table]
     A run's last row has only its state: where the game ended, or play began to circle for ever.
     """
     own, game, rng = plays[0], plays[0].game, np.random.default_rng(seed)
-    model, evidence = game.model, game.evidence(own.player)
-    actions = [Dice.of(model.player.start, play.player) for play in plays]
-    replies = Dice.of(model.opponent.start, own.opponent)
-    draws = Dice.of(model.draws.indptr, model.draws.data)
-    run, state, switched = np.arange(runs), np.full(runs, model.initial), np.zeros(runs, bool)
-    score, steps, won = np.zeros(runs), np.zeros(runs, np.int64), np.zeros(runs, bool)
-    pieces = []
-    while len(run):
-        switched |= own.stops[state] & ~model.over[state]
-        ended = np.where(switched, plays[-1].closed[state], own.closed[state])
-        won[run[ended]] = model.winning[state[ended]]
-        score[run[ended & ~switched & own.boundless[state]]] = np.inf
-        action, reply = np.full((2, len(run)), -1)
-        for dice, phase in zip(actions, (~switched, switched), strict=False):
-            action[phase & ~ended] = dice.roll(state[phase & ~ended], rng)
-        reply[~ended] = replies.roll(state[~ended], rng)
-        pieces.append(np.stack([run, steps[run], state, action, reply]))
-        run, switched, action, reply = (a[~ended] for a in (run, switched, action, reply))
-        score[run] += np.where(switched, 0, evidence[action])
-        steps[run] += 1
-        state = model.draws.indices[draws.roll(model.cell_draw[model.cell(action, reply)], rng)]
-    rows = np.concatenate(pieces, axis=1)
-    run, step, state, action, reply = rows[:, np.argsort(rows[0], kind="stable")]
-    log = {"run": run, "step": step, "state": model.labels(state)}
-    for side, taken in ((model.player, action), (model.opponent, reply)):
-        log[side.role] = side.labels(taken)
-    totals = {"run": np.arange(runs), "steps": steps, "score": score, "won": won}
-    return pa.table(log), pa.table(totals)
+    model, end = game.model, np.full(runs, game.model.initial)
+    traces = [trace_runs(own, end, rng)]
+    score = np.bincount(traces[0][:, 0], game.evidence(own.player)[traces[0][:, 2]], runs)
+    score = np.where(own.boundless[end], np.inf, score)
+    if len(switched := np.flatnonzero(own.stops[end] & ~model.over[end])):
+        traces.append(trace_runs(plays[1], later := end[switched], rng))
+        traces[1][:, 0], end[switched] = switched[traces[1][:, 0]], later
+    blank = np.full(runs, -1)
+    last = np.stack([np.arange(runs), end, blank, blank], axis=1)
+    rows = np.concatenate([*traces, last], dtype=np.int32)
+    run, state, action, reply = rows.take(np.argsort(rows[:, 0], kind="stable"), axis=0).T
+    length = np.bincount(run)
+    log = {
+        "run": run.astype(np.int64),
+        "step": spans(np.zeros(runs, np.int64), length),
+        "state": model.labels(state),
+        "player": model.player.labels(action),
+        "opponent": model.opponent.labels(reply),
+    }
+    totals = {"steps": length - 1, "score": score, "won": model.winning[end]}
+    return pa.table(log), pa.table({"run": np.arange(runs), **totals})
