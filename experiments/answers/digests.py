@@ -2,23 +2,18 @@
 
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from feint.experiments.answers.simulate import episodes_of
-from feint.experiments.concealment.solution import ConcealmentSolution
 from feint.experiments.naming import STORED
 from feint.experiments.observer import ObserverSolution
 from feint.solver.files.places import Place
 from feint.solver.files.sheets import plain
 from feint.solver.observer.labels import quote
 from feint.solver.swarm.traffic import DUST
-
-if TYPE_CHECKING:
-    from feint.experiments.concealment.policies import Policies
 
 CAPTIONS = {
     "swarm": "The swarm's moves: the chance of each state, and of each move there. They are "
@@ -63,38 +58,6 @@ def _conditional(table: pa.Table, given: str, choice: str, weight: str) -> pa.Ta
     }
     order = ["stage", ("chance", "descending"), given, ("probability", "descending"), choice]
     return pa.table(columns).sort_by([(k, "ascending") if isinstance(k, str) else k for k in order])
-
-
-def concealment_digests(
-    read: "Policies", place: Place, player: object = STORED, opponent: object = STORED
-) -> dict[str, pa.Table]:
-    """The tables `player`, `opponent` and `values`, or for a game that cannot be won, `states`."""
-    solution = read.solution
-    assert isinstance(solution, ConcealmentSolution)
-    if "player_policy" not in solution.tables:
-        return {"states": plain(solution.states)}
-    game, model = read.game, read.game.model
-    mine, theirs = (
-        read.player(player, place / "player"),
-        read.opponent(opponent, place / "opponent"),
-    )
-    visits = np.full(len(model.states), np.nan)
-    if "occupancy" in solution.tables:  # else play lasts too long to count them
-        visits = read.play(mine, theirs).visits
-    tables = {}
-    for side, odds in (
-        (model.player, {"probability": mine.policy, "average": game.average}),
-        (model.opponent, {"probability": theirs}),
-    ):
-        rows = np.flatnonzero(side.sizes[side.state] > 1)
-        rows = rows[np.argsort(-visits[side.state[rows]], kind="stable")]
-        columns = {"state": model.labels(side.state[rows]), "visits": visits[side.state[rows]]}
-        columns["action"] = side.labels(rows)
-        tables[side.role] = plain(pa.table(columns | {key: p[rows] for key, p in odds.items()}))
-    values = plain(solution.values)
-    at = visits[[model.index[state] for state in values["state"].to_pylist()]]
-    tables["values"] = values.add_column(1, "visits", [at]).take(np.argsort(-at, kind="stable"))
-    return tables
 
 
 def matching_states(labels: Iterable[str], wanted: str) -> list[str]:

@@ -107,10 +107,11 @@ def _digest(title: str, name: str, table: pa.Table, figure: Any = None, *more: s
 def concealed(solution: ConcealmentSolution, place: Place, given: dict[str, Any]) -> list[Section]:
     """`given` may name a `player` and an `opponent` to show in place of the run's."""
     from feint.experiments.concealment.detect import detect_at
+    from feint.experiments.concealment.digests import concealment_digests
     from feint.experiments.concealment.policies import Policies
 
     read = Policies(solution, "report")
-    tables = digests.concealment_digests(read, place, **given)
+    tables = concealment_digests(read, place, **given)
     if "states" in tables:
         return [_digest("States", "states", tables["states"])]
     player, opponent = (

@@ -122,9 +122,10 @@ def _tables(solution: Solution, view: View, place: Place) -> dict[str, pa.Table]
     if view.table is not None and view.table in solution.tables and view.table != "values":
         return {view.table: at_stage(solution.tables[view.table])}
     if isinstance(solution, ConcealmentSolution):
+        from feint.experiments.concealment.digests import concealment_digests
         from feint.experiments.concealment.policies import Policies
 
-        tables = digests.concealment_digests(Policies(solution, "show"), place)
+        tables = concealment_digests(Policies(solution, "show"), place)
     else:
         assert isinstance(solution, ObserverSolution)
         tables = {"swarm": digests.swarm_digest(at_stage(solution.occupancy))}

@@ -59,18 +59,9 @@ class Detection(Report):
 
     def plot(self) -> "Figure":
         """A matplotlib figure of the ROC curves."""
-        from matplotlib.figure import Figure
+        from feint.tracking.states import roc_curves
 
-        figure, roc = Figure(figsize=(4.5, 4.5), layout="constrained"), self.tables["roc"]
-        axes = figure.subplots()
-        for test in self["tests"]:
-            curve = roc.filter(roc["runs"].to_numpy() == test["runs"])
-            label = f"runs: {test['runs']}, AUC {test['auc']:.4f}"
-            axes.plot(curve["false_positive_rate"], curve["detection_rate"], label=label)
-        axes.plot([0, 1], [0, 1], "k:")
-        axes.set(xlabel="false-positive rate", ylabel="detection rate")
-        axes.legend()
-        return figure
+        return roc_curves(self.tables["roc"], {test["runs"]: test["auc"] for test in self["tests"]})
 
 
 def detect(game: Game | Solution, **settings: Any) -> Detection:

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from feint.solver.arrays import Floats, Ints, Ragged, offsets
-from feint.solver.concealment.model import Model, Side, require_room
+from feint.solver.concealment.model import Model, Side
+from feint.solver.concealment.sizing import require_room
 from feint.solver.files.places import Place
 
 # Moves on the grid. The evader's are those that an average one makes on some intersection.

@@ -7,8 +7,9 @@ from scipy import sparse
 
 from feint.solver.arrays import Flags, Floats, Ints, kernel
 from feint.solver.concealment.elimination import SMALL, Solve, SparseFactors, dense_factors
-from feint.solver.concealment.model import Model, structure
-from feint.solver.concealment.multigrid import Multigrid, split_loops, sweep
+from feint.solver.concealment.matrices import split_loops, structure, sweep
+from feint.solver.concealment.model import Model
+from feint.solver.concealment.multigrid import Multigrid
 
 
 def draw_chances(model: Model, player: Floats, opponent: Floats, carry: Floats) -> sparse.csr_array:

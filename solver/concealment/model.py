@@ -14,10 +14,8 @@ import pyarrow as pa
 from scipy import sparse
 
 from feint.solver.arrays import Flags, Floats, Ints, Ragged, kernel, offsets, owners, spans
-from feint.solver.errors import TooLargeError, listing
-from feint.solver.files.places import Place
-from feint.solver.settings import Settings
-from feint.solver.units import format_bytes, format_count
+from feint.solver.concealment.matrices import structure
+from feint.solver.errors import listing
 
 UNNAMED = ""  # the opponent's only reply at a state whose rows name none
 
@@ -214,29 +212,6 @@ class Model:
     def named(self, states: Flags, most: int = 12) -> str:
         """These states, for a message."""
         return listing((self.states[state] for state in np.flatnonzero(states)), most)
-
-
-def structure(matrix: sparse.csr_array | sparse.csc_array) -> tuple[Ints, Ints]:
-    """A matrix's starts and indices in the one type that the kernels are compiled for."""
-    return matrix.indptr.astype(np.int32, copy=False), matrix.indices.astype(np.int32, copy=False)
-
-
-def bytes_needed(states: int, cells: int, entries: int) -> int:
-    """About the most RAM that solving and storing a game of this size takes."""
-    return 2000 * states + 130 * cells + 100 * entries
-
-
-def require_room(
-    place: Place, states: int, cells: int, entries: int, ram: int | None = None
-) -> None:
-    """Refuse a game that would not fit in `ram`, or in the memory that is free."""
-    needed, ram = bytes_needed(states, cells, entries), ram or Settings().ram
-    if needed > ram or max(cells, entries) >= 2**31:
-        raise TooLargeError(
-            f"{place}: with {format_count(states)} states and {format_count(cells)} pairs of "
-            f"actions it needs about {format_bytes(needed)} of RAM, and {format_bytes(ram)} is "
-            "allowed (--max-ram), for at most 2³¹ pairs; use a smaller game"
-        )
 
 
 @kernel

@@ -8,12 +8,12 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph, linalg
+from scipy.sparse import linalg
 from threadpoolctl import threadpool_limits
 
-from feint.solver.arrays import Flags, Floats, Ints, kernel
+from feint.solver.arrays import Floats, Ints, kernel
 from feint.solver.concealment.elimination import SMALL, Solve, dense_factors
-from feint.solver.concealment.model import structure
+from feint.solver.concealment.matrices import reachable, split_loops, structure, sweep
 
 _MOST_ROUNDS = 100  # of refinement; each reaches entries about a million times smaller
 _MOST_STALLS = 5
@@ -118,43 +118,6 @@ class Multigrid:
     def _estimate(self, rhs: Floats, transposed: bool) -> Floats:
         before, after = self._scales(transposed)
         return self._cycle(rhs / before, transposed) / after
-
-
-def reachable(graph: sparse.csr_array, sources: Ints) -> Flags:
-    """The nodes that a path from one of the sources leads to."""
-    count, start = graph.shape[0], np.append(graph.indptr, graph.nnz + len(sources))
-    to = np.append(graph.indices, sources.astype(graph.indices.dtype))
-    rooted = sparse.csr_array((np.ones(len(to)), to, start), shape=(count + 1, count + 1))
-    found = np.zeros(count + 1, bool)
-    found[csgraph.breadth_first_order(rooted, count, return_predecessors=False)] = True
-    return found[:count]
-
-
-def split_loops(moves: sparse.csr_array, exits: Floats) -> Floats:
-    """Zero a chain's self-loops, and return each state's chance of being left."""
-    leave = exits.copy()
-    _split_loops(*structure(moves), moves.data, leave)
-    return np.maximum(leave, 1e-305)
-
-
-@kernel
-def _split_loops(start: Ints, to: Ints, p: Floats, leave: Floats) -> None:
-    for i in range(len(leave)):
-        for j in range(start[i], start[i + 1]):
-            if to[j] == i:
-                p[j] = 0.0
-            leave[i] += p[j]
-
-
-@kernel
-def sweep(start: Ints, to: Ints, p: Floats, rhs: Floats, x: Floats, backwards: bool) -> None:
-    """One Gauss-Seidel sweep on x = rhs + P x. Unsigned indices spare it the wraparound."""
-    for row in range(len(x)):
-        i = np.uint32(len(x) - 1 - row if backwards else row)
-        total = rhs[i]
-        for j in range(start[i], start[i + 1]):
-            total += p[j] * x[to[j]]
-        x[i] = total
 
 
 @kernel

@@ -4,8 +4,8 @@ from feint.solver.concealment import explain
 from feint.solver.concealment.arena import Arena
 from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.method import TolledNewton
-from feint.solver.concealment.model import bytes_needed, require_room
 from feint.solver.concealment.schema import read_game as read_game
+from feint.solver.concealment.sizing import bytes_needed, require_room
 from feint.solver.concealment.verify import verify as verify
 from feint.solver.files.places import FlagPlace, Place
 from feint.solver.game import Measure, Plan

@@ -11,7 +11,7 @@ from scipy.sparse import csgraph
 from feint.solver.arrays import Flags, Floats
 from feint.solver.concealment.chains import Chain, step_graph
 from feint.solver.concealment.game import ConcealmentGame
-from feint.solver.concealment.multigrid import reachable
+from feint.solver.concealment.matrices import reachable
 from feint.solver.concealment.regions import can_reach
 from feint.solver.errors import SolverError
 

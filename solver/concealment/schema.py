@@ -10,7 +10,8 @@ from scipy import sparse
 from feint.solver.arrays import Flags, Floats, Ints, Ragged, offsets
 from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.logs import read_log
-from feint.solver.concealment.model import UNNAMED, Model, Side, require_room
+from feint.solver.concealment.model import UNNAMED, Model, Side
+from feint.solver.concealment.sizing import require_room
 from feint.solver.concealment.tables import read_policy, rescaled, unknown_state
 from feint.solver.files.fields import Name, Names, Number, Schema
 from feint.solver.files.places import Place

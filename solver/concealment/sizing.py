@@ -1,0 +1,24 @@
+"""The memory that a concealment game needs."""
+
+from feint.solver.errors import TooLargeError
+from feint.solver.files.places import Place
+from feint.solver.settings import Settings
+from feint.solver.units import format_bytes, format_count
+
+
+def bytes_needed(states: int, cells: int, entries: int) -> int:
+    """About the most RAM that solving and storing a game of this size takes."""
+    return 2000 * states + 130 * cells + 100 * entries
+
+
+def require_room(
+    place: Place, states: int, cells: int, entries: int, ram: int | None = None
+) -> None:
+    """Refuse a game that would not fit in `ram`, or in the memory that is free."""
+    needed, ram = bytes_needed(states, cells, entries), ram or Settings().ram
+    if needed > ram or max(cells, entries) >= 2**31:
+        raise TooLargeError(
+            f"{place}: with {format_count(states)} states and {format_count(cells)} pairs of "
+            f"actions it needs about {format_bytes(needed)} of RAM, and {format_bytes(ram)} is "
+            "allowed (--max-ram), for at most 2³¹ pairs; use a smaller game"
+        )
