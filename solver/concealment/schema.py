@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from feint.solver.arrays import Flags, Floats, Ints, Ragged, offsets
+from feint.solver.arrays import Flags, Floats, Ints, Ragged, offsets, renumber
 from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.logs import read_log
 from feint.solver.concealment.model import UNNAMED, Model, Side
@@ -90,24 +90,23 @@ def _read_model(spec: ConcealmentFile, place: Place) -> Model:
         source, word, reply_word, to, draw, p = (
             a[kept] for a in (source, word, reply_word, to, draw, p)
         )
-    player = Side("player", Ragged.of_pairs(source, word, len(states)), list(action_names))
+    player, action = _side("player", source, word, list(action_names), len(states))
     named = reply_word > 0
     listed = named | (np.bincount(source[named], minlength=len(states)) == 0)[source]
-    replies = Ragged.of_pairs(source[listed], reply_word[listed], len(states))
-    opponent = Side("opponent", replies, list(reply_names))
+    choosing, replies = source[listed], list(reply_names)
+    opponent, reply = _side("opponent", choosing, reply_word[listed], replies, len(states))
     cells = offsets(player.sizes * opponent.sizes)
     require_room(place, len(states), int(cells[-1]), rows.count + shared.count)
 
-    action = player.options.find(source, word)
     blind = np.bincount(action[~named], minlength=len(player.state)) > 0
     rows.refuse(
         named & blind[action],
         "another row of this state and action has no 'opponent'; name it in all of them or in none",
     )
-    reply = np.where(named, opponent.options.find(source, reply_word) - opponent.start[source], 0)
-    cell = cells[source] + reply * player.sizes[source] + action - player.start[source]
+    cell = action + (cells[:-1] - player.start[:-1])[source]  # for the first reply
+    cell[listed] += (reply - opponent.start[choosing]) * player.sizes[choosing]
     p = rescaled(p, cell, rows, "these actions", " (a missing 'p' is 1)")
-    rows.refuse((draw >= 0) & (np.bincount(cell)[cell] > 1), "a row with 'draw' must stand alone")
+    rows.refuse((draw >= 0) & (np.bincount(cell) > 1)[cell], "a row with 'draw' must stand alone")
     shared_p = rescaled(shared.probabilities("p", 1.0), shared_draw, shared, "this draw")
     own = draw < 0
     spelt, own_draw = np.unique(cell[own], return_inverse=True)
@@ -122,6 +121,13 @@ def _read_model(spec: ConcealmentFile, place: Place) -> Model:
     model = Model(list(states), states[spec.initial], winning, player, opponent, cell_draw, draws)
     _fill_cells(model, blind, place / "transitions")
     return model
+
+
+def _side(role: str, state: Ints, word: Ints, names: list[str], states: int) -> tuple[Side, Ints]:
+    """The side with the options that some rows name, and each row's option."""
+    keys, option = renumber(state * len(names) + word)
+    at, words = np.divmod(keys, len(names))
+    return Side(role, Ragged(offsets(np.bincount(at, minlength=states)), words), names), option
 
 
 def _distinct_draws(
