@@ -9,10 +9,15 @@ import pyarrow as pa
 from scipy.sparse import csgraph
 
 from feint.solver.arrays import Flags, Floats
-from feint.solver.concealment.chains import Chain, draw_chances
+from feint.solver.concealment.chains import Chain, step_graph
 from feint.solver.concealment.game import ConcealmentGame
+from feint.solver.concealment.matrices import reachable
 from feint.solver.concealment.regions import can_reach
 from feint.solver.errors import SolverError
+
+_TOO_LONG = (
+    "under these policies, play lasts too long for its outcome to be computed in double precision"
+)
 
 
 class Player(NamedTuple):
@@ -39,30 +44,28 @@ class Play:
         self.start = (
             (np.arange(len(model.states)) == model.initial) * 1.0 if start is None else start
         )
-        # Products of chances may underflow, so the graph comes from the supports.
-        going = ~self.stops * 1.0
-        self._steps = (
-            draw_chances(model, (player > 0) * 1.0, (opponent > 0) * 1.0, going) @ model.draws
-        )
-        self.cost = np.where(self.stops, 0, game.step_cost(player)[0])
+        self.closed, self.reached = self._classify()
+
+    def _classify(self) -> tuple[Flags, Flags]:
+        """The states that play never leaves for good, and those that can be met from the start.
+
+        It never leaves a state where it stops, or a set where it circles for ever.
+        """
+        graph = step_graph(self.game.model, self.player, self.opponent, ~self.stops)
+        count, part = csgraph.connected_components(graph, connection="strong")
+        sources, left = np.repeat(part, np.diff(graph.indptr)), np.zeros(count, bool)
+        left[sources[sources != part[graph.indices]]] = True
+        states = len(self.stops)
+        return ~left[part[:states]], reachable(graph, np.flatnonzero(self.start))[:states]
 
     @cached_property
-    def closed(self) -> Flags:
-        """The states that play never leaves for good: where it stops, or circles for ever."""
-        count, part = csgraph.connected_components(self._steps, connection="strong")
-        sources, targets = np.repeat(part, np.diff(self._steps.indptr)), part[self._steps.indices]
-        closed: Flags = (np.bincount(sources[sources != targets], minlength=count) == 0)[part]
-        return closed
-
-    @cached_property
-    def reached(self) -> Flags:
-        """The states that can be met from the start."""
-        starts = np.flatnonzero(self.start)
-        steps = csgraph.dijkstra(self._steps, indices=starts, unweighted=True, min_only=True)
-        reached: Flags = steps < np.inf
-        return reached
+    def cost(self) -> Floats:
+        """Each state's KL divergence from the average policy."""
+        return np.where(self.stops, 0, self.game.step_cost(self.player)[0])
 
     def can_reach(self, targets: Flags) -> Flags:
+        if not targets.any():
+            return targets
         actions = (self.player > 0) & ~self.stops[self.game.model.player.state]
         return can_reach(self.game.model, targets, actions, self.opponent > 0)
 
@@ -76,26 +79,18 @@ class Play:
         return self._sum(rewards, ~self.closed, transposed=False)
 
     def _sum(self, rewards: Floats, moving: Flags, transposed: bool) -> Floats:
-        model, going = self.game.model, moving * 1.0
-        chances = draw_chances(model, self.player, self.opponent, going)
-        if not model.shares_draws:
-            return Chain(chances @ model.draws, 1 - going).exactly(rewards, transposed)
-        chain = Chain(model.draws @ chances, model.draws @ (1 - going))
-        into, back = (chances.T, model.draws.T) if transposed else (model.draws, chances)
-        return np.asarray(rewards + back @ chain.exactly(into @ rewards, transposed))
+        chain = Chain(self.game.model, self.player, self.opponent, moving * 1.0)
+        if not np.isfinite(found := chain.exactly(rewards, transposed)).all():
+            raise SolverError(_TOO_LONG)
+        return found
 
     @cached_property
     def visits(self) -> Floats:
         """The expected visits to each state; for a closed one, the chance of ending up by it."""
         visits = np.maximum(self._sum(self.start, self.reached & ~self.closed, transposed=True), 0)
         total = self.start.sum()
-        if not (
-            np.isfinite(visits).all() and abs(visits[self.closed].sum() - total) <= 1e-6 * total
-        ):
-            raise SolverError(
-                "under these policies, play lasts too long for its outcome to be computed in "
-                "double precision"
-            )
+        if abs(visits[self.closed].sum() - total) > 1e-6 * total:
+            raise SolverError(_TOO_LONG)
         return visits
 
     @property
@@ -114,22 +109,26 @@ class Play:
         """The expected steps until play stops or starts to circle."""
         return float(self.visits[~self.closed].sum())
 
-    def pair_visits(self) -> Floats:
-        """How often a run takes each cell, until then."""
-        model, visits = self.game.model, np.where(self.closed, 0, self.visits)
-        action = (visits[model.player.state] * self.player)[model.cell_action]
-        return np.asarray(action * self.opponent[model.cell_reply])
+    def action_visits(self) -> Floats:
+        """How often a run takes each action, until then."""
+        visits = np.where(self.closed, 0, self.visits)
+        return np.asarray(visits[self.game.model.player.state] * self.player)
 
     def occupancy(self) -> pa.Table:
-        model, visits = self.game.model, self.pair_visits()
-        cells = np.flatnonzero(visits)
+        """How often a run takes each pair of actions, where it does at all."""
+        model, taken = self.game.model, self.action_visits()
+        cells = np.flatnonzero(
+            (taken > 0)[model.cell_action] & (self.opponent > 0)[model.cell_reply]
+        )
+        visits = taken[model.cell_action[cells]] * self.opponent[model.cell_reply[cells]]
+        cells, visits = cells[visits > 0], visits[visits > 0]  # the product may underflow
         action = model.cell_action[cells]
         columns = {
             "state": model.labels(model.player.state[action]),
             "player": model.player.labels(action),
             "opponent": model.opponent.labels(model.cell_reply[cells]),
         }
-        return pa.table(columns | {"occupancy": visits[cells]})
+        return pa.table(columns | {"occupancy": visits})
 
 
 class Outcome(NamedTuple):
