@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 # The names tell the reader the element type, which NumPy's stubs often get wrong.
@@ -179,12 +180,11 @@ class Ragged(NamedTuple):
 
     def intern(self) -> tuple["Ragged", Ints]:
         """The distinct rows in order of first appearance, and each row's index among them."""
-        data, ids = self.items.tobytes(), dict[bytes, int]()
-        edges = (self.start * self.items.itemsize).tolist()
-        index = np.array(
-            [ids.setdefault(data[a:b], len(ids)) for a, b in pairwise(edges)], np.int64
-        )
-        example = np.empty(len(ids), np.int64)
+        edges = self.start.astype(np.int64) * self.items.itemsize
+        buffers = [None, pa.py_buffer(edges), pa.py_buffer(np.ascontiguousarray(self.items))]
+        encoded = pa.Array.from_buffers(pa.large_binary(), self.rows, buffers).dictionary_encode()
+        index = encoded.indices.to_numpy().astype(np.int64)
+        example = np.empty(len(encoded.dictionary), np.int64)
         example[index] = np.arange(len(index))
         return self.take(example), index
 
