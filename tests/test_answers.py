@@ -115,6 +115,10 @@ def test_concealment_episodes_match_exact_evaluation_and_read_back_as_a_log():
     assert 1 - played.summary()["win_rate"] == pytest.approx(learned["lose_probability"], abs=0.004)
     weighted = feint.solve(feint.load(GAMES / "concealment/tiny-safe-actions.yaml", alpha=1))
     assert_near(feint.simulate(weighted, episodes=20_000), 0.8414349, 5e-8)
+    values = feint.report(solution, player=learned, opponent=stops["opponent"]).tables["values"]
+    steps = played.totals["steps"].to_numpy()
+    spread = 4 * steps.std() / len(steps) ** 0.5
+    assert values["visits"].to_numpy().sum() == pytest.approx(steps.mean() + 1, abs=spread)
     with pytest.raises(feint.InputError, match="with --player learned to play"):
         feint.show(learned.save("learned").folder)
     with pytest.raises(feint.InputError, match="never overwrites"):

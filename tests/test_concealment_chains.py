@@ -32,13 +32,19 @@ def detour(chance, forward=0.5, size=6000):
     rows = [(source, 0, 0, to, p) for source, to, p in steps]
     rows += [(np.r_[crowd, walk, start, last], 1, 0, lose, 1.0)]
     rows += [(start, 0, 1, last, 1.0), (start, 1, 1, lose, 1.0)]
+    return shunning(rows, start, win, ["detour", "end"])
+
+
+def shunning(rows, start, win, replies):
+    """A game from rows of arrays: state, action, reply, next state and chance."""
     *cells, p = np.concatenate([np.broadcast_arrays(np.r_[r[0]], *r[1:]) for r in rows], axis=1)
+    states = int(cells[0].max()) + 1
     return feint.concealment_game_from_arrays(
-        transition=sparse.coo_array((p, np.int64(cells)), (last + 1, 2, 2, last + 1)),
-        average=np.tile([0.99, 0.01], (last + 1, 1)),
+        transition=sparse.coo_array((p, np.int64(cells)), (states, 2, len(replies), states)),
+        average=np.tile([0.99, 0.01], (states, 1)),
         initial=start,
         winning=[win],
-        labels={"player": ["go", "quit"], "opponent": ["detour", "end"]},
+        labels={"player": ["go", "quit"], "opponent": replies},
     )
 
 
@@ -63,6 +69,38 @@ def test_a_rare_detour_that_lasts_too_long_is_refused(chance, size):
     """Against the drift, the walk takes over 1e50 steps."""
     with pytest.raises(feint.SolverError, match="double precision"):
         feint.evaluate(detour(chance, 0.49, size), player="prefer:go")
+
+
+def test_a_rare_crowd_that_mixes_fast_is_right_or_refused():
+    def kl(leaves, enters=1e-8, size=5000):
+        rng, crowd = np.random.default_rng(0), np.arange(size)
+        win, lose, start = size + np.arange(3)
+        rows = [(crowd, 0, 0, rng.integers(size, size=size), (1 - leaves) / 3) for _ in range(3)]
+        rows += [(crowd, 0, 0, win, leaves), (np.r_[crowd, start], 1, 0, lose, 1.0)]
+        rows += [(start, 0, 0, 0, enters), (start, 0, 0, win, 1 - enters)]
+        return feint.evaluate(shunning(rows, start, win, ["on"]), player="prefer:go")["results"][0][
+            "kl"
+        ]
+
+    assert kl(1e-8) == pytest.approx(2 * STEP_COST, rel=1e-6)
+    with pytest.raises(feint.SolverError, match="double precision"):
+        kl(1e-11)
+
+
+def test_what_lasts_too_long_does_not_cost_the_other_figures():
+    game, given = detour(1e-7, 0.49, 10), {"player": "prefer:go", "opponent": "prefer:end"}
+    report = feint.evaluate(game, **given)
+    assert [row["kl"] for row in report["results"]] == pytest.approx([2 * STEP_COST] * 2)
+    assert "best response to the player prefer:go is left out" in report["warnings"][0]
+    chased = feint.evaluate(feint.example("pursuit", distance=55, alpha=3), player="uniform")
+    assert chased["results"][0]["kl"] > 0 and chased["results"][0]["average_players"] is None
+
+
+def test_a_report_of_policies_whose_play_lasts_too_long():
+    solution = feint.solve(detour(1, 0.49, 10), max_iterations=1)
+    page = feint.report(solution, player="prefer:go", opponent="prefer:detour")
+    assert "roc" not in page.tables and "too long" in page.path.read_text()
+    assert "roc" in feint.report(solution, player="prefer:go", opponent="prefer:end").tables
 
 
 def test_elimination_takes_over_from_an_iteration_that_fails(monkeypatch):

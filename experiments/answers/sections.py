@@ -13,6 +13,7 @@ from feint.experiments.concealment.solution import ConcealmentSolution
 from feint.experiments.naming import STORED, policy_name
 from feint.experiments.observer import ObserverSolution
 from feint.experiments.solution import Solution
+from feint.solver.errors import SolverError, TooLargeError
 from feint.solver.files.places import Place
 from feint.solver.files.sheets import plain
 from feint.solver.swarm.game import SwarmGame
@@ -22,7 +23,7 @@ from feint.tracking.figures import literal
 from feint.tracking.pages import Section
 from feint.tracking.tradeoff import trade_off
 
-_ROC_RUNS, _ROC_SAMPLES = [1, 2, 5], 200_000
+_ROC_RUNS = [1, 2, 5]
 _FULLEST = (
     "Of the sampled episodes with the most agents, the one with the median payoff. The figure "
     "counts agents; of a long episode it shows the start."
@@ -130,12 +131,10 @@ def concealed(solution: ConcealmentSolution, place: Place, given: dict[str, Any]
         side("opponent"),
         _digest("Values", "values", tables["values"], states.state_values(tables["values"])),
     ]
-    if "occupancy" not in solution.tables:
+    try:
+        found = detect_at(place, read, given | {"runs": _ROC_RUNS}, effort=0.1)
+    except (SolverError, TooLargeError):
         return [*sections, Section("Detection", ["Play lasts too long for runs to be sampled."])]
-    length = solution.occupancy["occupancy"].to_numpy().sum()
-    samples = int(np.clip(1e7 / (1 + length), 1000, _ROC_SAMPLES))
-    trial = given | {"runs": _ROC_RUNS, "samples": samples}
-    found = detect_at(place, read, trial)
     roc = found.plot()
     roc.axes[0].set_title(f"{player}\n{opponent}", size=10)
     return [*sections, Section("Detection", found.lines, "roc", roc, found.tables["roc"], 0)]

@@ -75,13 +75,17 @@ def detect(game: Game | Solution, **settings: Any) -> Detection:
     return detect_at(Place("detect"), Policies(game, "detect"), settings)
 
 
-def detect_at(place: Place, read: Policies, settings: dict[str, Any]) -> Detection:
+def detect_at(
+    place: Place, read: Policies, settings: dict[str, Any], effort: float = 1
+) -> Detection:
+    """`effort` scales the default number of samples."""
     game, trial = read.game, Trial.read(settings, place)
     player = read.player(trial.player, place / "player")
     opponent = read.opponent(trial.opponent, place / "opponent")
     log = None if trial.log is None else read_log(trial.log, place / "log", game.model)
     plays = [read.play(p, opponent) for p in (player, player._replace(policy=game.average))]
-    samples = trial.samples or int(np.clip(5e7 / (1 + sum(p.steps for p in plays)), 1e3, 2e6))
+    usual = min(5e7 / (1 + sum(p.steps for p in plays)), 2e6)
+    samples = trial.samples or max(int(effort * usual), 1000)
     rng, evidence = np.random.default_rng(trial.seed), game.evidence(player.policy)
     drawn = [sample_runs(play, samples, rng, evidence).score for play in plays]
     one_run, rate = Scores.of_samples(*drawn), trial.false_positive_rate

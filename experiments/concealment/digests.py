@@ -1,10 +1,13 @@
 """A concealment run's policies and values as tables that a person can read."""
 
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 
 from feint.experiments.concealment.policies import Policies
 from feint.experiments.naming import STORED
+from feint.solver.errors import SolverError
 from feint.solver.files.places import Place
 from feint.solver.files.sheets import plain
 
@@ -23,8 +26,8 @@ def concealment_digests(
         read.opponent(opponent, place / "opponent"),
     )
     visits = np.full(len(model.states), np.nan)
-    if "occupancy" in solution.tables:  # else play lasts too long to count them
-        visits = read.play(mine, theirs).visits
+    with suppress(SolverError):  # play may last too long to count them
+        visits = read.play(mine, theirs).whole_visits
     tables = {}
     for side, odds in (
         (model.player, {"probability": mine.policy, "average": game.average}),

@@ -1,7 +1,8 @@
 """Given policies against each other and against their best responses."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
@@ -10,12 +11,12 @@ from feint.experiments.concealment.policies import Policies
 from feint.experiments.concealment.report import Report
 from feint.experiments.naming import policy_name
 from feint.experiments.solution import Solution
+from feint.solver.arrays import Floats
 from feint.solver.concealment.effects import average_players, describe_average_players
 from feint.solver.concealment.explain import why_infeasible
-from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.play import Outcome, Play, Player
 from feint.solver.concealment.responses import best_opponent, best_player
-from feint.solver.errors import InputError
+from feint.solver.errors import InputError, SolverError
 from feint.solver.files.places import Place
 from feint.solver.game import Game
 from feint.solver.units import finite
@@ -35,7 +36,6 @@ def evaluate(game: Game | Solution, *, player: Any = None, opponent: Any = None)
 
 
 def evaluate_at(place: Place, read: Policies, player: Any, opponent: Any) -> Report:
-    game, model = read.game, read.game.model
     players = [
         (name, read.player(p, place / "player")) for name, p in _several(read, player, "player")
     ]
@@ -45,49 +45,102 @@ def evaluate_at(place: Place, read: Policies, player: Any, opponent: Any) -> Rep
     ]
     if not players and not opponents:
         raise InputError("no policy was given; give a player's or an opponent's, such as uniform")
-    results: list[dict[str, Any]] = []
-    tables, lines = {}, []
+    study = _Study(read, paired=bool(players and opponents))
     for number, (name, policy) in enumerate(opponents, 1):
-        effect = {"average_players": average_players(read.average_play(policy))}
-        lines += [f"Opponent {name}:"]
-        rivals = list(players)
-        if game.feasible:
-            rivals.insert(0, (BEST, Player(best := best_player(game, policy))))
-            tables[f"response_to_opponent_{number}"] = model.policy_table(model.player, best)
-        else:
-            rivals = rivals or [("average", Player(game.average))]
-            lines += [f"  {line}" for line in why_infeasible(game)]
-        for rival, play in rivals:
-            results.append(
-                {"player": rival, "opponent": name} | _meet(read.play(play, policy)) | effect
-            )
-            who = "its best response" if rival is BEST else f"the player {rival}"
-            lines.append(f"  against {who}: {_figures(game, results[-1])}")
-        lines.append(f"  {describe_average_players(effect['average_players'])}")
+        study.opponent(number, name, policy, players)
     for number, (name, play) in enumerate(players, 1):
-        if play.switch is not None:
-            if opponents:
-                continue
+        if play.switch is None:
+            study.player(number, name, play)
+        elif not opponents:
             raise (place / "player").error(
                 f"{name} switches to average play, so no stationary policy is its best response; "
                 "give an opponent to evaluate it against"
             )
-        best, beatable = best_opponent(game, play.policy)
-        tables[f"response_to_player_{number}"] = model.policy_table(model.opponent, best)
-        effect = {"average_players": average_players(read.average_play(best))}
-        results.append({"player": name, "opponent": BEST} | _meet(read.play(play, best)) | effect)
-        lines += [f"Player {name}:", f"  against its best response: {_figures(game, results[-1])}"]
-        if beatable and game.alpha is None:
-            lines.append("  It is not sure to win, so that response makes it lose most often.")
-        lines.append(f"  {describe_average_players(effect['average_players'])}")
-    flat = [
-        {key: math.inf if value is None else value for key, value in row.items()}
-        | {"average_win_probability": row["average_players"]["win_probability"]}
-        for row in results
-    ]
-    tables["results"] = pa.Table.from_pylist(flat).drop_columns("average_players")
-    figures = {"objective": game.objective, "results": results}
-    return Report(game, figures, lines, tables).warned(read.warnings)
+    return study.report()
+
+
+class _Study:
+    """The meetings so far. If given policies are `paired`, a best response may be left out."""
+
+    def __init__(self, read: Policies, paired: bool) -> None:
+        self.read, self.game, self.model, self.paired = read, read.game, read.game.model, paired
+        self.results: list[dict[str, Any]] = []
+        self.tables: dict[str, pa.Table] = {}
+        self.lines: list[str] = []
+
+    def opponent(
+        self, number: int, name: str, policy: Floats, players: list[tuple[str, Player]]
+    ) -> None:
+        game, model, lines = self.game, self.model, self.lines
+        effect = average_players(self.read.average_play(policy))
+        lines.append(f"Opponent {name}:")
+        if game.feasible:
+            with self._responding(f"the opponent {name}"):
+                best = best_player(game, policy)
+                self._meet(BEST, name, self.read.play(Player(best), policy), effect)
+                table = model.policy_table(model.player, best)
+                self.tables[f"response_to_opponent_{number}"] = table
+        else:
+            players = players or [("average", Player(game.average))]
+            lines += [f"  {line}" for line in why_infeasible(game)]
+        for rival, play in players:
+            self._meet(rival, name, self.read.play(play, policy), effect)
+        lines.append(f"  {describe_average_players(effect)}")
+
+    def player(self, number: int, name: str, play: Player) -> None:
+        game, model, lines = self.game, self.model, self.lines
+        lines.append(f"Player {name}:")
+        with self._responding(f"the player {name}"):
+            best, beatable = best_opponent(game, play.policy)
+            effect = average_players(self.read.average_play(best))
+            self._meet(name, BEST, self.read.play(play, best), effect)
+            self.tables[f"response_to_player_{number}"] = model.policy_table(model.opponent, best)
+            if beatable and game.alpha is None:
+                lines.append("  It is not sure to win, so that response makes it lose most often.")
+            lines.append(f"  {describe_average_players(effect)}")
+
+    def report(self) -> Report:
+        flat = [
+            {key: math.inf if value is None else value for key, value in row.items()}
+            | {"average_players": (row["average_players"] or {}).get("win_probability", math.nan)}
+            for row in self.results
+        ]
+        table = pa.Table.from_pylist(flat)
+        table = table.rename_columns({"average_players": "average_win_probability"})
+        figures = {"objective": self.game.objective, "results": self.results}
+        report = Report(self.game, figures, self.lines, self.tables | {"results": table})
+        return report.warned(self.read.warnings)
+
+    @contextmanager
+    def _responding(self, whom: str) -> Iterator[None]:
+        try:
+            yield
+        except SolverError as error:
+            if not self.paired:
+                raise
+            self.lines.append("  against its best response: not known")
+            self.read.warnings.append(f"The best response to {whom} is left out: {error}.")
+
+    def _meet(self, player: str, opponent: str, play: Play, effect: dict[str, Any] | None) -> None:
+        """`value` is the objective: without `alpha`, infinite unless the player is sure to win."""
+        game, (kl, win, lose) = self.game, Outcome.of(play)
+        value = kl + ((math.inf if lose else 0) if game.alpha is None else game.alpha * lose)
+        self.results.append(
+            {
+                "player": player,
+                "opponent": opponent,
+                "kl": finite(kl),
+                "win_probability": win,
+                "lose_probability": lose,
+                "value": finite(value),
+                "average_players": effect,
+            }
+        )
+        who = "its best response" if player is BEST or opponent is BEST else f"the player {player}"
+        weighted = "" if game.alpha is None else f", {game.objective} = {value:.7g}"
+        self.lines.append(
+            f"  against {who}: KL {kl:.7g} nats, wins with probability {win:.7g}{weighted}"
+        )
 
 
 def _several(read: Policies, given: Any, role: str) -> list[tuple[str, Any]]:
@@ -96,21 +149,3 @@ def _several(read: Policies, given: Any, role: str) -> list[tuple[str, Any]]:
     )
     policies = [] if given is None else given if listed else [given]
     return [(policy_name(read.solution, p, f"{role} {n}"), p) for n, p in enumerate(policies, 1)]
-
-
-def _meet(play: Play) -> dict[str, Any]:
-    """`value` is the objective: without `alpha`, infinite unless the player is sure to win."""
-    game, (kl, win, lose) = play.game, Outcome.of(play)
-    penalty = (math.inf if lose else 0) if game.alpha is None else game.alpha * lose
-    return {
-        "kl": finite(kl),
-        "win_probability": win,
-        "lose_probability": lose,
-        "value": finite(kl + penalty),
-    }
-
-
-def _figures(game: ConcealmentGame, row: dict[str, Any]) -> str:
-    kl, value = (math.inf if row[key] is None else row[key] for key in ("kl", "value"))
-    weighted = "" if game.alpha is None else f", {game.objective} = {value:.7g}"
-    return f"KL {kl:.7g} nats, wins with probability {row['win_probability']:.7g}{weighted}"

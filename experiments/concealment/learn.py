@@ -18,6 +18,7 @@ from feint.solver.concealment.sampling import sample_runs
 from feint.solver.files.fields import Count, Number, Schema
 from feint.solver.files.places import Place
 from feint.solver.game import Game
+from feint.solver.loop import Bounds
 from feint.solver.units import finite
 
 Chance = Annotated[Number, Field(gt=0, le=1)]
@@ -93,7 +94,7 @@ def learn_at(place: Place, read: Policies, settings: dict[str, Any]) -> Report:
         "The learned policy switches to average play for good on entering any other state.",
         f"Against the estimated opponent its KL is {expected.kl:.7g} nats, and it switches with "
         f"probability {figures['estimated_switch_probability']:.4g}.",
-        f"At the equilibrium of the game, the KL is {value:.7g} nats.",
+        f"At the equilibrium of the game, the KL is at most {Bounds(0, value).text()[1]} nats.",
     ]
     if true is not None:
         figures |= _against(read, learner.player, true, lines)

@@ -95,9 +95,7 @@ class Equilibrium:
                 f"Against each other they give a KL of {kl:.7g} nats, and the player wins with "
                 f"probability {win:.7g}."
             )
-        if self._average_players is not None:
-            lines.append(describe_average_players(self._average_players))
-        return lines
+        return [*lines, describe_average_players(self._average_players)]
 
     def _values(self) -> pa.Table:
         playable = self.game.playable
@@ -117,10 +115,9 @@ class Equilibrium:
 
     @cached_property
     def _average_players(self) -> dict[str, Any] | None:
-        with suppress(SolverError):
-            if self.game.feasible:
-                return average_players(Play(self.game, self.game.average, self.lower.policy))
-        return None
+        if not self.game.feasible:
+            return None
+        return average_players(Play(self.game, self.game.average, self.lower.policy))
 
 
 def _whole(make: Callable[[], pa.Table]) -> Callable[[], Iterator[pa.Table]]:

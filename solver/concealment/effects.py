@@ -8,14 +8,19 @@ from scipy import sparse
 from feint.solver.arrays import Floats
 from feint.solver.concealment.model import Side
 from feint.solver.concealment.play import Play
+from feint.solver.errors import SolverError
 
 
-def average_players(play: Play) -> dict[str, Any]:
+def average_players(play: Play) -> dict[str, Any] | None:
     """How average players fare in this play of theirs, and how their actions are answered.
 
-    `replies` covers the actions that the opponent can affect at some state.
+    `replies` covers the actions that the opponent can affect at some state. It is None if the
+    play lasts too long for double precision.
     """
-    model, visits = play.game.model, play.action_visits()
+    try:
+        model, visits = play.game.model, play.action_visits()
+    except SolverError:
+        return None
     words = model.player.options.items
     matters = np.bincount(words, model.contested)[words] > 0
     actions = _by_name(model.player, visits * matters)
@@ -39,8 +44,10 @@ def _by_name(side: Side, weights: Floats) -> sparse.csr_array:
     return sparse.csr_array((weights, side.options.items, side.start), shape=shape)
 
 
-def describe_average_players(effect: dict[str, Any]) -> str:
+def describe_average_players(effect: dict[str, Any] | None) -> str:
     """`average_players` as a sentence, with the commonest actions first."""
+    if effect is None:
+        return "Against this opponent, average players' runs last too long to be worked out."
     answers: dict[str, list[str]] = {}
     for row in sorted(effect["replies"], key=lambda row: -row["per_run"]):
         answers.setdefault(row["player"], []).append(f"{row['opponent']} {row['share']:.1%}")

@@ -11,6 +11,7 @@ from scipy.sparse import csgraph, linalg
 from feint.solver.arrays import Floats
 
 SMALL = 200  # states, up to which elimination is dense and free of cancellation
+WORST_ERROR = 1e-6  # relative, that rounding may leave in a reported figure
 _NARROW, _WIDEST = 500, 2000  # the bandwidths up to which sparse LU is quick, and affordable
 _MOST_HUBS = 20
 
@@ -62,7 +63,7 @@ class SparseFactors:
         if self._rough:
             return x
         error = abs(self._factors.solve(2**-52 * self._leave * abs(x), how))
-        return x if (error <= 1e-6 * abs(x) + 1e-305).all() else x * np.nan
+        return x if (error <= WORST_ERROR * abs(x) + 1e-305).all() else x * np.nan
 
     @cached_property
     def _factors(self) -> linalg.SuperLU | None:

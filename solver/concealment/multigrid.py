@@ -11,8 +11,8 @@ from scipy import sparse
 from scipy.sparse import linalg
 from threadpoolctl import threadpool_limits
 
-from feint.solver.arrays import Floats, Ints, kernel
-from feint.solver.concealment.elimination import SMALL, Solve, dense_factors
+from feint.solver.arrays import Flags, Floats, Ints, kernel
+from feint.solver.concealment.elimination import SMALL, WORST_ERROR, Solve, dense_factors
 from feint.solver.concealment.matrices import reachable, split_loops, structure, sweep
 
 _MOST_ROUNDS = 100  # of refinement; each reaches entries about a million times smaller
@@ -34,7 +34,8 @@ class Multigrid:
     def solve(self, rhs: Floats, transposed: bool, rough: bool) -> tuple[Floats, bool]:
         """An estimate, and whether it is good.
 
-        Unless `rough`, that means that every equation holds to the rounding of its own terms.
+        Unless `rough`, that means that every equation holds to the rounding of its own terms, and
+        that this leaves six digits.
         """
         before, after = self._scales(transposed)
         if not np.isfinite(rhs := rhs / before).all():
@@ -57,13 +58,19 @@ class Multigrid:
             residual = rhs + jumps @ x - x
             error = rounding * (abs(rhs) + jumps @ abs(x) + abs(x)) + 1e-305
             if not (worst := abs(residual[abs(residual) > error]).max(initial=0)):
-                return x, converged  # a stall may have left x so large that rounding hides all
+                # A stall may have left x so large that rounding hides all.
+                return x, converged and self._ends_soon(touched)
             residual[abs(residual) > worst] = 0  # mere rounding, which would drown the rest
             change, converged = self._iterate(residual, transposed, 1e-6)
             x, stalls = x + change * touched, stalls + (not converged)
             if stalls > _MOST_STALLS or not np.isfinite(x).all():
                 break
         return x, False
+
+    def _ends_soon(self, states: Flags) -> bool:
+        """Whether play is sure to leave these states before its rounding errors add up."""
+        jumps, converged = self._iterate(states * 1.0, False, 1e-4)
+        return converged and bool(2**-52 * abs(jumps[states]).max(initial=0) <= WORST_ERROR)
 
     def _iterate(self, rhs: Floats, transposed: bool, rtol: float) -> tuple[Floats, bool]:
         """An estimate, and whether it cut the residual to this share."""

@@ -109,8 +109,22 @@ class Play:
         """The expected steps until play stops or starts to circle."""
         return float(self.visits[~self.closed].sum())
 
+    @cached_property
+    def sequel(self) -> "Play | None":
+        """The average play that takes over at any stop that does not end the game."""
+        start = np.where(self.stops & ~self.game.model.over, self.visits, 0)
+        if not start.any():
+            return None
+        return Play(self.game, self.game.average, self.opponent, start=start)
+
+    @property
+    def whole_visits(self) -> Floats:
+        """The `visits`, with those of the sequel."""
+        rest = self.sequel
+        return self.visits - rest.start + rest.visits if rest else self.visits
+
     def action_visits(self) -> Floats:
-        """How often a run takes each action, until then."""
+        """How often a run takes each action, until it stops or starts to circle."""
         visits = np.where(self.closed, 0, self.visits)
         return np.asarray(visits[self.game.model.player.state] * self.player)
 
@@ -140,11 +154,10 @@ class Outcome(NamedTuple):
 
     @classmethod
     def of(cls, play: Play) -> "Outcome":
-        """The outcome, where average play takes over at any stop that does not end the game."""
-        game, model = play.game, play.game.model
+        """The outcome of a play and its sequel."""
+        model = play.game.model
         switched = play.stops & ~model.over
         win, lose = play.chance(model.winning), play.chance(~model.winning & ~switched)
-        if play.visits[switched].any():
-            rest = Play(game, game.average, play.opponent, start=np.where(switched, play.visits, 0))
+        if rest := play.sequel:
             win, lose = win + rest.chance(model.winning), lose + rest.chance(~model.winning)
         return cls(play.kl, win, lose)
