@@ -8,13 +8,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-import numpy as np
 import pyarrow as pa
 
 from feint.solver.arrays import Floats
 from feint.solver.hosts import Host
 from feint.solver.loop import Bounds, Method, Point
-from feint.solver.texts import checksum
+from feint.solver.texts import digest
 
 
 class JsonFile(NamedTuple):
@@ -36,12 +35,11 @@ class Game(ABC):
     @cached_property
     def fingerprint(self) -> str:
         """A hash that changes when the game does, and not with its file's name or layout."""
-        digest = hashlib.sha256()
-        for key, value in sorted(self.document().items()):
-            if isinstance(value, pa.Table):  # the order of its rows numbers the game's states
-                value = checksum(value.append_column("row", [np.arange(len(value))]))
-            digest.update(json.dumps([key, value], sort_keys=True).encode())
-        return digest.hexdigest()
+        parts = {
+            key: digest(value) if isinstance(value, pa.Table) else value
+            for key, value in self.document().items()
+        }
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
     @property
     def rounding(self) -> float:

@@ -1,5 +1,8 @@
 """Text joined, and text and tables hashed, in Arrow's own buffers: labels may number millions."""
 
+import hashlib
+import json
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -30,16 +33,38 @@ def checksum(table: pa.Table) -> int:
     for batch in table.to_batches():
         row = np.zeros(len(batch), np.uint64)
         for cells in batch.select(sorted(batch.schema.names)).columns:
-            if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+            if _numeric(cells):
                 row += cells.to_numpy(False).astype(np.float64, copy=False).view(np.uint64)
             elif cells.null_count < len(cells):
                 words = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
                 codes = np.append(hashes(words.dictionary.cast(pa.string())), np.uint64(0))
                 row += codes.take(words.indices.fill_null(-1).to_numpy())
-            row ^= row >> np.uint64(31)
-            row *= _ODD
-        total += int(row.sum())
+            _mix(row)
+        total += int(_mix(_mix(row)).sum())  # else changes to the last column could cancel
     return total % 2**64
+
+
+def _mix(row: Ints) -> Ints:
+    row ^= row >> np.uint64(31)
+    row *= _ODD
+    return row
+
+
+def digest(table: pa.Table) -> str:
+    """The SHA-256 of its rows in order, which their encoding does not change."""
+    found = hashlib.sha256()
+    for name in sorted(table.column_names):
+        cells, words = table[name].combine_chunks(), None
+        if not _numeric(cells):
+            coded = cells.cast(pa.string()).dictionary_encode()
+            cells, words = coded.indices, coded.dictionary.to_pylist()
+        found.update(json.dumps([name, len(cells), words]).encode())
+        found.update(cells.cast(pa.float64()).fill_null(np.nan).to_numpy())
+    return found.hexdigest()
+
+
+def _numeric(cells: pa.Array) -> bool:
+    return bool(pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type))
 
 
 @inlined

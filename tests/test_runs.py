@@ -1,6 +1,7 @@
 """Run folders: they stand alone, open whole, and cannot be changed unnoticed."""
 
 import gc
+import itertools
 import json
 import shutil
 import weakref
@@ -10,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import yaml
 from conftest import GAMES
 
 import feint
 from feint.solver.observer import stored
-from feint.solver.texts import hashes
+from feint.solver.texts import checksum, hashes
 
 AWKWARD = feint.swarm_game(
     agents=2,
@@ -131,6 +133,23 @@ def test_stored_checksums_keep_their_meaning():
         for at in range(0, len(data) + 1, 8):
             state = stir(state ^ int.from_bytes(data[at : at + 8], "little"), 29)
         assert found == state
+
+    total = int(hashes(pa.array(["a"]))[0])
+    for addend in (0, int(np.float64(-2.5).view(np.uint64)), 0, 0):
+        total = (total + addend) % 2**64
+        total = (total ^ total >> 31) * 0x9E3779B97F4A7C15 % 2**64
+    assert checksum(pa.table({"x": [-2.5] * 3, "label": ["a"] * 3})) == 3 * total % 2**64
+
+
+def test_small_changes_to_a_table_do_not_cancel():
+    patrol = yaml.safe_load((GAMES / "patrol.yaml").read_text())
+    del patrol["kind"]
+    rows, games = patrol.pop("payoffs"), []
+    for values in itertools.product(range(-2, 3), repeat=4):
+        payoffs = [row | {"value": value} for row, value in zip(rows, values, strict=True)]
+        games.append(feint.observer_game(**patrol, payoffs=payoffs))
+    assert len({game.fingerprint for game in games}) == 5**4
+    assert len({checksum(game.document()["payoffs"]) for game in games}) == 5**4
 
 
 def test_a_dropped_game_is_freed():
