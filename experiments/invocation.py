@@ -26,6 +26,7 @@ from feint.solver.texts import checksum
 from feint.tracking.checkpoints import Checkpoints
 from feint.tracking.courier import TrackingError
 from feint.tracking.folder import RunFolder
+from feint.tracking.manifest import new_id
 from feint.tracking.tracker import Destination, Tracker
 
 _MOST_LOSSES = 5  # of workers, with no checkpoint between them
@@ -73,8 +74,11 @@ class Invocation:
             if tried.verdict.method != self.plan.method:
                 self.display.tell([f"{self.plan.method} was tried, and would be slow on this game"])
                 self._adopt(tried.verdict)
-            elif not self.placement.workers:
+            else:
                 self._begun = tried
+                if self.placement.workers and self.stopping.cut_short(tried.solver):
+                    self.settings = self.settings.model_copy(update={"workers": 0, "address": None})
+                    self._adopt(self.plan)  # there is nothing left to start them for
         self.display.tell([f"method: {self.plan.method}, {self.placement}"])
 
     def create_folder(
@@ -98,7 +102,8 @@ class Invocation:
         if folder is None:
             return as_solution(self._solve(None))
         if folder.manifest.settings["method"] != self.plan.method:
-            folder.update(settings=self.used, size=self.plan.size.figures)
+            # The new id keeps any earlier MLflow run, which names the other method, apart.
+            folder.update(settings=self.used, size=self.plan.size.figures, id=new_id())
         stored = folder.last_point()
         done = stored and self.stopping.closed(stored)
         if mlflow is not None:
@@ -158,12 +163,16 @@ class Invocation:
         self, host: Host, timer: CheckpointTimer | None
     ) -> tuple[Solver, Sequence[Point], float]:
         """The method, its history, and the seconds of that which this invocation spent."""
-        if self._begun is not None:
-            return self._begun.solver, self._begun.history, self._begun.history[-1].seconds
+        begun = self._begun
+        if begun is not None and not self.placement.workers:
+            return begun.solver, begun.history, begun.history[-1].seconds
         method = self.plan.start(host)
         earlier = timer.store.restore(method, self.display.warn) if timer else []
         if earlier:
             self.display.tell([f"Going on from the checkpoint at iteration {method.iterations:,}."])
+        elif begun is not None:
+            method.restore(dict(begun.solver.save()), begun.solver.iterations)
+            return method, begun.history, begun.history[-1].seconds
         return method, earlier, 0.0
 
     def _attempt(

@@ -1,12 +1,14 @@
 """The default method: what it begins with, and when it turns from regret to another."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 from conftest import GAMES, assert_holds, feint_json, mlflow_client
 
 import feint
+from feint.tracking.folder import RunFolder
 
 
 def patrol(horizon):
@@ -49,6 +51,20 @@ def test_a_tight_limit_keeps_the_method_with_early_bounds(limit):
     solution = feint.solve(patrol(12), **limit)
     assert solution.method == "regret"
     solution.verify()
+
+
+def test_no_workers_are_started_for_a_run_that_ends_in_its_try():
+    solution = feint.solve(patrol(12), workers=2, time_limit=1e-6)
+    assert (solution.status, solution.settings["workers"]) == ("time_limit", 0)
+
+
+def test_a_killed_run_that_changes_method_is_logged_apart():
+    first = feint.solve(patrol(12), max_iterations=50, out="run", track=True)
+    shutil.rmtree("run/checkpoints")
+    RunFolder.open(Path("run")).update(status="running", result=None)
+    second = feint.solve(patrol(12), out="run", resume=True, track=True)
+    logged = [mlflow_client().get_run(run.mlflow_run_id).data.params for run in (first, second)]
+    assert [params["method"] for params in logged] == ["regret", "belief"]
 
 
 def test_the_folder_and_mlflow_name_the_method_that_solved():

@@ -25,6 +25,7 @@ def test_a_run_on_ray_is_stored_logged_and_served():
     from mlflow import MlflowClient
 
     arguments = ["example:mesh", "--set", "horizon=3", "--window", 2, "--workers", 2, "--gap", 1e-2]
+    arguments += ["--method", "regret"]  # the default would finish before the workers start
     result = feint_json("solve", *arguments, "--experiment", "meshes", "--tag", "team=a=b")
     assert (result["status"], result["observer"]) == ("converged", "window 2")
     assert result["lower"] <= 4.5 <= result["upper"]

@@ -3,6 +3,7 @@
 import ipaddress
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from itertools import pairwise
 
 import oracle
 import psutil
@@ -15,6 +16,7 @@ from feint.cluster.embedded import local_ray
 from feint.cluster.links import Links
 from feint.solver.families import family
 from feint.solver.loop import Stopping, iterate
+from feint.solver.observer import choice
 from feint.solver.settings import Settings
 
 
@@ -45,6 +47,17 @@ def test_actors_give_the_bounds_of_one_process(actors, threads):
             _, history = iterate(method, Stopping(gap=0, max_iterations=8))
             here = feint.solve(game, **settings)
             assert history[-1][2:] == pytest.approx(here.bounds, abs=1e-11)
+
+
+def test_actors_go_on_from_the_defaults_try(monkeypatch):
+    monkeypatch.setattr(choice, "_AUDITION", 0.025)  # about half of the iterations
+    game = feint.example("terrain", horizon=12, seed=24)
+    here, there = (feint.solve(game, window=2, workers=n, gap=1e-5) for n in (0, 2))
+    assert here.method == there.method == "regret"
+    assert [p.iteration for p in there.history[:8]] == [p.iteration for p in here.history[:8]]
+    assert all(a.gap >= b.gap - 1e-12 for a, b in pairwise(there.history))
+    assert there.status == "converged" and there.lower <= here.upper and here.lower <= there.upper
+    there.verify()
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,10 @@ from feint.solver.loop import Status
 FORMAT = 1
 
 
+def new_id() -> str:
+    return secrets.token_hex(16)
+
+
 class Outcome(pydantic.BaseModel, extra="allow", defer_build=True):
     """The family's own facts are the extra fields."""
 
@@ -27,7 +31,7 @@ class Manifest(pydantic.BaseModel, defer_build=True):
     format: int = FORMAT
     version: str
     status: str = "running"
-    id: str = pydantic.Field(default_factory=lambda: secrets.token_hex(16))
+    id: str = pydantic.Field(default_factory=new_id)  # by which its MLflow run is found
     game: str
     kind: str
     game_hash: str

@@ -2,7 +2,6 @@
 
 import json
 import math
-import secrets
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ from feint.solver.loop import Bounds
 from feint.solver.observer.recall import Recall
 from feint.solver.units import format_bytes
 from feint.tracking.claims import require_unused
+from feint.tracking.manifest import new_id
 from feint.tracking.parquet import read_table
 
 RECORD, TABLE, FIGURE = FILES = "sweep.json", "sweep.parquet", "sweep.png"
@@ -37,7 +37,7 @@ def read_record(path: Path, name: str) -> dict[str, Any]:
         if isinstance(record, dict) and record.get("kind") == _KIND:
             return record
     require_unused(path)
-    fresh = {"kind": _KIND, "format": 1, "id": secrets.token_hex(16), "game": name}
+    fresh = {"kind": _KIND, "format": 1, "id": new_id(), "game": name}
     return fresh | {"mlflow_run_id": None, "peaks": {}}
 
 

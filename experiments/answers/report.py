@@ -1,7 +1,6 @@
 """A run or a sweep as one HTML page, with its figures and tables as files."""
 
 import itertools
-import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -20,6 +19,7 @@ from feint.tracking.atomic import drafted, require_new
 from feint.tracking.claims import new_path
 from feint.tracking.courier import TrackingError
 from feint.tracking.folder import RunFolder
+from feint.tracking.manifest import new_id
 from feint.tracking.pages import PAGE, Section, write_page
 from feint.tracking.sweeps import is_sweep, read_sweep
 from feint.tracking.tracker import Destination, Tracker
@@ -129,7 +129,7 @@ def _log_run(solution: Solution) -> Log:
 
     def log(tracker: Tracker, folder: Path) -> str:
         if solution.run is None:
-            tracker.begin(secrets.token_hex(16), solution.game.name, solution.settings)
+            tracker.begin(new_id(), solution.game.name, solution.settings)
         else:
             tracker.begin_folder(RunFolder.open(solution.run))
         tracker.log(solution.history)

@@ -1,6 +1,5 @@
 """Both papers' results, regenerated into a page and into MLflow."""
 
-import secrets
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -14,6 +13,7 @@ from feint.solver.errors import suggest
 from feint.solver.files.places import Place
 from feint.tracking.atomic import require_new
 from feint.tracking.claims import new_path
+from feint.tracking.manifest import new_id
 from feint.tracking.tracker import Destination, Tracker
 
 PARTS: dict[str, Callable[[Effort], Finding]] = {
@@ -64,7 +64,7 @@ def reproduce_at(
         metrics |= {f"{name}/{key}": values for key, values in series.items()}
 
     def log(tracker: Tracker, page: Path) -> str:
-        tracker.begin(secrets.token_hex(16), "papers", dict(effort) | {"parts": " ".join(parts)})
+        tracker.begin(new_id(), "papers", dict(effort) | {"parts": " ".join(parts)})
         for key, values in metrics.items():
             tracker.log_series(key, values)
         return tracker.end("finished", page.iterdir(), page)
