@@ -16,6 +16,7 @@ from feint.solver.game import Game
 from feint.solver.observer.builders import observer_game_from_arrays
 
 _RAY_START = 2.0  # seconds at the least, so that actors cannot win a shorter race
+_PATIENCE = 20  # seconds for a drawn game
 _CASES: list[tuple[str, dict[str, Any], dict[str, Any]]] = [
     ("line", {"horizon": 4}, {}),
     ("line", {"horizon": 14}, {}),
@@ -51,17 +52,20 @@ def drawn(bench: Bench) -> Iterator[str]:
     """the same for seeded games that the default was not fitted on"""
     ratios = []
     for make, settings in itertools.islice(_games(np.random.default_rng(2027)), 100):
-        ours, best, _ = race(make, settings | {"time_limit": 20})
-        ratios += [ours / best] * (best < math.inf)
+        ours, best, choice = race(make, settings | {"time_limit": 3 * _PATIENCE}, _PATIENCE)
+        if best <= _PATIENCE:
+            ratios.append(ours / best)
+            if ratios[-1] > 1.5:
+                yield f"{make().name} {settings}: {ours:.3f} s / {best:.3f} s ({choice})"
     within = [f"{sum(ratio <= bar for ratio in ratios)} within {bar}" for bar in (1.5, 2)]
-    yield f"of {len(ratios)} that some choice solves in 20 s, {', '.join(within)}"
+    yield f"of {len(ratios)} that some choice solves in {_PATIENCE} s, {', '.join(within)}"
     yield f"median: {statistics.median(ratios):.2f}; worst: {max(ratios):.2f}"
 
 
 def _games(rng: np.random.Generator) -> Iterator[tuple[Maker, dict[str, Any]]]:
-    """Terrains and tables of moderate size, half of them under a window."""
+    """Terrains and tables of moderate size, some under a window."""
     while True:
-        window, seed = rng.choice([0, 0, 0, 1, 2, 3]), int(rng.integers(2**31))
+        window, seed = int(rng.choice([0, 0, 0, 1, 2, 3])), int(rng.integers(2**31))
         agents, width, states, horizon = rng.integers(
             [1, 2, 2, 2], [6, 5, 10, 30 if window else 12]
         )
@@ -86,7 +90,9 @@ def _table(states: int, horizon: int, seed: int) -> Game:
     )
 
 
-def race(make: Maker, settings: dict[str, Any]) -> tuple[float, float, str]:
+def race(
+    make: Maker, settings: dict[str, Any], patience: float = math.inf
+) -> tuple[float, float, str]:
     """The default's seconds, the least of any choice, and that choice. Losers are stopped early."""
     repeats = 5 if (best := to_gap(make, **settings)) < 0.5 else 1
     ours = best = to_gap(make, repeats, **settings) if repeats > 1 else best
@@ -97,10 +103,7 @@ def race(make: Maker, settings: dict[str, Any]) -> tuple[float, float, str]:
                 method == "lp" and placement != {"threads": 1}
             ):
                 continue
-            limits = {
-                "time_limit": min(best, settings.get("time_limit", math.inf)),
-                "max_ram": "2GB",
-            }
+            limits = {"time_limit": min(best, patience), "max_ram": "2GB"}
             try:
                 seconds = to_gap(make, repeats, method=method, **settings | placement | limits)
             except TooLargeError:

@@ -7,8 +7,9 @@ from feint.solver.units import format_bytes, format_count
 
 
 def bytes_needed(states: int, cells: int, entries: int) -> int:
-    """About the most RAM that solving and storing a game of this size takes."""
-    return 2000 * states + 130 * cells + 100 * entries
+    """About the most RAM that reading, solving and storing a game of this size takes."""
+    buffers = min(150 * cells, 60_000_000)
+    return buffers + 800 * states + 115 * cells + 250 * entries
 
 
 def require_room(
