@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -22,7 +23,7 @@ _LIBRARIES = (
     "import filelock, numba, pandas, psutil, pyarrow.compute, pyarrow.parquet, pydantic, "
     "scipy.linalg, typer, yaml"
 )
-_MLFLOW = "mlflow", "mlflow.store.tracking.sqlalchemy_store"  # the second can make a store
+_STORE = "mlflow.store.tracking.sqlalchemy_store"  # which can make a store
 
 
 def start(bench: Bench) -> Iterator[str]:
@@ -30,16 +31,15 @@ def start(bench: Bench) -> Iterator[str]:
     os.environ.update(OFFLINE)
     os.environ.pop("MLFLOW_TRACKING_URI", None)
     with tempfile.TemporaryDirectory() as folder:
-        bare = python(folder, "-c", _LIBRARIES, repeats=5).seconds
-        both, store = (
-            python(folder, "-c", f"{_LIBRARIES}, {x}", repeats=3).seconds for x in _MLFLOW
-        )
-        for name, more, repeats, floor in (
-            ("untracked", ["--no-track"], 5, bare),
-            ("tracked, making the store", [], 1, store),
-            ("tracked", [], 5, both),
+        for name, more, repeats, libraries in (
+            ("untracked", ["--no-track"], 9, _LIBRARIES),
+            ("tracked, making the store", [], 1, f"{_LIBRARIES}, {_STORE}"),
+            ("tracked", [], 9, f"{_LIBRARIES}, mlflow"),
         ):
-            ours = python(folder, *FEINT, *_TINY, *more, repeats=repeats).seconds
+            commands = (*FEINT, *_TINY, *more), ("-c", libraries)
+            # In turns, so that a slow spell of the machine falls on both.
+            turns = [[python(folder, *c).seconds for c in commands] for _ in range(repeats)]
+            ours, floor = map(statistics.median, zip(*turns, strict=True))
             yield f"{name}: {ours:.2f} s / {floor:.2f} s = {ours / floor:.2f}"
         for name, arguments in (
             ("feint --help", (*FEINT, "--help")),
