@@ -7,7 +7,7 @@ import numpy as np
 import oracle
 import pytest
 from conftest import assert_holds
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import feint
@@ -19,7 +19,7 @@ METHODS = [
     {"method": "regret", "gap": 1e-5},
     {"method": "lp", "gap": 1e-8},
     {"method": "fictitious-play", "gap": 2e-2},
-    {"method": "fictitious-play", "best_response": "lp", "gap": 0, "max_iterations": 150},
+    {"method": "fictitious-play", "best_response": "lp", "gap": 2e-2},
 ]
 
 
@@ -37,6 +37,7 @@ def memories(seed):
 
 @settings(max_examples=60)
 @given(seeds, st.integers(0, 4))
+@example(500_000, 0)  # fictitious play needs over a thousand iterations
 def test_all_methods_agree_with_the_oracle(seed, which):
     plain, (memory, arguments) = oracle.random_game(seed), memories(seed)[which]
     game, value = plain.game(), oracle.value(plain, *arguments)
@@ -44,10 +45,7 @@ def test_all_methods_agree_with_the_oracle(seed, which):
         solution = feint.solve(game, **memory, **method)
         assert_holds(solution, value)
         solution.verify()
-        if method["gap"]:
-            assert solution.status == "converged"
-        else:
-            assert solution.gap <= 0.1 * len(plain.moves)
+        assert solution.status == "converged"
 
 
 @settings(max_examples=30)
