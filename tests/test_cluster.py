@@ -14,6 +14,7 @@ import feint
 from feint.cluster.actors import RayHost
 from feint.cluster.embedded import local_ray
 from feint.cluster.links import Links
+from feint.solver.explicit.regret import RegretMatching
 from feint.solver.families import family
 from feint.solver.loop import Stopping, iterate
 from feint.solver.observer import choice
@@ -51,9 +52,20 @@ def test_actors_give_the_bounds_of_one_process(actors, threads):
 
 def test_actors_go_on_from_the_defaults_try(monkeypatch):
     monkeypatch.setattr(choice, "_AUDITION", 0.025)  # about half of the iterations
-    game = feint.example("terrain", horizon=12, seed=24)
+    game, handed, restore = (
+        feint.example("terrain", horizon=12, seed=24),
+        [],
+        RegretMatching.restore,
+    )
+
+    def watched(self, saved, iterations):
+        handed.append(iterations)
+        restore(self, saved, iterations)
+
+    monkeypatch.setattr(RegretMatching, "restore", watched)
     here, there = (feint.solve(game, window=2, workers=n, gap=1e-5) for n in (0, 2))
     assert here.method == there.method == "regret"
+    assert len(handed) == 1 and 0 < handed[0] < there.iterations
     assert [p.iteration for p in there.history[:8]] == [p.iteration for p in here.history[:8]]
     assert all(a.gap >= b.gap - 1e-12 for a, b in pairwise(there.history))
     assert there.status == "converged" and there.lower <= here.upper and here.lower <= there.upper

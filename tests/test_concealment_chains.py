@@ -78,9 +78,8 @@ def test_a_rare_crowd_that_mixes_fast_is_right_or_refused():
         rows = [(crowd, 0, 0, rng.integers(size, size=size), (1 - leaves) / 3) for _ in range(3)]
         rows += [(crowd, 0, 0, win, leaves), (np.r_[crowd, start], 1, 0, lose, 1.0)]
         rows += [(start, 0, 0, 0, enters), (start, 0, 0, win, 1 - enters)]
-        return feint.evaluate(shunning(rows, start, win, ["on"]), player="prefer:go")["results"][0][
-            "kl"
-        ]
+        report = feint.evaluate(shunning(rows, start, win, ["on"]), player="prefer:go")
+        return report["results"][0]["kl"]
 
     assert kl(1e-8) == pytest.approx(2 * STEP_COST, rel=1e-6)
     with pytest.raises(feint.SolverError, match="double precision"):
