@@ -21,6 +21,7 @@ _ENDINGS = {
     Status.CONVERGED: "Converged",
     Status.TIME_LIMIT: "Stopped at the time limit",
     Status.ITERATION_LIMIT: "Stopped at the iteration limit",
+    Status.STALLED: "Stalled",
     Status.INTERRUPTED: "Interrupted",
 }
 

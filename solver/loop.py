@@ -15,6 +15,7 @@ class Status(StrEnum):
     CONVERGED = "converged"
     TIME_LIMIT = "time_limit"
     ITERATION_LIMIT = "iteration_limit"
+    STALLED = "stalled"
     INTERRUPTED = "interrupted"
     INFEASIBLE = "infeasible"
 
@@ -55,7 +56,7 @@ class Method(Protocol):
     """An algorithm in progress. It keeps the policies that achieve its best bounds."""
 
     iterations: int
-    exhausted: bool  # further steps would change nothing
+    stalled: str | None  # why further steps would not help, once that is so
 
     def step(self) -> bool:
         """Do a short piece of work, and say whether it is worth certifying now."""
@@ -86,7 +87,9 @@ class Stopping:
         """The reason to stop with the gap still open."""
         if self.interrupted():
             return Status.INTERRUPTED
-        if method.exhausted or method.iterations >= self.max_iterations:
+        if method.stalled:
+            return Status.STALLED
+        if method.iterations >= self.max_iterations:
             return Status.ITERATION_LIMIT
         if time.perf_counter() >= self.deadline:
             return Status.TIME_LIMIT

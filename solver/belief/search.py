@@ -51,7 +51,8 @@ class BeliefSearch:
         self.frames = build_frames(stages)
         self.library = Library(stages, self.frames, model.unit)
         self.rng = np.random.default_rng(settings.seed)
-        self.iterations, self.exhausted = 0, False
+        self.iterations = 0
+        self.stalled: str | None = None
         self._steps = self._sweeps()
 
     def step(self) -> bool:
@@ -90,7 +91,8 @@ class BeliefSearch:
                 lower = np.append(explored[t], swarm)
                 yield from self._back_up(Order(t, upper, lower, shown, nudge=renew * _NUDGE))
             idle = idle + 1 if library.bounds() == before and not len(explored[1]) else 0
-            self.exhausted = idle > _RENEWAL or 3 * held > self.ram
+            if idle > _RENEWAL or 3 * held > self.ram:
+                self.stalled = "no sweep improves the bounds"
             self.iterations = library.sweep = library.sweep + 1
             yield True
 

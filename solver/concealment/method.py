@@ -22,7 +22,8 @@ class TolledNewton:
 
     def __init__(self, arena: Arena, gap: float) -> None:
         game, model = arena.game, arena.game.model
-        self.arena, self.iterations, self.exhausted = arena, 0, False
+        self.arena, self.iterations = arena, 0
+        self.stalled: str | None = None
         self._gap = gap
         self._unproven: Ascent | None = None  # an ascent that may have passed the lower bounds
         opponent = arena.opponent
@@ -41,7 +42,7 @@ class TolledNewton:
     def step(self) -> bool:
         self.iterations += 1
         worth = next(self._steps, None)
-        self.exhausted = worth is None
+        self.stalled = "no step improves the bounds" if worth is None else None
         return worth is not False
 
     def certify(self) -> Bounds:

@@ -60,15 +60,15 @@ class LinearProgram(ExplicitMethod):
         ended = self.host.run(LinearShard.poll)[0]
         self._running = ended is None
         if ended == "kOptimal":
-            self.iterations, self.exhausted = 1, True
+            self.iterations, self.stalled = 1, "HiGHS has finished"
         elif ended and self._tried == len(algorithms):
             raise SolverError(f"HiGHS ended with {ended}; --method regret needs no linear program")
-        return self.exhausted
+        return self.stalled is not None
 
     def restore(self, saved: Mapping[str, Floats], iterations: int) -> None:
         """HiGHS's own progress cannot be saved: a solve that was cut short starts again."""
         super().restore(saved, iterations)
-        self.exhausted = iterations > 0
+        self.stalled = "HiGHS has finished" if iterations else None
 
     def answer(self, gather: bool) -> ExplicitAnswer:
         if self._running:

@@ -36,7 +36,8 @@ class ExplicitMethod:
 
     def __init__(self, problem: Problem, host: Host) -> None:
         self.problem, self.host = problem, host
-        self.iterations, self.exhausted = 0, False
+        self.iterations = 0
+        self.stalled: str | None = None
         self._bounds = Bounds(-math.inf, math.inf)
         self._certified = -1
         self._shares = partition(problem.skeleton, host.size)
