@@ -18,36 +18,36 @@ _SECONDS_TO_START = 120
 _INLINE = 100_000  # bytes up to which Ray sends an argument with the call
 
 
-class Rack:
-    """An actor: some workers on threads."""
+class WorkerActor:
+    """A Ray actor that holds some workers, on threads."""
 
     def __init__(self, threads: int) -> None:
         node = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
         self.host, self.links = ThreadHost(threads), Links(node)
-        self.index, self.racks = 0, 1
+        self.index, self.actors = 0, 1
 
     def address(self) -> Address:
         return self.links.address
 
     def connect(self, index: int, addresses: list[Address], key: bytes) -> None:
-        self.index, self.racks = index, len(addresses)
+        self.index, self.actors = index, len(addresses)
         self.links.connect(index, addresses, key)
 
     def start(self, call: bytes) -> None:
         threads = self.host.size
-        self.host.start_share(self.index * threads, self.racks * threads, *pickle.loads(call))
+        self.host.start_share(self.index * threads, self.actors * threads, *pickle.loads(call))
 
     def deal(self, call: bytes) -> bytes:
         return _dumps(self.host.deal(*pickle.loads(call)))
 
     def run(self, call: bytes) -> bytes:
-        """In a parcel, [i][j] goes from worker i of one rack to worker j of another."""
+        """A parcel holds the vectors from one actor's workers to another's, sender by sender."""
         turns, threads = self.host.begin(*pickle.loads(call)), self.host.size
+        shares = [slice(i * threads, (i + 1) * threads) for i in range(self.actors)]
         while not turns[0].finished:
-            shares = (slice(rack * threads, (rack + 1) * threads) for rack in range(self.racks))
-            parcels = self.links.exchange([[turn.value[s] for turn in turns] for s in shares])
-            outboxes = [outbox for parcel in parcels for outbox in parcel]
-            turns = self.host.resume(list(zip(*outboxes, strict=True)))
+            parcels = [[vector for turn in turns for vector in turn.value[s]] for s in shares]
+            mail = [vector for parcel in self.links.exchange(parcels) for vector in parcel]
+            turns = self.host.resume([mail[worker::threads] for worker in range(threads)])
         return _dumps([turn.value for turn in turns])
 
 
@@ -60,23 +60,21 @@ class RayHost:
     def __init__(self, actors: int, threads: int, shrink: bool = False) -> None:
         if not shrink:
             require_cpus(actors, threads)
-        rack: Any = ray.remote(num_cpus=threads, scheduling_strategy="SPREAD")(Rack)
-        self._racks = [rack.remote(threads) for _ in range(actors)]
+        actor: Any = ray.remote(num_cpus=threads, scheduling_strategy="SPREAD")(WorkerActor)
+        self._actors = [actor.remote(threads) for _ in range(actors)]
         try:
-            self._await_racks(threads, shrink)
-            addresses, key = (
-                _get([r.address.remote() for r in self._racks]),
-                secrets.token_bytes(32),
-            )
-            _get([r.connect.remote(i, addresses, key) for i, r in enumerate(self._racks)])
+            self._await_actors(threads, shrink)
+            addresses = _get([actor.address.remote() for actor in self._actors])
+            key = secrets.token_bytes(32)
+            _get([actor.connect.remote(i, addresses, key) for i, actor in enumerate(self._actors)])
         except BaseException:
             self.close()
             raise
-        self.actors, self.size = len(self._racks), len(self._racks) * threads
+        self.actors, self.size = len(self._actors), len(self._actors) * threads
 
-    def _await_racks(self, threads: int, shrink: bool) -> None:
+    def _await_actors(self, threads: int, shrink: bool) -> None:
         """Ray would wait for ever for an actor that has no room, as when a node has just died."""
-        pending = {rack.__ray_ready__.remote(): rack for rack in self._racks}
+        pending = {actor.address.remote(): actor for actor in self._actors}
         ready, deadline = list[Any](), time.monotonic() + _SECONDS_TO_START
         while pending and len(ready) < room_for(threads) and time.monotonic() < deadline:
             for done in ray.wait(list(pending), timeout=0.5)[0]:
@@ -89,33 +87,33 @@ class RayHost:
                     del pending[done]
         if not ready or (pending and not shrink):
             raise SolverError(
-                f"only {len(ready)} of {len(self._racks)} Ray workers started; see `ray status`, "
+                f"only {len(ready)} of {len(self._actors)} Ray workers started; see `ray status`, "
                 "and check that every node has feint's dependencies"
             )
-        for rack in pending.values():
-            ray.kill(rack)
-        self._racks = [rack for rack in self._racks if rack in ready]
+        for actor in pending.values():
+            ray.kill(actor)
+        self._actors = [actor for actor in self._actors if actor in ready]
 
     def start(self, factory: Callable[..., Any], *args: Any) -> None:
         call = _parcel(factory, *args)
-        _get([rack.start.remote(call) for rack in self._racks])
+        _get([actor.start.remote(call) for actor in self._actors])
 
     def deal(self, task: Callable[[Any, Any], Any], items: Sequence[Any]) -> list[Any]:
         threads = self.size // self.actors
         shares = (_parcel(task, items[i * threads : (i + 1) * threads]) for i in range(self.actors))
         results = _get(
-            [rack.deal.remote(share) for rack, share in zip(self._racks, shares, strict=True)]
+            [actor.deal.remote(share) for actor, share in zip(self._actors, shares, strict=True)]
         )
         return [result for share in results for result in pickle.loads(share)]
 
     def run(self, program: Callable[..., Any], *args: Any) -> list[Any]:
         call = _parcel(program, *args)
-        results = _get([rack.run.remote(call) for rack in self._racks])
+        results = _get([actor.run.remote(call) for actor in self._actors])
         return [result for share in results for result in pickle.loads(share)]
 
     def close(self) -> None:
-        for rack in self._racks:
-            ray.kill(rack)
+        for actor in self._actors:
+            ray.kill(actor)
 
 
 def _dumps(value: Any) -> bytes:

@@ -13,7 +13,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-_VITAL = "gcs_server", "raylet"
+import ray
+
+from feint.cluster import internals
+
 OFFLINE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # else `uv run` makes Ray upload the working folder
@@ -24,9 +27,6 @@ OFFLINE = {
 @contextmanager
 def local_ray(cpus: int, memory: int | None = None) -> Iterator[None]:
     """Start Ray and stop it again. If the caller has started one, that is used and left running."""
-    import ray
-    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
-
     if ray.is_initialized():
         yield
         return
@@ -38,31 +38,22 @@ def local_ray(cpus: int, memory: int | None = None) -> Iterator[None]:
         (home / ".ray" / "auth_token").touch(0o600)
         (home / ".ray" / "auth_token").write_text(secrets.token_hex(32))
         # Ray caches the token: an earlier one must not replace this one, nor this one outlive it.
-        tokens = AuthenticationTokenLoader.instance()
-        tokens.reset_cache()
-        stack.callback(tokens.reset_cache)
-        stack.enter_context(offline_constants())
+        internals.forget_token()
+        stack.callback(internals.forget_token)
+        stack.enter_context(internals.offline_constants())
         stack.callback(ray.shutdown)
         with environment(OFFLINE | _private_home(home)), own_sigterm_handler():
-            ray.init(
+            internals.init_in(
+                home / "ray",
+                memory,
                 address="local",
                 num_cpus=cpus,
                 num_gpus=0,
                 include_dashboard=False,
                 log_to_driver=False,
                 logging_level=logging.ERROR,
-                _memory=memory,
-                _temp_dir=str(home / "ray"),
             )
         yield
-
-
-def has_died() -> bool:
-    """Whether this process started a Ray whose own processes have since been ended."""
-    from ray._private import worker
-
-    node = worker._global_node
-    return node is not None and any(name in _VITAL for name, _ in node.dead_processes())
 
 
 @contextmanager
@@ -79,19 +70,6 @@ def _private_home(home: Path) -> dict[str, str]:
     """Another HOME, with the user's packages and compiled kernels still where they were."""
     cache = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
     return {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase(), "XDG_CACHE_HOME": cache}
-
-
-@contextmanager
-def offline_constants(loopback: bool = True) -> Iterator[None]:
-    """Ray reads two of `OFFLINE` once, on import, which may have been before feint's."""
-    from ray._private import ray_constants as constants
-
-    before = constants.ENABLE_RAY_CLUSTER, constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
-    constants.ENABLE_RAY_CLUSTER, constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = not loopback, False
-    try:
-        yield
-    finally:
-        constants.ENABLE_RAY_CLUSTER, constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = before
 
 
 @contextmanager

@@ -10,7 +10,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from feint.cluster.embedded import offline_constants, own_sigterm_handler
+import ray
+
+from feint.cluster import internals
+from feint.cluster.embedded import own_sigterm_handler
 from feint.solver.errors import InputError
 
 _SECONDS_TO_ANSWER = 8
@@ -20,15 +23,13 @@ _TOKEN = "put the cluster's token in ~/.ray/auth_token or RAY_AUTH_TOKEN"
 @contextmanager
 def joined_ray(address: str) -> Iterator[None]:
     """Connect, ship feint to the nodes, and disconnect. A caller's own connection is used as is."""
-    import ray
-
     if ray.is_initialized():
         yield
         return
     address, loopback = _reach(address)
     package = Path(sys.modules["feint"].__file__ or "").parent
     with ExitStack() as stack:
-        stack.enter_context(offline_constants(loopback))
+        stack.enter_context(internals.offline_constants(loopback))
         _greet(address)
         stack.callback(ray.shutdown)
         try:
@@ -49,11 +50,9 @@ def joined_ray(address: str) -> Iterator[None]:
 
 def _reach(address: str) -> tuple[str, bool]:
     """HOST:PORT, once something is known to listen there; and whether it is on loopback."""
-    from ray._private.services import get_ray_address_from_environment
-
     if address == "auto":
         try:
-            address = get_ray_address_from_environment("auto", None)
+            address = internals.auto_address()
         except ConnectionError:
             raise InputError(
                 "--address: auto found no Ray cluster; start one, set RAY_ADDRESS or give HOST:PORT"
@@ -73,16 +72,11 @@ def _reach(address: str) -> tuple[str, bool]:
 
 def _greet(address: str) -> None:
     """Check the token and the versions, which `ray.init` may retry for minutes."""
-    from ray._common.usage.usage_lib import get_cluster_metadata
-    from ray._private.utils import check_version_info
-    from ray._raylet import GcsClient  # type: ignore[attr-defined]
-
     outcome: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
 
     def ask() -> None:
         try:
-            if metadata := get_cluster_metadata(GcsClient(address=address)):
-                check_version_info(metadata, "this machine")
+            internals.check_head(address)
             outcome.put(None)
         except Exception as error:
             outcome.put(error)

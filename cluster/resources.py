@@ -4,6 +4,7 @@ import time
 
 import ray
 
+from feint.cluster.internals import free_resources
 from feint.solver.errors import InputError
 
 
@@ -24,8 +25,7 @@ def memory() -> list[int]:
 
 def free_room(threads: int) -> int:
     """As `room_for`, less what other jobs hold."""
-    free = ray._private.state.available_resources_per_node()  # type: ignore[no-untyped-call]
-    return sum(int(node.get("CPU", 0) // threads) for node in free.values())
+    return sum(int(node.get("CPU", 0) // threads) for node in free_resources())
 
 
 def require_cpus(actors: int, threads: int) -> None:

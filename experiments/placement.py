@@ -11,11 +11,8 @@ from feint.experiments.signals import Signals
 from feint.solver.errors import InputError
 from feint.solver.game import Plan
 from feint.solver.hosts import Host, ThreadHost
+from feint.solver.resources import cores as cores
 from feint.solver.settings import Settings
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager
@@ -73,7 +70,8 @@ class Placement:
         if not self.workers:
             yield
             return
-        from feint.cluster.embedded import has_died, local_ray
+        from feint.cluster.embedded import local_ray
+        from feint.cluster.internals import has_died
 
         def watch() -> None:
             """A scheduler signals Ray's processes too. Calls to it then hang until Ray aborts."""

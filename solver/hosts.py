@@ -2,16 +2,18 @@
 
 The driver runs a *program* on all workers at once: a module-level function whose first argument
 is the worker. A program that has to talk to the other workers is a generator. It yields an outbox
-with one item for each worker, and is sent an inbox with one item from each.
+with one vector of floats for each worker, and is sent an inbox with one from each.
 """
 
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from feint.solver.arrays import Floats
+
 _Result = TypeVar("_Result")
 
-Mail = Sequence[Any]
+Mail = Sequence[Floats]
 Exchange = Generator[Mail, Mail, _Result]
 
 

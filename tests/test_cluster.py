@@ -1,10 +1,14 @@
 """Shards on real Ray actors."""
 
 import ipaddress
-from concurrent.futures import ThreadPoolExecutor
+import re
+import socket
 from contextlib import closing, suppress
-from itertools import pairwise
+from itertools import pairwise, product
+from pathlib import Path
+from threading import Thread
 
+import numpy as np
 import oracle
 import psutil
 import pytest
@@ -112,13 +116,57 @@ def test_belief_programs_on_actors():
     there.verify()
 
 
-def test_links_carry_more_than_a_socket_holds_in_all_directions_at_once():
-    links = [Links("127.0.0.1") for _ in range(3)]
+def linked(links, act):
+    """Connect these links to each other, and return what each one's `act` gives."""
 
     def take_part(i):
         links[i].connect(i, [link.address for link in links], b"key")
-        return links[i].exchange([bytes([10 * i + j]) * 20_000_000 for j in range(3)])
+        results[i] = act(i)
 
-    with ThreadPoolExecutor(3) as pool:
-        for j, arrived in enumerate(pool.map(take_part, range(3))):
-            assert all(data == bytes([10 * i + j]) * 20_000_000 for i, data in enumerate(arrived))
+    results = {}
+    threads = [Thread(target=take_part, args=[i], daemon=True) for i in range(len(links))]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(20)
+    assert len(results) == len(links), "the links hang"
+    return [results[i] for i in range(len(links))]
+
+
+def test_links_carry_more_than_a_socket_holds_in_all_directions_at_once(monkeypatch):
+    monkeypatch.setattr(socket, "MSG_DONTWAIT", 0)  # macOS ignores it for sends
+    links, lengths = [Links("127.0.0.1") for _ in range(3)], [3, 0, 2_500_000]
+
+    def parcel(sender, receiver):
+        return [np.arange(length) + 10.0 * sender + receiver for length in lengths]
+
+    received = linked(links, lambda i: links[i].exchange([parcel(i, j) for j in range(3)]))
+    for i, j in product(range(3), repeat=2):
+        for got, sent in zip(received[j][i], parcel(i, j), strict=True):
+            assert np.array_equal(got, sent) and got.flags.writeable
+
+
+@pytest.mark.parametrize("said", [b"", b"\0\0", b"GET / HTTP/1.1\r\n\r\n"])
+def test_a_stray_connection_does_not_hold_up_the_links(said):
+    links = [Links("127.0.0.1") for _ in range(2)]
+    with socket.create_connection(links[0].address) as stray:
+        stray.sendall(said)
+        received = linked(links, lambda i: links[i].exchange([[np.full(1, i * 1.0)]] * 2))
+    assert np.array_equal(received, [[[[0]], [[1]]]] * 2)
+
+
+def test_links_carry_nothing_but_floats():
+    links = [Links("127.0.0.1") for _ in range(2)]
+
+    def send_objects(i):
+        with pytest.raises(TypeError):
+            links[i].exchange([[np.array([{"any": "object"}])]] * 2)
+
+    linked(links, send_objects)
+
+
+def test_one_module_holds_rays_private_names():
+    private = re.compile(r"\bray\._|__ray_|\b_(memory|temp_dir)=")
+    root = Path(__file__).parents[1]
+    files = [file for part in ("cluster", "experiments") for file in (root / part).rglob("*.py")]
+    assert [file.name for file in files if private.search(file.read_text())] == ["internals.py"]

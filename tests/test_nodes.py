@@ -43,7 +43,7 @@ def actors(raylet):
     found = []
     for child in raylet.children():
         with suppress(psutil.Error):
-            found += [child] * "".join(child.cmdline()).startswith("ray::Rack")
+            found += [child] * "".join(child.cmdline()).startswith("ray::WorkerActor")
     return found
 
 
