@@ -1,8 +1,8 @@
 """What a person sees of a run: its opening lines, the live bounds, and warnings."""
 
-import re
 import sys
 import time
+import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,12 +10,20 @@ from typing import TextIO
 
 from feint.solver.loop import Bounds, Point
 
+_UNSEEN = {"Cc", "Cf", "Cs", "Zl", "Zp"}  # controls, format controls, surrogates and line breaks
+
+
+def visible(text: str) -> str:
+    """Text whose controls are shown as escapes, so that they cannot hide or reorder anything."""
+    if text.isprintable():
+        return text
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _UNSEEN else c for c in text)
+
 
 def say(lines: Iterable[str], file: TextIO) -> None:
-    """Print lines. Control characters in users' names are shown, not obeyed."""
+    """Print lines that may hold users' text."""
     for line in lines:
-        shown = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], line)
-        print(shown, file=file, flush=True)
+        print(visible(line), file=file, flush=True)
 
 
 class Display:
@@ -28,7 +36,7 @@ class Display:
         pass
 
     def warn(self, message: str) -> None:
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(visible(message), stacklevel=2)
 
     @contextmanager
     def solving(self) -> Iterator[None]:

@@ -26,7 +26,10 @@ def kernel(function: _Function) -> _Function:
     The disk cache does not notice a change in another file, so kernels that call each other
     belong in one file.
     """
-    return cast(_Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    try:
+        return cast(_Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    except RuntimeError:  # no folder can hold the cache, so each process compiles for itself
+        return cast(_Function, numba.njit(nogil=True, **_OPTIONS)(function))
 
 
 def inlined(function: _Function) -> _Function:

@@ -1,15 +1,13 @@
 """How to solve a game: everything that the command line and `feint.solve` can be told."""
 
 import math
-from functools import cache
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import psutil
 from pydantic import BeforeValidator, ByteSize, Field, TypeAdapter, ValidationError
 
 from feint.solver.files.fields import Count, Name, Number, Schema, to_count
 from feint.solver.observer.memory import Memory
+from feint.solver.resources import free_memory
 from feint.solver.units import parse_seconds
 
 
@@ -64,25 +62,10 @@ class Settings(Schema):
     @property
     def ram(self) -> int:
         """The bytes that a game may take: `max_ram`, or most of what is free."""
-        return int(self.max_ram or 0.9 * min(psutil.virtual_memory().available, _group_limit()))
+        return self.max_ram or max(int(0.9 * free_memory()), 1)
 
     def describe(self) -> dict[str, Any]:
         """The settings as JSON values."""
         dumped = self.model_dump(exclude={"memory"})
         plain = {key: "none" if value == math.inf else value for key, value in dumped.items()}
         return plain | {"memory": self.memory.name if self.memory else None}
-
-
-@cache
-def _group_limit() -> float:
-    """The memory that this process's container or batch job may use."""
-    limits = [math.inf]
-    groups = Path("/proc/self/cgroup")
-    for line in groups.read_text().splitlines() if groups.exists() else ():
-        group = Path(line.rpartition(":")[2].lstrip("/"))
-        for folder in (group, *group.parents):
-            for file in (f"{folder}/memory.max", f"memory/{folder}/memory.limit_in_bytes"):
-                path = Path("/sys/fs/cgroup", file)
-                if path.is_file() and (limit := path.read_text().strip()).isdigit():
-                    limits.append(int(limit))
-    return min(limits)

@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from feint.solver.errors import InputError
+from feint.tracking.atomic import examining
 
 RUNS, MANIFEST, LOCK = Path("feint-runs"), "manifest.json", ".lock"
 
@@ -20,7 +21,8 @@ RUNS, MANIFEST, LOCK = Path("feint-runs"), "manifest.json", ".lock"
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Make a folder if need be, and keep other processes from writing it."""
-    lock = FileLock(path / LOCK, timeout=0)
+    with examining(path):
+        lock = FileLock(path / LOCK, timeout=0)
     try:
         path.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -42,12 +44,19 @@ def new_path(name: str, suffix: str | None = None) -> Path:
     return RUNS / f"{stem}-{suffix or time.strftime(f'%Y%m%d-%H%M%S-{secrets.token_hex(2)}')}"
 
 
+def holds(path: Path, name: str = MANIFEST) -> bool:
+    """Whether a user's path is a folder with this file in it."""
+    with examining(path):
+        return (path / name).exists()
+
+
 def require_unused(path: Path) -> None:
     """Refuse a path where a run would overwrite something.
 
     A lock with no manifest marks what a run left when it was killed before it had begun.
     """
-    names = {file.name for file in path.iterdir()} if path.is_dir() else set()
+    with examining(path):
+        names = {file.name for file in path.iterdir()} if path.is_dir() else set()
     debris = {LOCK, "game", "memory.parquet", ".memory.parquet.partial", f".{MANIFEST}.partial"}
     if path.is_file() or (names and not (LOCK in names and names <= debris)):
         remedy = ", or go on with that run by --resume" if MANIFEST in names else ""

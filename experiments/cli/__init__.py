@@ -6,6 +6,7 @@ import io
 import os
 import signal
 import sys
+import warnings
 from importlib.metadata import version
 from typing import Annotated
 
@@ -65,11 +66,16 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))  # a run sets its own
     if isinstance(sys.stdout, io.TextIOWrapper):  # users' names, on a terminal that lacks a letter
         sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.showwarning = lambda message, *_, **__: say([f"warning: {message}"], sys.stderr)
     try:
         app(prog_name="feint")
     except FeintError as error:
         say([f"error: {error}"], sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except UnicodeEncodeError as error:
+        text = error.object[max(error.start - 60, 0) : error.end + 60]
+        say([f"error: {text!r} is not valid {error.encoding} text; type it again"], sys.stderr)
+        sys.exit(2)
     except MemoryError:
         say(["error: out of memory; `feint size` estimates what a game needs"], sys.stderr)
         sys.exit(1)
