@@ -36,6 +36,7 @@ def _rows(required: _Json, **optional: _Json) -> _Json:
     }
 
 
+_EXACT = ({"type": "boolean"}, "Accept names that look like mistakes, such as road and Road.")
 _LINK = {"from": _NAME, "to": _NAME}
 _PLACED = {"type": "array", "items": _record({"at": _mapping(_COUNT)}, {"p": _CHANCE})}
 _KEYS: dict[str, tuple[type[Schema], dict[str, tuple[_Json, str]]]] = {
@@ -51,6 +52,7 @@ _KEYS: dict[str, tuple[type[Schema], dict[str, tuple[_Json, str]]]] = {
             "sensors": (_rows(_LINK), "Only these edges are observed. Default: all."),
             "hide": (_COUNT, "The most agents hidden on an edge that does not say. Default: 1."),
             "weights": (_mapping(_NUMBER), "Each node's weight in the error. Default: 1."),
+            "graph_weights": ({"type": "boolean"}, "Whether the graph's nodes' `weight` applies."),
             "prior": (
                 {"anyOf": [_PATH, _PLACED, _mapping(_COUNT)]},
                 "Where agents begin: {node: count}, a list of {at, p}, or a table of case, node, "
@@ -132,7 +134,8 @@ def json_schema() -> dict[str, Any]:
     cases = []
     for kind, (model, keys) in _KEYS.items():
         groups: dict[bool, _Json] = {True: {"kind": {"const": kind}}, False: {}}
-        for key in list(model.model_fields)[1:]:
+        keys = keys | {"exact_names": _EXACT}
+        for key in (key for key in model.model_fields if key != "kind"):
             groups[model.model_fields[key].is_required()][key] = keys[key][0]
         record = _record(groups[True], groups[False])
         for key, (shape, purpose) in keys.items():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jsonschema
 import networkx as nx
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -12,6 +13,8 @@ import yaml
 from conftest import GAMES
 
 import feint
+from feint.solver.files.documents import parse_yaml
+from feint.solver.files.places import Place
 
 CLEAN = "kind: swarm\nagents: 2\nedges:\n- {from: 'no', to: '010', cost: 0.5}\n- ['010', '1.10']\n"
 PATROL = (GAMES / "patrol.yaml").read_text()
@@ -105,6 +108,116 @@ def test_a_bad_number_in_a_data_frame(key, value, message):
     table = pa.table({"from": ["a", None, "b"], "to": ["b", None, "c"], key: [1.0, None, value]})
     with pytest.raises(feint.InputError, match=f"row 3 below the header: '{key}' is {message}"):
         feint.swarm_game(agents=1, edges=table)
+
+
+def frames():
+    whole = pd.DataFrame({"from": [*"xba"], "to": [*"ycb"], "cost": [9, 1 / 3, 0.5]})
+    plain = whole.iloc[[2, 1]].reset_index(drop=True)
+    yield whole[whole["from"] != "x"].sort_values("from")
+    yield pd.concat([plain[:1], plain[1:].reset_index(drop=True)])
+    yield pd.concat({"north": plain[:1], "south": plain[1:]})
+    yield plain.set_index(["from", "to"])
+    yield plain.set_index("from", drop=False)
+    yield plain.set_axis([7, 3]).rename_axis("edge")
+    yield plain.reset_index()
+    yield plain.astype("category")
+
+
+@pytest.mark.parametrize("frame", list(frames()))
+def test_data_frames_as_pandas_leaves_them(frame):
+    listed = [{"from": "a", "to": "b", "cost": 0.5}, {"from": "b", "to": "c", "cost": "1/3"}]
+    frame.to_parquet("e.parquet")
+    for edges in (frame, "e.parquet"):
+        game = feint.swarm_game(agents=1, edges=edges)
+        assert game.fingerprint == feint.swarm_game(agents=1, edges=listed).fingerprint
+
+
+def test_mixed_columns_long_float_ids_and_a_saved_index():
+    a, b, c = 12345678901, 12345678902, 10**15
+    frame = pd.DataFrame({"from": [a, b], "to": [float(b), float(c)], "cost": [0.5, "1/3"]})
+    frame.astype({"cost": str}).to_parquet("e.parquet")
+    frame.astype({"to": int}).to_csv("e.csv")
+    for edges in (frame, frame.to_dict("records"), "e.parquet", "e.csv"):
+        network = feint.swarm_game(agents=1, edges=edges, horizon=2, start=float(a)).network
+        assert network.names == [str(a), str(b), str(c)]
+        assert [edge.cost for edge in network.edges] == [0.5, 1 / 3]
+    for edges in (frame.assign(to=[b, 1e17]), [[a, b], [b, float("nan")]]):
+        with pytest.raises(feint.InputError, match="no number, or has lost digits"):
+            feint.swarm_game(agents=1, edges=edges)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("road", "ROAD"),
+        ("2", "2.00"),
+        ("2", "2,0"),
+        ("12345678901", "1.2345678901e+10"),
+        ("north gate", "north_gate"),
+        ("north gate", "north  gate"),
+        ("road", "ro\u200bad"),
+    ],
+)
+def test_twins_are_refused_unless_they_are_meant(one, other):
+    keys = {"agents": 1, "edges": [["camp", one], [other, "post"]]}
+    with pytest.raises(feint.InputError, match=r"look like one node.*exact_names"):
+        feint.swarm_game(**keys)
+    assert len(feint.swarm_game(**keys, exact_names=True).network.names) == 4
+
+
+def test_a_stored_run_opens_with_its_twins():
+    game = feint.swarm_game(agents=1, edges=[["a", "b"], ["B", "c"]], exact_names=True)
+    feint.solve(game, out="run").verify()
+    assert "exact_names" not in Path("run/game/game.json").read_text()
+    assert feint.open_run("run").game.network.names == ["a", "b", "B", "c"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"edges": [["a", "\ud800"]]}, "lone surrogate"),
+        ({"edges": pd.DataFrame({"from": ["a"], "to": ["\ud800"]}, dtype=object)}, "surrogate"),
+        ({"weights": {"\udcff": 1}}, "lone surrogate"),
+        ({"captions": [["a", "b", "\ud800"]]}, "lone surrogate"),
+        ({"\ud800": 1}, "unknown key"),
+        ({"edges": "\ud800.csv"}, "cannot be opened"),
+        ({"edges": "e" * 5000}, "name too long"),
+        ({"edges": "e\0.csv"}, "cannot be opened"),
+        ({"edges": "~no-such-user/e.csv"}, "cannot be opened"),
+        ({"hide": 10**400}, "whole number"),
+        ({"edges": pd.Series(["a", "b"])}, "not a table"),
+    ],
+    ids=lambda _: "",
+)
+def test_text_that_no_file_system_or_table_can_hold(keys, message):
+    with pytest.raises(feint.InputError, match=message) as error:
+        feint.swarm_game(**{"agents": 1, "edges": [["a", "b"]]} | keys)
+    assert len(str(error.value).encode()) < 400
+
+
+def test_surrogates_in_settings_builders_and_file_names():
+    with pytest.raises(feint.InputError, match="--set goal: is not text in UTF-8"):
+        parse_yaml("\udcff", Place("--set goal"))
+    with pytest.raises(feint.InputError, match="lone surrogate"):
+        feint.observer_game_from_arrays(
+            horizon=0,
+            prior=[1],
+            transition=[[[1]]],
+            shows=[[0]],
+            payoff=[[0]],
+            labels={"states": ["\ud800"]},
+        )
+    assert feint.swarm_game(agents=1, edges=[["a", "b"]], name="caf\udce9").name == "caf\ufffd"
+
+
+@pytest.mark.parametrize("source", ["e.csv", "e.parquet", "frame"])
+def test_too_many_edges_are_refused_before_they_are_read(source):
+    frame = pd.DataFrame({"from": range(500_001), "to": 0, "cost": "unread"})
+    write = {"e.csv": frame.to_csv, "e.parquet": frame.to_parquet}
+    if source in write:
+        write[source](source)
+    with pytest.raises(feint.InputError, match="more than the limit of 500,000 rows"):
+        feint.swarm_game(agents=1, edges=source if source in write else frame)
 
 
 def test_a_point_among_decimal_commas_is_not_guessed_at():
@@ -207,6 +320,10 @@ def test_labels_name_nodes_unless_they_are_ambiguous():
         ),
         (PATROL.replace("slow, to: smuggling, p", "fast, to: smuggling, p"), "differ in 'shows'"),
         (PATROL.replace("to: fishing, p: 1/4", "to: fishng, p: 1/4"), "'fishng' can be reached"),
+        (PATROL.replace("from: fishing, move: sp", "from: Fishing, move: sp"), "like one state"),
+        (PATROL.replace("fast, to: fishing, reward", "Fast, to: fishing, reward"), "one observ"),
+        (PATROL.replace("sprint", "Sprint", 1), "'sprint' and 'Sprint' look like one move"),
+        (CLEAN.replace("1.10", "1.23457E+10"), "a spreadsheet has rounded"),
         (PATROL.rpartition("- {state")[0], "'board' has no value in the state 'smuggling'"),
         (PATROL + "- {state: fishing, guess: board, value: 2, stage: 1}", "has two values"),
         (PATROL + "- {state: fishing, guess: board, value: 1, stage: 9}", "'stage' is 9"),

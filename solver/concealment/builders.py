@@ -82,7 +82,13 @@ def concealment_game_from_functions(
         )
     table = table_of(rows, "from", "player", "opponent", "to", "p")
     return concealment_game(
-        name=name, initial=start, winning=won, average=policy, transitions=table, alpha=alpha
+        name=name,
+        exact_names=True,
+        initial=start,
+        winning=won,
+        average=policy,
+        transitions=table,
+        alpha=alpha,
     )
 
 
@@ -158,6 +164,7 @@ def concealment_game_from_arrays(
     policy = {"state": column("states", at), "action": column("player", act), "p": odds[at, act]}
     return concealment_game(
         name=name,
+        exact_names=True,
         initial=states("initial", initial)[0],
         winning=states("winning", winning),
         average=pa.table(policy),

@@ -13,14 +13,15 @@ from feint.solver.concealment.logs import read_log
 from feint.solver.concealment.model import UNNAMED, Model, Side
 from feint.solver.concealment.sizing import require_room
 from feint.solver.concealment.tables import read_policy, rescaled, unknown_state
-from feint.solver.files.fields import Name, Names, Number, Schema
+from feint.solver.files.fields import GameFile, Name, Names, Number, Schema, to_title
 from feint.solver.files.places import Place
 from feint.solver.files.rows import read_rows
+from feint.solver.files.twins import refuse_twins
 
 Alpha = Annotated[Number, Field(ge=0, le=1e12)]
 
 
-class ConcealmentFile(Schema):
+class ConcealmentFile(GameFile):
     kind: Literal["concealment"]
     initial: Name
     winning: Names
@@ -36,7 +37,7 @@ class LoggedAverage(Schema):
 
 
 def read_game(data: dict[str, Any], place: Place, name: str) -> ConcealmentGame:
-    spec = ConcealmentFile.read(data, place)
+    spec, name = ConcealmentFile.read(data, place), to_title(name)
     model, place, source = _read_model(spec, place), place / "average", spec.average
     if isinstance(source, Mapping) and any(
         key in source and not isinstance(source[key], Mapping) for key in ("log", "smoothing")
@@ -84,6 +85,9 @@ def _read_model(spec: ConcealmentFile, place: Place) -> Model:
 
     word = rows.names("player", action_names)
     reply_word = np.maximum(rows.names("opponent", reply_names, required=False), 0)
+    if not spec.as_typed(place):
+        for kind, names in (("state", states), ("action", action_names), ("action", reply_names)):
+            refuse_twins(names, kind, place / "transitions")
     p = rows.probabilities("p", 1.0)
     if winning[source].any():  # the game ends there, so those rows play no part
         rows = rows.take(kept := np.flatnonzero(~winning[source]))

@@ -4,6 +4,7 @@ Every scalar stays text until a field says what it is, so `no`, `010` and `1.10`
 """
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,11 +21,12 @@ MOST_ALIASED = 5_000_000  # values that aliases may add to a document
 
 def read_document(path: Path) -> tuple[dict[str, Any], Place]:
     """The mapping in a file, and the place of its root."""
-    Place("the game file").file(path, MOST_BYTES)
-    place = Place(str(path), path.parent)
+    path = Place("the game file").file(path, MOST_BYTES)
+    stored = path.match("game/game.json") and (path.parent.parent / "manifest.json").exists()
+    place = Place(str(path), path.parent, stored=stored)
     try:
         if path.suffix.lower() == ".json":
-            data = _parse_json(path.read_bytes(), place)
+            data = parse_json(path.read_bytes(), place)
         else:
             data, place = parse_yaml(path.read_bytes(), place)
     except OSError as error:
@@ -34,18 +36,19 @@ def read_document(path: Path) -> tuple[dict[str, Any], Place]:
     return data, place
 
 
-def _parse_json(content: bytes, place: Place) -> Any:
+def parse_json(content: bytes, place: Place, numbers_as_text: bool = True) -> Any:
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in found:
-                raise place.error(f"the key {key!r} appears twice in one object; keep one")
-            found[key] = value
+        if len(found := dict(pairs)) < len(pairs):
+            key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+            raise place.error(f"the key {key!r} appears twice in one object; keep one")
         return found
 
+    number = str if numbers_as_text else None
     try:
-        return json.loads(content, parse_float=str, parse_int=str, object_pairs_hook=mapping)
-    except (json.JSONDecodeError, UnicodeError) as error:
+        return json.loads(content, parse_float=number, parse_int=number, object_pairs_hook=mapping)
+    except InputError:
+        raise
+    except ValueError as error:
         raise place.error(f"is not valid JSON in UTF-8: {error}") from None
     except RecursionError:
         raise place.error("is nested far deeper than any game; check the file") from None
@@ -65,7 +68,7 @@ def parse_yaml(content: bytes | str, place: Place) -> tuple[Any, Place]:
             f"{place.source}{where}: not valid YAML: {error.problem}{context}; indent with "
             "spaces, close every bracket, and quote names that hold punctuation"
         ) from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, UnicodeError) as error:
         reason = " ".join(str(error).replace('in "<byte string>",', "at").split())
         raise place.error(f"is not text in UTF-8 ({reason}); save it as UTF-8") from None
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Self
 
+import numpy as np
 import pydantic
 from pydantic import BeforeValidator
 
@@ -17,16 +18,42 @@ from feint.solver.files.places import Place
 SUM_TOLERANCE = 1e-5  # probabilities that sum to 1 within this are rescaled
 LARGEST_NUMBER = 1e100
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}") for mark in ",."}
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _GIVE_A_NUMBER = "give a number, such as 0.25, 1e-7 or 1/3"
+
+
+class _Inexact(str):
+    """The text of a float that cannot serve as a name."""
+
+
+def to_text(value: Any) -> str:
+    """A value's text. A whole float has that of its integer, since tables turn one into another."""
+    if not isinstance(value, float | np.floating):
+        return str(value)
+    if not abs(float(value)) <= (2**24 if isinstance(value, np.float32) else 2**53):
+        return _Inexact(value)
+    return str(int(value)) if value.is_integer() else str(value)
 
 
 def to_name(value: Any) -> str:
     """A name as text, without padding, and with accents and spaces in one Unicode form."""
-    if value is None or isinstance(value, (list, dict)):
-        raise ValueError("give a name, in quotes if it holds punctuation")
-    if not (name := unicodedata.normalize("NFC", str(value).replace("\xa0", " ").strip())):
+    if type(value) is not str:
+        if value is None or isinstance(value, (list, dict)):
+            raise ValueError("give a name, in quotes if it holds punctuation")
+        if isinstance(value, _Inexact) or isinstance(value := to_text(value), _Inexact):
+            raise ValueError("give text or an integer: this float is no number, or has lost digits")
+    if not value.isascii():
+        if _SURROGATE.search(value):
+            raise ValueError("it holds a lone surrogate, which is no letter; write it in UTF-8")
+        value = unicodedata.normalize("NFC", value.replace("\xa0", " "))
+    if not (name := str(value.strip())):
         raise ValueError("give a name that is not blank")
     return name
+
+
+def to_title(name: Any) -> str:
+    """A game's name, which may come from a file name that is not in UTF-8."""
+    return _SURROGATE.sub("\ufffd", str(name))
 
 
 def to_number(value: Any) -> float:
@@ -35,6 +62,8 @@ def to_number(value: Any) -> float:
         raise ValueError(_GIVE_A_NUMBER)
     try:
         number = float(value)  # type: ignore[arg-type]
+    except OverflowError:
+        number = np.inf
     except ValueError:
         number = _spelt_number(str(value).strip().replace("−", "-"))
     if not is_number(number):
@@ -138,10 +167,20 @@ class Schema(pydantic.BaseModel):
             fault = error.errors()[0]
         if fault["type"] == "missing":
             raise place.error(f"the key {fault['loc'][-1]!r} is missing; add it")
-        for key in fault["loc"]:
+        for key in (key for key in fault["loc"] if key != "[key]"):
             place /= key
         remedy = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         raise place.error(f"{show(fault['input'])} is not valid; {remedy}")
+
+
+class GameFile(Schema):
+    """The keys that every kind of game has."""
+
+    exact_names: bool = False
+
+    def as_typed(self, place: Place) -> bool:
+        """Whether names that look like mistakes are to be taken as they are."""
+        return self.exact_names or place.stored
 
 
 def show(value: Any) -> str:

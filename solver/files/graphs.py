@@ -1,18 +1,31 @@
-"""Graph files and NetworkX graphs, as lists of directed edges between named nodes."""
+"""Graph files and NetworkX graphs, as directed edges between named nodes."""
 
-import json
 import math
+import re
 from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from feint.solver.errors import listing, suggest
-from feint.solver.files.fields import show, to_name, to_number
+from feint.solver.files.drawings import Clash, Drawing
+from feint.solver.files.fields import show, to_number
+from feint.solver.files.gml import read_gml
+from feint.solver.files.graphml import read_graphml
+from feint.solver.files.nodelink import read_node_link
 from feint.solver.files.places import Place
 
-MOST_BYTES = 256 * 2**20
+MOST_BYTES = 32 * 2**20
+_READERS = {
+    ".graphml": read_graphml,
+    ".xml": read_graphml,
+    ".gml": read_gml,
+    ".json": read_node_link,
+    ".cyjs": read_node_link,
+}
+_COORDINATES = (("longitude", "latitude"), ("lon", "lat"), ("x", "y"), ("pos",))
+_FOR_FIGURES = {"id", "key", "label", "name"}.union(*_COORDINATES)
 
 
 @dataclass(frozen=True)
@@ -20,101 +33,131 @@ class Nodes:
     """The names of a graph's nodes, and what else the user may call them."""
 
     names: list[str]
-    aliases: dict[str, dict[int, str]]  # an id or a label -> the nodes that have it, with their ids
+    index: dict[str, int]  # by every word that stands for one node
+    ambiguous: dict[str, str] = field(default_factory=dict)  # a word -> what to write instead
     positions: dict[int, tuple[float, float]] = field(default_factory=dict)  # for figures
     captions: dict[tuple[int, int], str] = field(default_factory=dict)  # of edges, such as streets
 
-    @classmethod
-    def named(cls, names: list[str]) -> "Nodes":
-        return cls(names, {name: {node: name} for node, name in enumerate(names)})
-
     def find(self, name: str, place: Place) -> int:
-        found = self.aliases.get(name)
-        if not found:
+        if name in self.ambiguous:
+            raise place.error(f"{name!r} {self.ambiguous[name]}")
+        if name not in self.index:
             raise place.error(f"there is no node {name!r}; {suggest(name, self.names)}")
-        if len(found) > 1:
-            ids = listing(found.values())
-            raise place.error(f"{name!r} labels the nodes with ids {ids}; name one by its id")
-        return next(iter(found))
+        return self.index[name]
 
 
-def read_graph(source: Any, place: Place) -> tuple[Nodes, list[tuple[int, int, dict[str, Any]]]]:
-    """The nodes, and each edge with its attributes. An undirected edge is listed both ways."""
+class Graph(NamedTuple):
+    """Its attributes are kept by name, in lower case, and then by node or by edge."""
+
+    nodes: Nodes
+    edges: list[tuple[int, int, bool]]  # tail, head, and whether it is directed
+    of_nodes: dict[str, dict[int, Any]]
+    of_edges: dict[str, dict[int, Any]]
+
+
+def read_graph(source: Any, place: Place) -> Graph:
+    """The graph, with the attributes that have not gone into its names and its figures."""
+    drawing = _from_file(source, place) if isinstance(source, str | Path) else _given(source, place)
+    if not drawing.ids:  # a bare list of edges
+        for end in dict.fromkeys(end for edge in drawing.edges for end in edge[:2]):
+            drawing.node(end, ())
+    try:
+        edges = [(drawing.ids[a], drawing.ids[b], directed) for a, b, directed in drawing.edges]
+    except KeyError as error:
+        end = error.args[0]
+        raise drawing.place.error(
+            f"an edge ends at the group {end!r}; join it to a node inside the group"
+            if end in drawing.groups
+            else f"an edge ends at {end!r}, which is no node's id; {suggest(end, drawing.ids)}"
+        ) from None
+    captions = {}
+    for key in ("label", "name"):
+        for edge, text in drawing.of_edges.get(key, {}).items():
+            tail, head, directed = edges[edge]
+            text = text[0] if isinstance(text, Clash) else text
+            captions[tail, head] = drawing.name(str(text), f"an edge's {key}")
+            if not directed:
+                captions[head, tail] = captions[tail, head]
+    of_nodes, of_edges = (
+        {key: column for key, column in columns.items() if key not in _FOR_FIGURES}
+        for columns in (drawing.of_nodes, drawing.of_edges)
+    )
+    return Graph(Nodes(*_names(drawing), _positions(drawing), captions), edges, of_nodes, of_edges)
+
+
+def _from_file(source: str | Path, place: Place) -> Drawing:
+    path = place.file(source, MOST_BYTES)
+    drawing = Drawing(Place(str(path)))
+    if not (read := _READERS.get(path.suffix.lower())):
+        raise drawing.place.error("unknown graph format; use .graphml, .gml or node-link .json")
+    try:
+        read(path, drawing)
+    except UnicodeError:
+        raise drawing.place.error("is not text in UTF-8; save it as UTF-8") from None
+    except OSError as error:
+        raise drawing.place.error(f"cannot be read ({error.strerror})") from None
+    return drawing
+
+
+def _given(graph: Any, place: Place) -> Drawing:
     import networkx as nx
 
-    graph = _read_file(place.file(source, MOST_BYTES)) if isinstance(source, str | Path) else source
     if not isinstance(graph, nx.Graph):
-        raise place.error(f"{show(source)} is not valid; give a GraphML, GML or JSON file")
-    index = {node: i for i, node in enumerate(graph)}
-    defaults = graph.graph.get("edge_default", {})
-    edges = []
+        raise place.error(f"{show(graph)} is not valid; give a GraphML, GML or JSON file")
+    drawing = Drawing(place)
+    drawing.crs = str(graph.graph.get("crs"))
+    for node, attributes in graph.nodes(data=True):
+        drawing.node(node, (graph.graph.get("node_default", {}) | attributes).items())
+    usual, directed = graph.graph.get("edge_default", {}), graph.is_directed()
     for tail, head, attributes in graph.edges(data=True):
-        edges.append((index[tail], index[head], defaults | attributes))
-        if not graph.is_directed() and tail != head:
-            edges.append((index[head], index[tail], defaults | attributes))
-    captions = {
-        (tail, head): to_name(text)
-        for tail, head, attributes in edges
-        if (text := str(attributes.get("name") or attributes.get("label") or "").strip())
-    }
-    return replace(_name_nodes(graph, place), captions=captions), edges
+        drawing.edge(tail, head, directed, (usual | attributes).items())
+    return drawing
 
 
-def _name_nodes(graph: Any, place: Place) -> Nodes:
-    """Call a node by its label if no other node has that label or id, and else by its id."""
-    try:
-        ids = [to_name(node) for node in graph]
-    except ValueError:
-        raise place.error("a node has a blank id; give it one") from None
-    if repeated := [name for name, count in Counter(ids).items() if count > 1]:
-        raise place.error(f"two nodes have the id {repeated[0]!r}; rename one")
-    labels = [
-        to_name(str(label)) if str(label).strip() else ""
-        for _, label in graph.nodes(data="label", default="")
-    ]
-    aliases: dict[str, dict[int, str]] = defaultdict(dict)
-    for node, label in enumerate(labels):
-        aliases[label][node] = ids[node]
-    aliases.update({name: {node: name} for node, name in enumerate(ids)})
-    names = [
-        label if label and list(aliases[label]) == [node] else ids[node]
-        for node, label in enumerate(labels)
-    ]
-    return Nodes(names, dict(aliases), _positions(graph))
+def _names(drawing: Drawing) -> tuple[list[str], dict[str, int], dict[str, str]]:
+    """Call a node by its label if that stands for no other node, and else by its id."""
+    ids = list(drawing.ids)
+    labels, titles = (
+        {x: drawing.name(str(v), f"a node's {key}") for x, v in drawing.of_nodes[key].items()}
+        for key in ("label", "name")
+    )
+    meanings: dict[str, set[int]] = defaultdict(set)
+    for node, word in (*labels.items(), *titles.items()):
+        meanings[word].add(node)
+    labels = {x: word for x, word in titles.items() if re.fullmatch(r"n?\d+", ids[x])} | labels
+    uses = Counter(labels.values())
+    index = {word: min(nodes) for word, nodes in meanings.items()}
+    if drawing.labels_first and len(uses) == len(ids):
+        names = [labels[node] for node in range(len(ids))]
+        return names, index | drawing.ids | {name: x for x, name in enumerate(names)}, {}
+    names, ambiguous = ids.copy(), {}
+    for node, word in labels.items():
+        if uses[word] == 1 and word not in drawing.ids:
+            names[node] = word
+    for word, nodes in meanings.items():
+        labelled = listing(ids[node] for node in sorted(nodes))
+        if word in drawing.ids and nodes != {drawing.ids[word]}:
+            ambiguous[word] = (
+                f"is one node's id and labels the node with id {labelled}; write 'id {word}' or "
+                f"'id {ids[min(nodes - {drawing.ids[word]})]}'"
+            )
+        elif len(nodes) > 1:
+            ambiguous[word] = f"labels the nodes with ids {labelled}; name one by its id"
+    spelt = {f"id {word}": node for word, node in drawing.ids.items() if ambiguous}
+    return names, spelt | index | drawing.ids, ambiguous
 
 
-def _positions(graph: Any) -> dict[int, tuple[float, float]]:
+def _positions(drawing: Drawing) -> dict[int, tuple[float, float]]:
     """The nodes' coordinates, where they have any. Degrees are scaled so that maps look right."""
-    found, degrees = {}, "4326" in str(graph.graph.get("crs"))
-    for node, (_, attributes) in enumerate(graph.nodes(data=True)):
-        given = {str(key).casefold(): value for key, value in attributes.items()}
-        for keys in (("longitude", "latitude"), ("lon", "lat"), ("x", "y"), ()):
+    found, degrees = dict[int, tuple[float, float]](), "4326" in drawing.crs
+    for keys in _COORDINATES:
+        columns = [drawing.of_nodes[key] for key in keys]
+        for node in sorted(columns[0].keys() - found.keys()):
             with suppress(KeyError, TypeError, ValueError):
-                x, y = [given[key] for key in keys] or given["pos"]
+                x, y = [column[node] for column in columns] if keys[1:] else columns[0][node]
                 found[node] = to_number(x), to_number(y)
-                degrees |= "lon" in "".join(keys)
-                break
+                degrees |= "lon" in keys[0]
     if degrees and found:
         scale = math.cos(math.radians(sum(y for _, y in found.values()) / len(found)))
         return {node: (x * scale, y) for node, (x, y) in found.items()}
     return found
-
-
-def _read_file(path: Path) -> Any:
-    import networkx as nx
-
-    suffix = path.suffix.lower()
-    try:
-        if suffix in (".graphml", ".xml"):
-            return nx.read_graphml(path, force_multigraph=True)
-        if suffix == ".gml":
-            # GML files often hold parallel edges without declaring `multigraph 1`.
-            text = path.read_text("utf-8-sig").replace("[", "[ multigraph 1 ", 1)
-            return nx.parse_gml(text, label="id")
-        if suffix == ".json":
-            data = json.loads(path.read_bytes()) | {"multigraph": True}
-            return nx.node_link_graph(data, edges="links" if "links" in data else "edges")
-    except Exception as error:  # the parsers raise many kinds
-        reason = f"{type(error).__name__}: {error}"
-        raise Place(str(path)).error(f"not a readable graph ({reason}); export it again") from None
-    raise Place(str(path)).error("unknown graph format; use .graphml, .gml or node-link .json")

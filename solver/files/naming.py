@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from feint.solver.errors import suggest
+from feint.solver.files.fields import show, to_name
 from feint.solver.files.places import Place
 
 
@@ -27,13 +28,20 @@ class Namer:
                 f"the {self._kind} {value!r} is not hashable; use a string, a number or a tuple"
             ) from None
         if name is None:
-            name = self._names[value] = str(value).strip()
+            name = self._names[value] = _name(value, self._place / self._kind)
             if (other := self._owners.setdefault(name, value)) is not value:
                 raise self._place.error(
                     f"{other!r} and {value!r} have one name; rename one {self._kind}"
                 )
             self.values.append(value)
         return name
+
+
+def _name(value: Any, place: Place) -> str:
+    try:
+        return to_name(str(value))
+    except ValueError as error:
+        raise place.error(f"{show(value)} is not valid; {error}") from None
 
 
 def table_of(rows: Sequence[tuple[Any, ...]], *keys: str) -> pa.Table:
@@ -63,7 +71,7 @@ def read_labels(
         if key not in sizes:
             raise place.error(f"unknown key {key!r}; {suggest(str(key), sizes)}")
     for key, size in sizes.items():
-        words = [str(word).strip() for word in labels.get(key, range(size))]
+        words = [_name(word, place / key) for word in labels.get(key, range(size))]
         enough = len(words) >= size if key in open_ended else len(words) == size
         if not enough or len(set(words)) < len(words):
             raise (place / key).error(f"give {size} distinct names")

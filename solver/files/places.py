@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from stat import S_ISREG
 
 from feint.solver.errors import InputError
 
@@ -17,6 +18,7 @@ class Place:
     folder: Path = Path()  # what paths in the source are relative to
     keys: Keys = ()
     lines: Mapping[Keys, int] = field(default_factory=dict)
+    stored: bool = False  # in a run's own game, which no later rule or limit may refuse
 
     def __truediv__(self, key: str | int) -> "Place":
         return replace(self, keys=(*self.keys, key))
@@ -32,18 +34,25 @@ class Place:
         if not keys:
             return self
         lines = {path: line for path, line in self.lines.items() if path[0] not in keys}
-        return replace(self, source=f"{self.source} (with {', '.join(keys)} set)", lines=lines)
+        source = f"{self.source} (with {', '.join(keys)} set)"
+        return replace(self, source=source, lines=lines, stored=False)
 
     def error(self, message: str) -> InputError:
-        return InputError(f"{self}: {message}")
+        return InputError(f"{self}: {message}".encode(errors="backslashreplace").decode())
 
     def file(self, name: str | Path, most_bytes: int) -> Path:
         """The file that this place names, once it is known to be there and not too large."""
-        path = self.folder / Path(name).expanduser()
-        if not path.is_file():
-            problem = "is not a file" if path.exists() else "does not exist"
-            raise self.error(f"{str(path)!r} {problem}; check the path")
-        if (size := path.stat().st_size) > most_bytes:
+        try:
+            found = (path := self.folder / Path(name).expanduser()).stat()
+        except (FileNotFoundError, NotADirectoryError):
+            raise self.error(f"{str(path)!r} does not exist; check the path") from None
+        except (OSError, RuntimeError, ValueError) as error:
+            reason = getattr(error, "strerror", error)
+            shown = str(name) if len(str(name)) <= 200 else f"{str(name)[:200]}..."
+            raise self.error(f"{shown!r} cannot be opened ({reason}); check the path") from None
+        if not S_ISREG(found.st_mode):
+            raise self.error(f"{str(path)!r} is not a file; check the path")
+        if (size := found.st_size) > most_bytes and not self.stored:
             raise self.error(
                 f"{str(path)!r} has {size:,} bytes, and the limit for its format is "
                 f"{most_bytes:,}; put long lists in a CSV or Parquet table, and name that"

@@ -1,8 +1,10 @@
 """Rows from a list in a document, or from a CSV or Parquet table, read column by column."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,12 +16,13 @@ import pyarrow.compute as pc
 from feint.solver.arrays import Flags, Floats, Ints
 from feint.solver.errors import listing, suggest
 from feint.solver.files import fields
-from feint.solver.files.fields import show
+from feint.solver.files.fields import show, to_text
 from feint.solver.files.places import Place
-from feint.solver.files.sheets import read_table
+from feint.solver.files.sheets import check_length, read_table
 
 MOST_BYTES = 4 * 2**30
 _ASIDES = ("note", "comment", "remark", "description")  # columns that are for people
+_ROW_NUMBERS = re.compile(r"|index|level_0|unnamed: 0")  # what pandas and R call a saved index
 _SEVERAL = (list, dict, set)
 
 
@@ -32,7 +35,7 @@ class Column(NamedTuple):
     def texts(self) -> list[Any]:
         if isinstance(self.values, list):
             return self.values
-        return list(pa.array(self.values).cast(pa.string()).to_pylist())
+        return list(map(fields.to_text, self.values.tolist()))
 
 
 @dataclass(frozen=True)
@@ -122,17 +125,35 @@ class Rows:
         return column
 
 
-def read_rows(source: Any, place: Place, required: Sequence[str], optional: Sequence[str]) -> Rows:
-    """Rows from a path, a data frame, or a list of mappings or of lists of the required values."""
+def read_rows(
+    source: Any,
+    place: Place,
+    required: Sequence[str],
+    optional: Sequence[str],
+    most: int | None = None,
+) -> Rows:
+    """Rows from a path, a data frame, or a list of mappings or of lists of the required values.
+
+    A source with more than `most` rows is refused before it is read in full.
+    """
+    known = (*required, *optional)
     if isinstance(source, str | Path):
         path = place.file(source, MOST_BYTES)
-        rows = _from_table(
-            read_table(path, (*required, *optional)), Place(str(path)), required, optional
-        )
+        table, place = read_table(path, known, most), Place(str(path))
+        rows = _from_columns(_arrow_columns(table, known, place), place, required, optional)
+        del table
         pa.default_memory_pool().release_unused()  # NumPy cannot reuse what Arrow keeps
         return rows
+    if isinstance(source, Sized):
+        check_length(len(source), most, place)
+    if hasattr(source, "iloc") and hasattr(source, "columns"):
+        return _from_columns(_pandas_columns(source, known, place), place, required, optional)
     if hasattr(source, "__arrow_c_stream__"):
-        return _from_table(pa.table(source), place, required, optional)
+        try:
+            table = pa.table(source)
+        except pa.ArrowException as error:
+            raise place.error(f"is not a table ({error}); give a data frame") from None
+        return _from_columns(_arrow_columns(table, known, place), place, required, optional)
     if not isinstance(source, list | tuple):
         raise place.error(
             f"{show(source)} is not valid; give a list of rows, or a CSV or Parquet file"
@@ -165,39 +186,85 @@ def _from_list(
 def encode(cells: Sequence[Any]) -> Column:
     """A column of Python values, each as its text."""
     index: dict[str, int] = {}
-    codes = [-1 if cell is None else index.setdefault(str(cell), len(index)) for cell in cells]
+    codes = [-1 if cell is None else index.setdefault(to_text(cell), len(index)) for cell in cells]
     return Column(np.array(codes, np.int64), list(index))
 
 
-def _from_table(
-    table: pa.Table, place: Place, required: Sequence[str], optional: Sequence[str]
+_Columns = list[tuple[str, Column]]  # with their headers
+
+
+def _pandas_columns(frame: Any, known: Sequence[str], place: Place) -> _Columns:
+    """Arrow refuses a column of mixed types, so columns of objects are read as lists are."""
+    levels = [(name, frame.index.get_level_values(i)) for i, name in enumerate(frame.index.names)]
+    indices = [(name, x) for name, x in levels if _is_data(name, frame.columns, known)]
+    columns = []
+    for header, cells in (*indices, *frame.items()):
+        if cells.dtype == object or cells.dtype == "category":
+            pairs = zip(cells.tolist(), cells.isna().tolist(), strict=True)
+            column = encode([None if absent or not str(x).strip() else x for x, absent in pairs])
+        else:
+            try:
+                column = _encode_arrow(pa.chunked_array(pa.array(cells)), place, str(header))
+            except (pa.ArrowException, TypeError, UnicodeError):
+                raise place.error(f"the column {header!r} must hold text or numbers") from None
+        columns.append((str(header), column))
+    return columns
+
+
+def _arrow_columns(table: pa.Table, known: Sequence[str], place: Place) -> _Columns:
+    indices = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    others = [header for header in table.column_names if header not in indices]
+    return [
+        (header, _encode_arrow(cells, place, header))
+        for header, cells in zip(table.column_names, table.columns, strict=True)
+        if (header not in indices or _is_data(header, others, known)) and not _is_aside(header)
+    ]
+
+
+def _is_data(index: Any, headers: Iterable[Any], known: Sequence[str]) -> bool:
+    """Whether a data frame's index is a column of the table, and not just its rows' numbers."""
+    key = str(index).strip().casefold()
+    named = get_close_matches(key, known, cutoff=0.75) if index is not None else []
+    return bool(named) and key not in (str(header).strip().casefold() for header in headers)
+
+
+def _is_aside(header: str) -> bool:
+    return header.strip().casefold().removesuffix("s") in _ASIDES
+
+
+def _from_columns(
+    given: _Columns, place: Place, required: Sequence[str], optional: Sequence[str]
 ) -> Rows:
     known = (*required, *optional)
     columns: dict[str, Column] = {}
-    for header, cells in zip(table.column_names, table.columns, strict=True):
+    for header, column in given:
         key = header.strip().casefold()
-        if key.removesuffix("s") in _ASIDES:
+        counts_rows = not columns and _ROW_NUMBERS.fullmatch(key)
+        if _is_aside(key) or (counts_rows and all(map(str.isdigit, column.texts()))):
             continue
         if key in columns:
             raise place.error(f"the column {key!r} appears twice; keep one")
-        column = _encode_arrow(cells, place, header)
         if key in known:
             columns[key] = column
         elif len(column.values):
             raise place.error(
-                f"unknown column {header!r} among {listing(map(repr, table.column_names))}; "
+                f"unknown column {header!r} among {listing(repr(x) for x, _ in given)}; "
                 f"{suggest(key, known)} (every row needs as many cells as the header)"
             )
     for key in required:
         if key not in columns:
             raise place.error(f"the column {key!r} is missing; it needs {', '.join(required)}")
     filled = np.any([column.codes >= 0 for column in columns.values()], axis=0)
-    rows = Rows(len(table), columns, lambda i: Place(f"{place}, row {i + 1} below the header"))
+    rows = Rows(len(filled), columns, lambda i: Place(f"{place}, row {i + 1} below the header"))
     return rows if filled.all() else rows.take(np.flatnonzero(filled))
 
 
 def _encode_arrow(cells: pa.ChunkedArray, place: Place, header: str) -> Column:
     """The values are in order of first appearance. Blank cells count as absent."""
+    if cells.type == pa.float32():  # as its shortest digits: 0.1, not 0.10000000149
+        return encode([None if x is None else np.float32(x) for x in cells.to_pylist()])
+    if pa.types.is_dictionary(cells.type) and pa.types.is_floating(cells.type.value_type):
+        return _encode_arrow(cells.cast(cells.type.value_type), place, header)
     if cells.type == pa.float64():
         return Column(_renumbered(cells.is_valid().to_numpy()), cells.drop_null().to_numpy())
     try:

@@ -13,15 +13,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from feint.solver.errors import InputError
+from feint.solver.files.places import Place
 
 PARQUET = (".parquet", ".pq")
+_TEXT = (pa.string(), pa.large_string())
 _TOP = 50  # rows among which the header is
 _MARKS = r"[,;\t]"
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _FORMULA = r"'*[=+@\t\r-]"  # how text that a spreadsheet would run begins
 
 
-def read_table(path: Path, known: Collection[str]) -> pa.Table:
+def read_table(path: Path, known: Collection[str], most: int | None = None) -> pa.Table:
     """A CSV file's cells are all text, less the apostrophes that `write_csv` adds.
 
     Its header is the first line with two `known` names, and what is above that is a title.
@@ -32,8 +34,10 @@ def read_table(path: Path, known: Collection[str]) -> pa.Table:
         import pyarrow.parquet as pq
 
         try:
-            text = [field.name for field in pq.read_schema(path) if field.type == pa.string()]
-            return pq.ParquetFile(path, read_dictionary=text).read()
+            with path.open("rb") as binary:
+                check_length(pq.read_metadata(binary).num_rows, most, Place(str(path)))
+                text = [x.name for x in pq.read_schema(binary) if x.type in _TEXT]
+                return pq.ParquetFile(binary, read_dictionary=text).read()
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{path}: not a readable Parquet file ({error})") from None
     try:
@@ -41,7 +45,11 @@ def read_table(path: Path, known: Collection[str]) -> pa.Table:
             lines = (line for line in file if not line.isspace())
             top = list(islice(lines, _TOP))
             header, separator = _header(top, known, path)
-            cells = _parse_csv(chain(top[header:], lines), separator, path)
+            rest: Iterable[str] = lines
+            if most is not None:
+                rest = list(islice(lines, most + 1))
+                check_length(len(top) - header - 1 + len(rest), most, Place(str(path)))
+            cells = _parse_csv(chain(top[header:], rest), separator, path)
     except UnicodeError:
         raise InputError(f"{path}: is not text in UTF-8; save it as CSV in UTF-8") from None
     except OSError as error:
@@ -54,6 +62,11 @@ def read_table(path: Path, known: Collection[str]) -> pa.Table:
             f"{path}: row {row + 1} below the header is another header; keep one table"
         )
     return _replace(body.rename_columns(names), f"^'({_FORMULA})", r"\1")
+
+
+def check_length(rows: int, most: int | None, place: Place) -> None:
+    if most is not None and rows > most:
+        raise place.error(f"has more than the limit of {most:,} rows; keep only those in play")
 
 
 def _is_known(cell: str, known: Collection[str]) -> bool:

@@ -77,6 +77,7 @@ def observer_game_from_functions(
         states = list(ahead)
     return observer_game(
         name=name,
+        exact_names=True,
         horizon=horizon,
         prior=start,
         moves=table_of(move_rows, "stage", "from", "move", "shows", "reward", "to", "p"),
@@ -142,6 +143,7 @@ def observer_game_from_arrays(
     payoffs = {"state": states.take(row), "guess": words["guesses"].take(guess)}
     return observer_game(
         name=name,
+        exact_names=True,
         horizon=horizon,
         prior={states[s].as_py(): start[s] for s in np.flatnonzero(start)},
         moves=pa.table(moves),

@@ -10,16 +10,25 @@ from pydantic import Field
 
 from feint.solver.arrays import Floats, Ints, Ragged, distinct, offsets
 from feint.solver.errors import listing, suggest
-from feint.solver.files.fields import ByName, Count, Name, Probability, Schema, sums_to_one
+from feint.solver.files.fields import (
+    ByName,
+    Count,
+    GameFile,
+    Name,
+    Probability,
+    sums_to_one,
+    to_title,
+)
 from feint.solver.files.places import Place
 from feint.solver.files.rows import Rows, read_rows
+from feint.solver.files.twins import refuse_twins
 from feint.solver.observer.labels import Words
 from feint.solver.observer.model import MOST_STAGES, Model, ObserverGame, Outline, Stage, assemble
 
 NO_GUESS = "no guess"  # the only guess at a stage that has no payoffs
 
 
-class ObserverFile(Schema):
+class ObserverFile(GameFile):
     kind: Literal["observer"]
     horizon: Annotated[Count, Field(le=MOST_STAGES)]
     prior: Annotated[dict[Name, Probability], ByName]
@@ -68,7 +77,8 @@ class TabularGame(ObserverGame):
 
     def __init__(self, data: dict[str, Any], place: Place, name: str) -> None:
         spec = ObserverFile.read(data, place)
-        self.name, self._place, self._horizon, self._prior = name, place, spec.horizon, spec.prior
+        self.name, self._place = to_title(name), place
+        self._horizon, self._prior = spec.horizon, spec.prior
         moves = read_rows(
             spec.moves, place / "moves", ("from", "move"), ("shows", "to", "p", "reward", "stage")
         )
@@ -84,6 +94,9 @@ class TabularGame(ObserverGame):
         known = dict(states)
         self._state, self._guess = payoffs.names("state", states), payoffs.names("guess", guesses)
         self._value = payoffs.numbers("value")
+        if not spec.as_typed(place):
+            for kind, index in zip(("state", "move", "observation", "guess"), indices, strict=True):
+                refuse_twins(index, kind, place)
         self._words = [np.array(list(index), object) for index in indices]
         for state in spec.prior:
             if state not in known:

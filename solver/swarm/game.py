@@ -10,17 +10,17 @@ import numpy as np
 import pyarrow as pa
 
 from feint.solver.errors import listing
-from feint.solver.files.fields import sums_to_one
+from feint.solver.files.fields import sums_to_one, to_title
 from feint.solver.files.graphs import Nodes
 from feint.solver.files.places import Place
 from feint.solver.game import JsonFile
 from feint.solver.observer.model import Model, ObserverGame, Outline
+from feint.solver.swarm.attributes import ATTRIBUTES
 from feint.solver.swarm.counts import unrank, ways
 from feint.solver.swarm.layers import Edge, Shape, layer_dag, unroll
 from feint.solver.swarm.names import SwarmNames, spell_states
 from feint.solver.swarm.outline import outline_swarm
 from feint.solver.swarm.schema import (
-    ATTRIBUTES,
     SwarmFile,
     read_captions,
     read_network,
@@ -45,8 +45,8 @@ class SwarmGame(ObserverGame):
 
     def __init__(self, data: dict[str, Any], place: Place, name: str) -> None:
         spec = SwarmFile.read(data, place)
-        self.name, self.agents = name, spec.agents
-        self.network, nodes = read_network(spec, place)
+        self.name, self.agents = to_title(name), spec.agents
+        self.network, nodes, self._sensors, self._unread = read_network(spec, place)
         self.positions = read_positions(spec.positions, nodes, place / "positions")
         self.captions = read_captions(spec.captions, nodes, place / "captions")
         self._unrolling: dict[str, Any] = {}
@@ -60,10 +60,9 @@ class SwarmGame(ObserverGame):
                 raise place.error("'horizon' needs 'start': the nodes where agents may begin")
             if spec.goal == []:
                 raise (place / "goal").error("is empty; list nodes, or leave it out to allow any")
-            start, goal = (
-                {nodes.find(name, place / key) for name in names}
-                for key, names in (("start", spec.start), ("goal", spec.goal or nodes.names))
-            )
+            start = {nodes.find(name, place / "start") for name in spec.start}
+            goal = {nodes.find(name, place / "goal") for name in spec.goal or ()}
+            goal = goal or set(range(len(nodes.names)))
             wait = spec.wait is not False
             self.layers, self._first = unroll(self.network, spec.horizon, start, goal, wait, place)
             self._unrolling = {"horizon": spec.horizon, "wait": wait}
@@ -142,11 +141,25 @@ class SwarmGame(ObserverGame):
             states = spell_states(positions, np.array(list(self._prior))).to_pylist()
             parts = map("{{{}}} {:.4g}".format, states, self._prior.values())
             prior = listing(parts, 6)
-        return [
+        lines = [
             f"swarm game, up to {self.agents} agents, horizon {len(self.layers) - 1}, "
             f"{len(network.names):,} nodes, {len(network.edges):,} edges, sensors on {sensors}",
             f"prior: {prior}",
         ]
+        if idle := self.idle_sensors:
+            lines.append(f"sensors that watch nothing that agents can use: {listing(idle, 6)}")
+        if self._unread:
+            lines.append(f"graph attributes that are no part of the game: {listing(self._unread)}")
+        return lines
+
+    @cached_property
+    def idle_sensors(self) -> list[str]:
+        """The sensors on edges that lie on no route from a start to a goal within the horizon."""
+        layers = {id(layer): layer for layer in self.layers}.values() if self._sensors else ()
+        used = {name for layer in layers for name in layer.legs}
+        used |= {f"{x}->{x}" for x in self.layers[-1].positions}  # their exits
+        edges = [[self.network.name(Edge(*ends, 0)) for ends in sorted(x)] for x in self._sensors]
+        return [x[0] for x in edges if not any(name in used or f"{name}#1" in used for name in x)]
 
     @cached_property
     def fingerprint(self) -> str:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from feint.solver.errors import listing
 from feint.solver.files.places import Place
 from feint.solver.observer.labels import quote
+from feint.solver.observer.model import MOST_STAGES
 
-MOST_LEGS = 2_000_000  # in all distinct layers together
+MOST_LEGS = 500_000  # in the graph, and in all distinct layers together
 
 
 class Edge(NamedTuple):
@@ -120,10 +121,14 @@ def layer_dag(network: Network, place: Place) -> tuple[list[Layer], list[int]]:
     """The layers of a DAG, and the nodes of the first. A node's layer is its longest path in."""
     leaving = network.leaving()
     depth = _depths(network, leaving, place)
-    horizon = max(depth)
+    if (horizon := max(depth)) > MOST_STAGES and not place.stored:
+        raise place.error(
+            f"the graph's longest path has {horizon:,} edges, and the limit is {MOST_STAGES:,}; "
+            "use a shorter graph"
+        )
     spanned = sum(depth[edge.head] - depth[edge.tail] for edge in network.edges)
     resting = sum(horizon - depth[x] for x, edges in enumerate(leaving) if not edges)
-    _check_legs(spanned + resting, place)
+    check_legs(spanned + resting, place)
     first, layers = [x for x, d in enumerate(depth) if d == 0], []
     here: list[_Position] = [*first]
     for t in range(horizon + 1):
@@ -186,9 +191,8 @@ def unroll(
         """One object for equal sets, so that they compare at once."""
         return nodes
 
-    @cache
     def onward(nodes: frozenset[int]) -> frozenset[int]:
-        return shared(frozenset().union(*(heads[x] for x in nodes)))
+        return frozenset().union(*(heads[x] for x in nodes))
 
     @cache
     def leading_to(nodes: frozenset[int], ahead: frozenset[int]) -> frozenset[int]:
@@ -198,18 +202,44 @@ def unroll(
         assert isinstance(position, int)
         return [(edge, name, edge.head) for edge, name in leaving[position]]
 
+    distance, followed = _distances(heads, goal), 0
+    farthest = max(distance.values())
+
+    @cache
+    def advance(nodes: frozenset[int], left: int) -> frozenset[int]:
+        """The next nodes that are at most `left` steps from a goal."""
+        nonlocal followed
+        followed += sum(len(heads[x]) for x in nodes)
+        check_legs(followed // 4, place)  # without waiting, some of them lead nowhere in time
+        return shared(frozenset(x for x in onward(nodes) if distance.get(x, left + 1) <= left))
+
     alive = [frozenset(start)]
-    for _ in range(horizon):
-        alive.append(onward(alive[-1]))
+    for t in range(horizon):
+        alive.append(advance(alive[-1], min(horizon - t - 1, farthest)))
     alive[-1] &= goal
     if not alive[-1]:
         raise (place / "horizon").error(_unreachable(network, horizon, start, goal, onward))
     for t in reversed(range(horizon)):
         alive[t] = leading_to(alive[t], alive[t + 1])
     pairs = list(pairwise([*alive, frozenset[int]()]))
-    _check_legs(sum(len(leaving[x]) for here, _ in set(pairs) for x in here), place)
+    check_legs(sum(len(leaving[x]) for here, _ in set(pairs) for x in here), place)
     layers = {pair: _layer(network, sorted(pair[0]), sorted(pair[1]), steps) for pair in set(pairs)}
     return [layers[pair] for pair in pairs], sorted(alive[0])
+
+
+def _distances(heads: list[set[int]], goal: set[int]) -> dict[int, int]:
+    """The fewest steps to a goal, from each node that leads to one."""
+    tails: list[list[int]] = [[] for _ in heads]
+    for tail, ahead in enumerate(heads):
+        for head in ahead:
+            tails[head].append(tail)
+    distance, queue = dict.fromkeys(goal, 0), list(goal)
+    for head in queue:
+        for tail in tails[head]:
+            if tail not in distance:
+                distance[tail] = distance[head] + 1
+                queue.append(tail)
+    return distance
 
 
 def _unreachable(
@@ -234,9 +264,9 @@ def _unreachable(
     )
 
 
-def _check_legs(legs: int, place: Place) -> None:
-    if legs > MOST_LEGS:
+def check_legs(legs: int, place: Place) -> None:
+    if legs > MOST_LEGS and not place.stored:
         raise place.error(
-            f"the graph's layers hold more than the limit of {MOST_LEGS:,} edges; use a smaller "
-            "graph or horizon"
+            f"the graph or its layers hold more than the limit of {MOST_LEGS:,} edges; use a "
+            "smaller graph or horizon"
         )

@@ -1,7 +1,9 @@
 """The keys of a `kind: swarm` file, and the network that they describe."""
 
+from itertools import repeat
+from operator import itemgetter
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -9,6 +11,7 @@ from pydantic import BeforeValidator, Field
 from feint.solver.files.fields import (
     ByName,
     Count,
+    GameFile,
     Name,
     Names,
     Number,
@@ -16,14 +19,15 @@ from feint.solver.files.fields import (
     Schema,
     to_count,
 )
-from feint.solver.files.graphs import Nodes, read_graph
+from feint.solver.files.graphs import Graph, Nodes, read_graph
 from feint.solver.files.places import Place
-from feint.solver.files.rows import Rows, encode, read_rows
+from feint.solver.files.rows import Rows, read_rows
+from feint.solver.files.twins import refuse_twins
 from feint.solver.observer.model import MOST_STAGES
-from feint.solver.swarm.layers import Edge, Network
+from feint.solver.swarm.attributes import ATTRIBUTES, edge_rows, node_weights, refuse_near_misses
+from feint.solver.swarm.layers import MOST_LEGS, Edge, Network, check_legs
 
 MOST_AGENTS = 1000
-ATTRIBUTES = ("hide", "cost", "loss")
 
 
 def _to_headcount(value: Any) -> int | None:
@@ -42,14 +46,15 @@ class PriorRow(Schema):
     p: Probability = 1.0
 
 
-class SwarmFile(Schema):
+class SwarmFile(GameFile):
     kind: Literal["swarm"]
     agents: Annotated[Count, Field(ge=1, le=MOST_AGENTS)]
     edges: Any = None
     graph: Any = None
     sensors: Any = None
     hide: Count = 1
-    weights: Annotated[dict[Name, Annotated[Number, Field(ge=0)]], ByName] = {}
+    weights: Annotated[dict[Name, Annotated[Number, Field(ge=0)]], ByName] | None = None
+    graph_weights: bool | None = None
     prior: Any = None
     horizon: Annotated[Count, Field(le=MOST_STAGES)] | None = None
     start: Names | None = None
@@ -59,27 +64,51 @@ class SwarmFile(Schema):
     captions: Any = None
 
 
-def read_network(spec: SwarmFile, place: Place) -> tuple[Network, Nodes]:
-    """The graph with its weights and sensors, and how to look up its nodes."""
+class Reading(NamedTuple):
+    network: Network
+    nodes: Nodes  # how to look up the network's nodes
+    sensors: list[set[tuple[int, int]]]  # the (tail, head) pairs that each one watches
+    unread: list[str]  # the graph's attributes that are no part of the game
+
+
+def read_network(spec: SwarmFile, place: Place) -> Reading:
+    """The graph with its weights and sensors."""
     if (spec.edges is None) == (spec.graph is None):
         raise place.error("give either 'edges' or 'graph', and only one of them")
     if spec.graph is None:
-        nodes, edges = _listed_edges(spec.edges, spec.hide, place / "edges")
+        graph, rows = _listed(spec.edges, source := place / "edges")
     else:
-        nodes, edges = _graph_edges(spec.graph, spec.hide, place / "graph")
+        graph = read_graph(spec.graph, source := place / "graph")
+        rows = edge_rows(graph, source)
+    nodes = graph.nodes
     if not nodes.names:
         raise place.error("the graph is empty; add an edge")
+    if not spec.as_typed(place):
+        refuse_twins(nodes.names, "node", source)
+        refuse_near_misses(graph, spec.sensors is not None, source)
+    edges, weights = _edges(graph, rows, spec.hide, source), _weights(spec, graph, place)
+    sensors = _sensors(spec.sensors, graph, place / "sensors")
+    watched = None if spec.sensors is None else set[tuple[int, int]]().union(*sensors)
+    unread = [key for key in graph.of_edges if key not in ATTRIBUTES]
+    unread += [key for key in graph.of_nodes if key not in ("weight", *ATTRIBUTES, *unread)]
+    return Reading(Network(nodes.names, weights, edges, spec.hide, watched), nodes, sensors, unread)
+
+
+def _weights(spec: SwarmFile, graph: Graph, place: Place) -> list[float]:
     weights: dict[int, float] = {}
-    for name, weight in spec.weights.items():
+    for name, weight in (spec.weights or {}).items():
         here = place / "weights" / name
-        if weights.setdefault(nodes.find(name, here), weight) != weight:
+        if weights.setdefault(graph.nodes.find(name, here), weight) != weight:
             raise here.error("this node already has a weight, under its other name; keep one")
-    sensors = None
-    if spec.sensors is not None:
-        sensors = _sensors(spec.sensors, nodes, edges, place / "sensors")
-    per_node = [weights.get(node, 1.0) for node in range(len(nodes.names))]
-    edges.sort(key=lambda edge: edge[:2])  # labels list legs in this order, whatever the source
-    return Network(nodes.names, per_node, edges, spec.hide, sensors), nodes
+    own = {} if spec.graph_weights is False else node_weights(graph, place / "graph")
+    if spec.graph_weights is None:
+        for node in (x for x, weight in own.items() if weight != 1 and x not in weights):
+            raise (place / "graph").error(
+                f"the node {graph.nodes.names[node]!r} has the 'weight' {own[node]:g}; set "
+                "`graph_weights: true` to weigh its error by that, or false to leave it out"
+            )
+    weights = own | weights
+    return [weights.get(node, 1.0) for node in range(len(graph.nodes.names))]
 
 
 def read_prior(source: Any, place: Place) -> list[tuple[PriorRow, Place]]:
@@ -128,45 +157,46 @@ def _find(rows: Rows, key: str, nodes: Nodes) -> list[int]:
     return [found[code] for code in codes.tolist()]
 
 
-def _listed_edges(source: Any, hide: int, place: Place) -> tuple[Nodes, list[Edge]]:
-    rows = read_rows(source, place, ("from", "to"), ATTRIBUTES)
+def _listed(source: Any, place: Place) -> tuple[Graph, Rows]:
+    rows = read_rows(source, place, ("from", "to"), ATTRIBUTES, MOST_LEGS)
     index: dict[str, int] = {}
-    tails, heads = rows.names("from", index).tolist(), rows.names("to", index).tolist()
+    ends = np.column_stack([rows.names("from", index), rows.names("to", index)])
     # Number the nodes as they first appear, so that like layers list theirs in a like order.
-    ends = dict.fromkeys(node for pair in zip(tails, heads, strict=True) for node in pair)
-    number, names = {node: i for i, node in enumerate(ends)}, list(index)
-    edges = _edges([number[x] for x in tails], [number[x] for x in heads], rows, hide)
-    return Nodes.named([names[node] for node in ends]), edges
+    order = np.argsort(np.unique(ends, return_index=True)[1])
+    names = np.array(list(index), object)[order].tolist()
+    tails, heads = np.argsort(order)[ends].T.tolist()
+    nodes = Nodes(names, {name: node for node, name in enumerate(names)})
+    return Graph(nodes, list(zip(tails, heads, repeat(True))), {}, {}), rows
 
 
-def _graph_edges(source: Any, hide: int, place: Place) -> tuple[Nodes, list[Edge]]:
-    nodes, found = read_graph(source, place)
-    cells: dict[str, list[Any]] = {key: [None] * len(found) for key in ATTRIBUTES}
-    for i, (_, _, attributes) in enumerate(found):
-        for key, value in attributes.items():
-            if (name := str(key).strip().casefold()) in cells and value != "":
-                cells[name][i] = value
-    tails, heads = [edge[0] for edge in found], [edge[1] for edge in found]
-    rows = Rows(
-        len(found),
-        {key: encode(cells[key]) for key in cells},
-        lambda i: place / f"{nodes.names[tails[i]]}->{nodes.names[heads[i]]}",
-    )
-    return nodes, _edges(tails, heads, rows, hide)
-
-
-def _edges(tails: list[int], heads: list[int], rows: Rows, hide: int) -> list[Edge]:
+def _edges(graph: Graph, rows: Rows, hide: int, place: Place) -> list[Edge]:
+    """An undirected edge is listed both ways."""
     columns = rows.counts("hide", hide), rows.numbers("cost", 0.0), rows.probabilities("loss", 0.0)
-    return list(map(Edge, tails, heads, *(column.tolist() for column in columns)))
+    edges = []
+    for (a, b, directed), *rest in zip(graph.edges, *(x.tolist() for x in columns), strict=True):
+        edges.append(Edge(a, b, *rest))
+        if not directed and a != b:
+            edges.append(Edge(b, a, *rest))
+    check_legs(len(edges), place)
+    return sorted(edges, key=itemgetter(0, 1))  # labels list legs in this order, from any source
 
 
-def _sensors(source: Any, nodes: Nodes, edges: list[Edge], place: Place) -> set[tuple[int, int]]:
-    rows = read_rows(source, place, ("from", "to"), ())
-    sensors, pairs = _ends(rows, nodes), {edge[:2] for edge in edges}
-    for row, (tail, head) in enumerate(sensors):
-        if tail != head and (tail, head) not in pairs:
-            remedy = "swap the two" if (head, tail) in pairs else "name an edge of the graph"
+def _sensors(source: Any, graph: Graph, place: Place) -> list[set[tuple[int, int]]]:
+    """A sensor on an undirected edge watches both ways."""
+    if source is None:
+        return []
+    rows, names = read_rows(source, place, ("from", "to"), ()), graph.nodes.names
+    one_way = {(a, b) for a, b, directed in graph.edges if directed}
+    two_way = {(min(a, b), max(a, b)) for a, b, directed in graph.edges if not directed}
+    sensors = []
+    for row, (tail, head) in enumerate(_ends(rows, graph.nodes)):
+        if (min(tail, head), max(tail, head)) in two_way:
+            sensors.append({(tail, head), (head, tail)})
+        elif tail == head or (tail, head) in one_way:
+            sensors.append({(tail, head)})
+        else:
+            remedy = "swap the two" if (head, tail) in one_way else "name an edge of the graph"
             raise rows.place(row).error(
-                f"no edge runs from {nodes.names[tail]!r} to {nodes.names[head]!r}; {remedy}"
+                f"no edge runs from {names[tail]!r} to {names[head]!r}; {remedy}"
             )
-    return set(sensors)
+    return sensors

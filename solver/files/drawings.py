@@ -1,0 +1,69 @@
+"""A graph as its source gives it, before its nodes are named and its attributes are read."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from feint.solver.files.fields import show, to_name, to_text
+from feint.solver.files.places import Place
+
+Pairs = Iterable[tuple[Any, Any]]
+_FLAGS = {"1": True, "true": True, "0": False, "false": False}
+
+
+class Clash(tuple[Any, ...]):
+    """The values of an attribute that one node or edge has more than once."""
+
+
+class Drawing:
+    """Nodes by their ids, and edges between ids. Attributes are kept by name, in lower case."""
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self.ids: dict[str, int] = {}
+        self.groups: set[str] = set()  # the ids of boxes around nodes
+        self.edges: list[tuple[str, str, bool]] = []  # tail, head, and whether it is directed
+        self.of_nodes: dict[str, dict[int, Any]] = defaultdict(dict)
+        self.of_edges: dict[str, dict[int, Any]] = defaultdict(dict)
+        self.crs = ""  # the system of its coordinates
+        self.labels_first = False  # its ids only serve to join edges to nodes
+
+    def node(self, key: Any, attributes: Pairs, group: bool = False) -> None:
+        if (name := self.name(key, "a node's id")) in self.ids or name in self.groups:
+            raise self.place.error(f"two nodes have the id {name!r}; rename one")
+        if group:
+            self.groups.add(name)
+        else:
+            _note(self.of_nodes, self.ids.setdefault(name, len(self.ids)), attributes)
+
+    def edge(self, tail: Any, head: Any, directed: bool, attributes: Pairs) -> None:
+        _note(self.of_edges, len(self.edges), attributes)
+        ends = self.name(tail, "an edge's source"), self.name(head, "an edge's target")
+        self.edges.append((*ends, directed))
+
+    def arrows(self, tail: Any, head: Any, back: bool, forth: bool, attributes: Pairs) -> None:
+        """An edge that runs as it is drawn: both ways if it has two arrowheads, or none."""
+        ends = (head, tail) if back and not forth else (tail, head)
+        self.edge(*ends, back != forth, attributes)
+
+    def name(self, value: Any, what: str) -> str:
+        try:
+            return to_name(value)
+        except ValueError as error:
+            raise self.place.error(f"{what} is {show(value)}; {error}") from None
+
+    def flag(self, value: Any, key: str, default: bool) -> bool:
+        if value is None:
+            return default
+        if (flag := _FLAGS.get(to_text(value).strip().lower())) is None:
+            raise self.place.error(f"{key!r} is {show(value)}; give true or false, or 1 or 0")
+        return flag
+
+
+def _note(columns: dict[str, dict[int, Any]], item: int, attributes: Pairs) -> None:
+    for key, value in attributes:
+        if value is not None and not (isinstance(value, str) and not value.strip()):
+            column = columns[str(key).strip().casefold()]
+            if item in column and to_text(column[item]) != to_text(value):
+                value = Clash((column[item], value))
+            column[item] = value
