@@ -130,7 +130,7 @@ def test_bounds_hold_whenever_the_run_stops(alpha):
 
 def test_a_gap_of_zero_ends_at_the_limit_of_precision():
     solution = feint.solve(feint.example("cyber"), gap=0)
-    assert solution.status == "iteration_limit" and solution.gap < 1e-10
+    assert solution.status == "stalled" and solution.gap < 1e-10
     solution.verify()
 
 

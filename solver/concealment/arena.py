@@ -46,5 +46,11 @@ class Arena:
         return cls(game, playing, allowed, settled, depth, model.leaving(allowed), opponent)
 
     @cached_property
+    def widest(self) -> tuple[int, int, int]:
+        """The most actions, replies and pairs of them at a state."""
+        model = self.game.model
+        return *model.widest, int((model.player.sizes * model.opponent.sizes).max())
+
+    @cached_property
     def log_weight(self) -> Floats:
         return np.where(self.allowed, self.game.log_average, -np.inf)

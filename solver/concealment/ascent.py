@@ -7,9 +7,14 @@ Newton's method on v overshoots, and the opponent's next policy locks the oversh
 step is Newton's on exp(-v), which by Jensen's inequality never passes the solution, however roughly
 its linear system is solved. Where that is too timid, the opponent's policy is held and the player's
 own problem is settled by Newton's method on v, as in Hoffman and Karp's algorithm.
+
+Both can creep, a few nats at a time, where the opponent deters an action by a rare reply: its
+greedy policy is only just enough for the present values. Then it leaps: it takes the policy that
+is greedy for values far ahead, settles what that forces, and keeps each state's higher value.
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -20,13 +25,14 @@ from feint.solver.concealment.chains import Chain
 from feint.solver.concealment.elimination import SMALL
 
 _PATIENCE = 6  # steps in which the residual should halve
+_CREEPING = 12  # steps without that, after which it leaps
 _GIVE_UP = 60
 _LARGEST = 1e305
 _THIN = 10  # states for each step of depth
 
 
 class Ascent:
-    """Values, and the policies that are greedy for them. Call `look`, then `move`, in turn."""
+    """Values, and the policies that are greedy for them. Call `look` once, then `advance`."""
 
     def __init__(
         self,
@@ -52,6 +58,8 @@ class Ascent:
         self._timid = False
         self._settle_to: float | None = None
         self._held = 0  # steps since the opponent's policy was last free
+        self._horizon = 1000.0  # how many steps of play a leap looks ahead
+        self._highest = 0.0  # the sum of the values when a leap last raised it notably
 
     @property
     def settling(self) -> bool:
@@ -66,28 +74,24 @@ class Ascent:
     def again(self, toll: float, limits: tuple[Floats, Floats] | None = None) -> "Ascent":
         """A new ascent from here, with another toll."""
         ascent = Ascent(self._arena, self.value, self.opponent, toll, limits)
-        ascent.exact = self.exact
+        ascent.exact, ascent._horizon = self.exact, self._horizon
         return ascent
 
     def settle(self, error: float) -> None:
         """Hold the opponent's policy until the largest residual is this small."""
         self._settle_to, self._timid, self._held = error, False, 0
 
-    def look(self, tolerance: float) -> None:
-        """Update both policies and the residual. A reply within `tolerance` of the best will do."""
+    def look(self, tolerance: float) -> Iterator[bool]:
+        """Update both policies and the residual. A reply within `tolerance` of the best will do.
+
+        It yields False between pieces of a long backup, where the run can be stopped.
+        """
         model, arena, value = self._model, self._arena, self.value
-        backup(
-            self._states,
-            *model.layout,
-            arena.log_weight,
-            model.expected(value),
-            value,
-            math.inf if self.settling or arena.opponent is not None else tolerance,
-            model.widest,
-            self._player,
-            self.opponent,
-            self._change,
-        )
+        rules = self._states, *model.layout, arena.log_weight, model.expected(value), value
+        wanted = math.inf if self.settling or arena.opponent is not None else tolerance
+        results, at = (self._player, self.opponent, self._change), (0, 0)
+        while (at := backup(*rules, wanted, arena.widest, *results, *at))[0] < len(self._states):
+            yield False
         # Each state's toll also covers the rounding of its own backup.
         noise = 16 * model.rounding * (arena.leaving * value + self._choosing)
         self._tolls = abs(self.toll) + noise
@@ -106,18 +110,55 @@ class Ascent:
         self.exact |= self._held > 4 * _PATIENCE
         if self._error <= self._settle_to or self._within(-0.5, 0.5) or self._held > _GIVE_UP:
             self._settle_to = None
-            self.look(tolerance)
+            yield from self.look(tolerance)
+
+    @property
+    def given_up(self) -> bool:
+        return self._idle > _GIVE_UP
 
     def done(self, low: float, high: float) -> bool:
         """Whether the residuals are between these multiples of the toll, or no longer shrink."""
-        return self._idle > _GIVE_UP or (not self.settling and self._within(low, high))
+        return self.given_up or (not self.settling and self._within(low, high))
 
     def _within(self, low: float, high: float) -> bool:
         near = (low * self._tolls <= self._wanted) & (self._wanted <= high * self._tolls)
         return bool((near | (self._residual == 0)).all())
 
-    def move(self) -> None:
-        """Improve the values."""
+    def advance(self, tolerance: float) -> Iterator[bool]:
+        """Improve the values, and look again. It yields where the run can be stopped."""
+        if self._idle > _CREEPING and not self.settling and self._arena.opponent is None:
+            yield from self._leap(tolerance)
+        self._move()
+        yield from self.look(tolerance)
+
+    def _leap(self, tolerance: float) -> Iterator[bool]:
+        """Both sides of the maximum are values that some policy forces, so neither overshoots."""
+        yield from self._settle_fully(tolerance)
+        leak, limits = self._arena.leaving / self._horizon, (self._floor, self._cap)
+        ahead = self.again(self.toll, limits)
+        yield from ahead.look(tolerance)
+        for _ in range(4):  # Newton's method on T(u) - u = leak · (u - value)
+            rhs = ahead._residual - leak * (ahead.value - self.value)
+            step = np.nan_to_num(ahead._sum(rhs / (1 + leak), ahead._moving / (1 + leak)))
+            ahead.value = np.clip(ahead.value + step, *limits)
+            yield from ahead.look(tolerance)
+            yield False
+        hoped = np.maximum(ahead.value - self.value, 0).sum()
+        yield from ahead._settle_fully(tolerance)
+        higher = np.maximum(self.value, ahead.value) if ahead._held <= _GIVE_UP else self.value
+        gained, self.value = (higher - self.value).sum(), higher
+        self._horizon = min(max(self._horizon * (4 if gained > hoped / 2 else 1 / 4), 10), 1e15)
+        yield from self.look(tolerance)
+        if self.value.sum() > 1.001 * self._highest:
+            self._highest, self._idle = self.value.sum(), _CREEPING
+
+    def _settle_fully(self, tolerance: float) -> Iterator[bool]:
+        self.settle(0.0)
+        while self.settling:
+            yield from self.advance(tolerance)
+            yield False
+
+    def _move(self) -> None:
         self.exact |= self._idle > _PATIENCE
         if not self.settling and (self._timid or self._idle % _PATIENCE == _PATIENCE - 1):
             self.settle(self._error / 100)

@@ -35,8 +35,9 @@ def step_graph(model: Model, player: Floats, opponent: Floats, going: Flags) -> 
 class Chain:
     """Solves x = rhs + carry · E[x(next)] under two policies, for play that is sure to end.
 
-    Its nodes are the states, or the draws where those are far fewer. A self-loop's chance is taken
-    as what the rest of its row leaves, so no digits are lost where it is nearly 1.
+    Its nodes are the states, or the draws where those are far fewer, or both where many states
+    share a wide draw. A self-loop's chance is taken as what the rest of its row leaves, so no
+    digits are lost where it is nearly 1.
     """
 
     def __init__(
@@ -44,14 +45,23 @@ class Chain:
     ) -> None:
         """For a `step` of an iteration, a few digits will do, and a tiny leak keeps x finite."""
         chances, draws = draw_chances(model, player, opponent, carry), model.draws
-        self._by_draws = (draws, chances) if model.shares_draws else None
-        self._moves = draws @ chances if self._by_draws else chances @ draws
-        exits = draws @ (1 - carry) if self._by_draws else 1 - carry
+        self._by_draws = self._both = None
+        if _fills_in(*((draws, chances) if model.shares_draws else (chances, draws))):
+            self._both = draws
+            self._moves = sparse.block_array([[None, chances], [draws, None]], format="csr")
+            exits = np.append(1 - carry, np.zeros(draws.shape[0]))
+        elif model.shares_draws:
+            self._by_draws = draws, chances
+            self._moves, exits = draws @ chances, draws @ (1 - carry)
+        else:
+            self._moves, exits = chances @ draws, 1 - carry
         leave, leak, self._step = split_loops(self._moves, exits), 1e-15 * step, step
         self._exits, self._leave = exits + leak * leave, (1 + leak) * leave
 
     def roughly(self, rhs: Floats, height: Floats, sweeps: int) -> Floats:
         """Gauss-Seidel sweeps from the lowest state up. If rhs ≥ 0, they never pass x."""
+        if self._both is not None:
+            height = np.append(height, self._both @ height)
         order = np.argsort(self._by_draws[0] @ height if self._by_draws else height)
         rank, entries = np.empty_like(order), self._moves.nnz
         rank[order] = np.arange(len(order))
@@ -81,7 +91,7 @@ class Chain:
     def _by_states(self, solve: Solve, rhs: Floats, transposed: bool) -> Floats:
         with np.errstate(all="ignore"):
             if self._by_draws is None:
-                return solve(rhs, transposed)
+                return solve(np.pad(rhs, (0, len(self._leave) - len(rhs))), transposed)[: len(rhs)]
             draws, chances = self._by_draws
             into, back = (chances.T, draws.T) if transposed else (draws, chances)
             return np.asarray(rhs + back @ solve(into @ rhs, transposed))
@@ -108,6 +118,12 @@ class Chain:
             return np.asarray(x)
 
         return solve
+
+
+def _fills_in(left: sparse.csr_array, right: sparse.csr_array) -> bool:
+    """Whether their product, which is square, may hold far more entries than they do."""
+    room, count = 1_000_000 + 2 * (left.nnz + right.nnz), left.shape[0]
+    return bool(count**2 > room and np.diff(right.indptr)[left.indices].sum() > room)
 
 
 def _large_solver(moves: sparse.csr_array, exits: Floats, leave: Floats, rough: bool) -> Solve:

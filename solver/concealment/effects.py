@@ -10,12 +10,14 @@ from feint.solver.concealment.model import Side
 from feint.solver.concealment.play import Play
 from feint.solver.errors import SolverError
 
+_MOST_PAIRS = 1000
+
 
 def average_players(play: Play) -> dict[str, Any] | None:
     """How average players fare in this play of theirs, and how their actions are answered.
 
-    `replies` covers the actions that the opponent can affect at some state. It is None if the
-    play lasts too long for double precision.
+    `replies` covers the actions that the opponent can affect at some state, or the commonest
+    pairs if they are many. It is None if the play lasts too long for double precision.
     """
     try:
         model, visits = play.game.model, play.action_visits()
@@ -26,6 +28,9 @@ def average_players(play: Play) -> dict[str, Any] | None:
     actions = _by_name(model.player, visits * matters)
     met = actions.T @ _by_name(model.opponent, play.opponent * model.opponent.named)
     pairs, taken = met.tocsr().sorted_indices().tocoo(), np.bincount(words, visits)
+    rows = np.arange(pairs.nnz)
+    if pairs.nnz > _MOST_PAIRS:  # ties go out together, or rounding would choose among them
+        rows = rows[pairs.data > np.sort(pairs.data)[-_MOST_PAIRS - 1] * (1 + 1e-6)]
     answered = [
         {
             "player": model.player.names[action],
@@ -33,7 +38,9 @@ def average_players(play: Play) -> dict[str, Any] | None:
             "per_run": float(count),
             "share": float(count / taken[action]),
         }
-        for action, reply, count in zip(*pairs.coords, pairs.data, strict=True)
+        for action, reply, count in zip(
+            pairs.row[rows], pairs.col[rows], pairs.data[rows], strict=True
+        )
     ]
     return {"win_probability": play.chance(model.winning), "steps": play.steps, "replies": answered}
 

@@ -41,9 +41,7 @@ class TolledNewton:
 
     def step(self) -> bool:
         self.iterations += 1
-        worth = next(self._steps, None)
-        self.stalled = "no step improves the bounds" if worth is None else None
-        return worth is not False
+        return next(self._steps, True)
 
     def certify(self) -> Bounds:
         if not self.arena.game.feasible:
@@ -100,11 +98,10 @@ class TolledNewton:
         cone = np.minimum(arena.depth * 1.0, arena.game.alpha or math.inf)
         start = np.where(arena.open, cone, arena.settled)
         low = self._low = self._low or Ascent(arena, start, self.lower.policy, 0.0)
-        low.look(1e-3)
+        yield from low.look(1e-3)
         low.settle(0.03)
         while low.settling:
-            low.move()
-            low.look(1e-9)
+            yield from low.advance(1e-9)
             self._unproven = low
             yield False
         steps = 64 * (arena.depth[initial] + 1)  # a generous guess at how many tolls a run pays
@@ -119,15 +116,28 @@ class TolledNewton:
                 toll *= 1000
             elif (gap := upper - lower) > 0:
                 toll *= min(max(self._gap * upper / gap / 3, 1e-4), 0.3)
-            low = self._low = low.again(-toll)
+            given_up, low = low.given_up, low.again(-toll)
+            self._low = low
+        self.stalled = self._why_stalled(given_up)
+
+    def _why_stalled(self, given_up: bool) -> str:
+        largest = self.lower.values[self.arena.open].max(initial=0)
+        cause = (
+            "the values no longer improve, as the game turns on very rare moves or very long play"
+            if given_up
+            else "rounding errors add up over the steps of play, and double precision can prove "
+            f"no smaller gap with values of up to {largest:.3g} nats"
+        )
+        remedy = "give `alpha`" if self.arena.game.alpha is None else "lower `alpha`"
+        return f"{cause}; accept a larger gap, {remedy}, or make the rarest moves less rare"
 
     def _raise_lower(self, low: Ascent, toll: float) -> Iterator[bool]:
         low.toll = -toll
+        yield from low.look(toll / 20)
         for count in itertools.count(1):
-            low.look(toll / 20)
             if low.done(-0.7, 4):
                 break
-            low.move()
+            yield from low.advance(toll / 20)
             self._unproven = low
             yield count % 25 == 0
         self._offer_lower(low)
@@ -138,11 +148,9 @@ class TolledNewton:
         for margin in (1e4 * toll, 1e6 * toll, None):
             limits = plateau_limits(self.arena, low.value, margin) if margin else None
             high = low.again(toll, limits)
-            while True:
-                high.look(toll / 20)
-                if high.done(-3, 0.8):
-                    break
-                high.move()
+            yield from high.look(toll / 20)
+            while not high.done(-3, 0.8):
+                yield from high.advance(toll / 20)
                 yield False
             proof = Proof(high.player, high.value)
             given = self.arena.opponent is not None  # then only the policy is wanted

@@ -1,9 +1,20 @@
-"""The memory that a concealment game needs."""
+"""The memory and the precision that a concealment game needs."""
 
-from feint.solver.errors import TooLargeError
+from feint.solver.errors import InputError, TooLargeError
 from feint.solver.files.places import Place
 from feint.solver.settings import Settings
 from feint.solver.units import format_bytes, format_count
+
+MOST_ALPHA = 1e9  # play can last α steps, and each adds a rounding error of about 1e-14 α
+
+
+def require_precision(place: Place, alpha: float | None) -> None:
+    """Refuse to solve a game whose bounds double precision may not bring together."""
+    if alpha is not None and alpha > MOST_ALPHA:
+        raise InputError(
+            f"{place}: alpha is {alpha:g}, and above {MOST_ALPHA:g} double precision cannot weigh "
+            "single nats against it; lower it, or leave it out if the player must win for sure"
+        )
 
 
 def bytes_needed(states: int, cells: int, entries: int) -> int:
