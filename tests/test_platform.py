@@ -65,6 +65,10 @@ def test_the_command_line_refuses_bytes_that_are_not_text():
     assert "'caf\\udce9'" in refusal and "not text" in refusal
 
 
+def test_the_command_line_refuses_a_run_path_that_is_too_long():
+    assert "too long" in feint_command("verify", "n" * 300, status=2).stderr
+
+
 @pytest.fixture
 def groups(monkeypatch, tmp_path):
     """Lays out control groups as Linux does, on a machine of 64 CPUs."""

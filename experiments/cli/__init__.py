@@ -1,6 +1,7 @@
 """The `feint` command. Each command imports what it needs when it runs, so `--help` is quick."""
 
 import atexit
+import errno
 import gc
 import io
 import os
@@ -72,6 +73,11 @@ def main() -> None:
     except FeintError as error:
         say([f"error: {error}"], sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        say([f"error: cannot use {error.filename!r:.200}: {error.strerror}"], sys.stderr)
+        sys.exit(2 if error.errno == errno.ENAMETOOLONG else 1)
     except UnicodeEncodeError as error:
         text = error.object[max(error.start - 60, 0) : error.end + 60]
         say([f"error: {text!r} is not valid {error.encoding} text; type it again"], sys.stderr)
