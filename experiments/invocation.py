@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 
@@ -16,10 +17,11 @@ from feint.experiments.signals import Signals
 from feint.experiments.solution import Solution
 from feint.experiments.timer import CheckpointTimer
 from feint.solver.errors import InputError, WorkerLostError
+from feint.solver.fallback import Fallback
 from feint.solver.families import family
 from feint.solver.game import Game, Plan, Solver
 from feint.solver.hosts import Host
-from feint.solver.loop import Point, Stopping, iterate
+from feint.solver.loop import Point, Status, iterate
 from feint.solver.result import Result, Tables
 from feint.solver.settings import Settings
 from feint.solver.texts import checksum
@@ -48,9 +50,8 @@ class Invocation:
         self.began, self.stack = began, stack
         self.asked, self.settings = settings.describe(), stack.enter_context(connected(settings))
         self._adopt(family(game).plan(game, self.settings))
-        self.stopping = Stopping(
-            gap=settings.gap,
-            floor=1e-3 * settings.gap * self.plan.unit,
+        self.stopping = replace(
+            game.stopping(settings.gap),
             deadline=began + settings.seconds,
             max_iterations=math.inf if settings.max_iterations is None else settings.max_iterations,
             interrupted=lambda: signals.received is not None,
@@ -59,6 +60,8 @@ class Invocation:
         self._begun: Audition | None = None
 
     def _adopt(self, plan: Plan) -> None:
+        if self.asked["method"] == "auto" and plan.start_with_fallback:
+            plan = replace(plan, start=plan.start_with_fallback)
         self.plan, self.placement = plan, Placement.choose(plan, self.settings)
         chosen = {"method": plan.method, "time_limit": self.settings.seconds}
         self.used = self.settings.model_copy(update=chosen | vars(self.placement)).describe()
@@ -101,6 +104,9 @@ class Invocation:
         """Solve, unless the folder already holds a good enough result; then log."""
         if folder is None:
             return as_solution(self._solve(None))
+        if folder.manifest.asked.get("method") == "auto" != self.asked["method"]:
+            self.asked["method"] = "auto"  # a resumed run keeps its first method, and its fallback
+            self._adopt(self.plan)
         if folder.manifest.settings["method"] != self.plan.method:
             # The new id keeps any earlier MLflow run, which names the other method, apart.
             folder.update(settings=self.used, size=self.plan.size.figures, id=new_id())
@@ -200,7 +206,8 @@ class Invocation:
             status=status,
             lower=history[-1].lower,
             upper=history[-1].upper,
-            method=self.plan.method,
+            method=method.method if isinstance(method, Fallback) else self.plan.method,
+            stalled=method.stalled if status == Status.STALLED else None,
             iterations=method.iterations,
             build_seconds=built - self.began,
             solve_seconds=history[-1].seconds,
@@ -211,7 +218,8 @@ class Invocation:
         )
         if folder is not None:
             stored = folder.last_point()
-            if stored is None or result.gap <= stored.gap + 10 * self.game.rounding:
+            noise = min(10 * self.game.rounding, result.gap / 2)
+            if stored is None or status == Status.CONVERGED or result.gap <= stored.gap + noise:
                 folder.write(result)
             else:  # it went on from an older checkpoint, or from none, and has not caught up
                 self.display.warn("the stored result is still the better one, and is kept")

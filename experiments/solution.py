@@ -47,6 +47,7 @@ class Solution(Result):
             f"(build {self.build_seconds:.2f} s, solve {self.solve_seconds:.2f} s).",
             f"The value is in [{lower}, {upper}], a relative gap of "
             f"{self.history[-1].relative_gap:.1e}.",
+            *([f"It can do no more: {self.reason}."] if self.status == Status.STALLED else []),
             *self.answer.meaning(self.bounds),
         ]
 
@@ -65,8 +66,10 @@ class Solution(Result):
             stored = self.answer if isinstance(self.answer, StoredAnswer) else None
             unchanged = helper.submit(stored.check_unchanged if stored else lambda: None)
             proven = family(self.game).verify(self.game, self.summary(), self.tables)
-        slack = 10 * self.game.rounding
+        noise = min(10 * self.game.rounding, proven.gap + 1e-12)
         for name, found, stated in zip(Bounds._fields, proven, self.bounds, strict=True):
+            claims_more = stated > found if name == "lower" else stated < found
+            slack = noise if claims_more else 10 * self.game.widest_margin
             if not math.isclose(found, stated, rel_tol=1e-9, abs_tol=slack):
                 raise VerificationError(
                     f"the stored policies give the {name} bound {found:.12g}, but the run states "

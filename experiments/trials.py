@@ -52,11 +52,15 @@ def _needs_work(trial: Trial, path: Path) -> bool:
     prepare(trial.game, trial.settings, path)
     folder, settings = RunFolder.open(path), trial.settings
     manifest, result = folder.manifest, folder.manifest.result
-    if not (result and folder.last_point()) or result.status in ("time_limit", "interrupted"):
+    if not (result and (point := folder.last_point())):
         return True
+    if earned := trial.game.stopping(settings.gap).closed(point):
+        return result.status != earned
+    if result.status == "stalled":  # only more memory could help
+        return bool(settings.max_ram != manifest.asked.get("max_ram"))
     if result.status == "iteration_limit" and manifest.settings["max_iterations"] is not None:
         return settings.max_iterations is None or settings.max_iterations > result.iterations
-    return bool(settings.gap < manifest.settings["gap"])
+    return True
 
 
 def _changes(settings: Settings) -> Settings:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from feint.solver.arrays import Floats
 from feint.solver.hosts import Host
-from feint.solver.loop import Bounds, Method, Point
+from feint.solver.loop import Bounds, Method, Point, Stopping
 from feint.solver.texts import digest
 
 
@@ -45,6 +45,15 @@ class Game(ABC):
     def rounding(self) -> float:
         """By how much two computations of one bound may differ, however near to 0 it is."""
         return 1e-13
+
+    @property
+    def widest_margin(self) -> float:
+        """The most that a stored run may have added to a bound for rounding."""
+        return self.rounding
+
+    def stopping(self, gap: float) -> Stopping:
+        """The rule for convergence: `game.stopping(gap).closed(bounds)` depends on nothing else."""
+        return Stopping(gap, floor=1e-3 * gap)
 
     def __repr__(self) -> str:
         return f"<{self.kind} game {self.name!r}>"
@@ -93,7 +102,6 @@ class Plan:
     method: str
     params: dict[str, str]  # what else says which game the bounds will be about
     size: Measure
-    unit: float  # a typical payoff: absolute tolerances scale with it
     useful_threads: int  # how many would pay, were there cores for them
     most_workers: int | None  # set where the method cannot be divided among more
     start: Callable[[Host], Solver]
@@ -101,3 +109,5 @@ class Plan:
     inputs: Mapping[str, Callable[[], Iterator[pa.Table]]] = field(default_factory=dict)
     # Set while the method is open. From its bounds, the plan to go on with, once that is clear.
     review: Callable[[Point], "Plan | None"] | None = None
+    # In place of `start` where the user left the method open: it goes on if this one stalls.
+    start_with_fallback: Callable[[Host], Solver] | None = None

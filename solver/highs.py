@@ -22,9 +22,9 @@ class Program(NamedTuple):
 
 
 def new_solver(**options: str | float) -> highspy.Highs:
-    """A silent solver. HiGHS reports a bad option by return value, so this checks it."""
+    """A silent solver on one thread. HiGHS reports a bad option only by return value."""
     solver = highspy.Highs()  # type: ignore[no-untyped-call]
-    for name, value in {"output_flag": False, **options}.items():
+    for name, value in {"output_flag": False, "threads": 1, **options}.items():
         require(solver.setOptionValue(name, value), f"the option {name}={value!r}")
     return solver
 
@@ -62,7 +62,10 @@ def optimum(solver: highspy.Highs) -> tuple[Floats, Floats] | None:
 
 def solve(solver: highspy.Highs) -> tuple[Floats, Floats]:
     """Run to an optimum, or raise."""
-    solver.run()
+    if solver.run() == highspy.HighsStatus.kError:
+        # HiGHS refuses to run if the caller's own use of it gave this thread a larger pool.
+        highspy.Highs.resetGlobalScheduler(True)
+        solver.run()
     if (found := optimum(solver)) is None:
         raise SolverError(f"HiGHS ended a linear program with {solver.getModelStatus().name}")
     return found

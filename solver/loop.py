@@ -26,6 +26,16 @@ class Bounds(NamedTuple):
     lower: float
     upper: float
 
+    @property
+    def gap(self) -> float:
+        return 0.0 if self.lower == self.upper else self.upper - self.lower
+
+    @property
+    def relative_gap(self) -> float:
+        if self.gap in (0.0, math.inf):
+            return self.gap
+        return self.gap / max(abs(self.lower), abs(self.upper))
+
     def text(self, digits: int = 7) -> tuple[str, str]:
         """Both ends, rounded outwards so that what is printed is still proven."""
         lower = Context(digits, ROUND_FLOOR).create_decimal(self.lower)
@@ -43,13 +53,11 @@ class Point(NamedTuple):
 
     @property
     def gap(self) -> float:
-        return 0.0 if self.lower == self.upper else self.upper - self.lower
+        return Bounds(self.lower, self.upper).gap
 
     @property
     def relative_gap(self) -> float:
-        if self.gap in (0.0, math.inf):
-            return self.gap
-        return self.gap / max(abs(self.lower), abs(self.upper))
+        return Bounds(self.lower, self.upper).relative_gap
 
 
 class Method(Protocol):
@@ -67,19 +75,26 @@ class Method(Protocol):
 
 @dataclass(frozen=True)
 class Stopping:
-    """When to stop. `floor` is the absolute gap that counts as closed whatever the value."""
+    """When to stop.
+
+    Two absolute gaps count as closed too: `floor` whatever the value, and `around_zero()` for
+    bounds that hold 0, whose relative gap is never under 1.
+    """
 
     gap: float
     floor: float = 0.0
     deadline: float = math.inf  # on the clock of time.perf_counter
     max_iterations: float = math.inf
     interrupted: Callable[[], bool] = lambda: False
+    around_zero: Callable[[], float] = lambda: 0.0
 
-    def closed(self, point: Point) -> Status | None:
+    def closed(self, point: Point | Bounds) -> Status | None:
         """The status that these bounds earn by themselves."""
         if point.lower == math.inf:
             return Status.INFEASIBLE
         if point.gap <= self.floor or point.relative_gap <= self.gap:
+            return Status.CONVERGED
+        if point.lower <= 0 <= point.upper and point.gap <= self.around_zero():
             return Status.CONVERGED
         return None
 

@@ -54,6 +54,12 @@ class Result:
     size: Mapping[str, Any] = field(repr=False)
     history: tuple[Point, ...] = field(repr=False)
     answer: Answer = field(repr=False)
+    stalled: str | None = field(default=None, repr=False)  # a stored answer holds it as a fact
+
+    @property
+    def reason(self) -> str | None:
+        """Why the method stalled, or why the game is infeasible."""
+        return self.stalled or self.answer.facts().get("reason")
 
     @property
     def bounds(self) -> Bounds:
@@ -81,4 +87,5 @@ class Result:
             "build_seconds": self.build_seconds,
             "solve_seconds": self.solve_seconds,
             **self.answer.facts(),
+            **({"reason": self.stalled} if self.stalled else {}),
         }

@@ -1,12 +1,16 @@
 """Exported games, solved by other solvers."""
 
 import re
+import resource
+import subprocess
 from fractions import Fraction
 from pathlib import Path
 
 import highspy
+import oracle
 import pytest
-from conftest import GAMES, assert_holds, feint_command
+from conftest import COMMAND, GAMES, assert_holds, feint_command
+from extremes import rescaled
 
 import feint
 
@@ -65,6 +69,28 @@ def test_the_programs_maximum_is_the_value(case):
     solver.run()
     solution = feint.solve(build(), method="regret", gap=1e-6, **settings)
     assert_holds(solution, solver.getObjectiveValue())
+
+
+@pytest.mark.parametrize("scale", [1e-9, 3e-10, 1e-6, 1e6])
+@pytest.mark.parametrize("seed", [0, 4, 5])
+def test_the_program_keeps_its_value_at_any_scale(seed, scale):
+    plain = oracle.random_game(seed, horizon=3)
+    feint.export(rescaled(plain, lambda x: scale * x).game(), "game.mps")
+    solver = highspy.Highs()
+    solver.silent()
+    solver.readModel("game.mps")
+    solver.run()
+    assert solver.getObjectiveValue() / scale == pytest.approx(oracle.value(plain), rel=1e-6)
+
+
+def test_a_file_that_cannot_be_finished_is_an_error_and_is_not_left():
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))
+
+    command = [*COMMAND, "export", "example:ridge", "--window", "3", "--out", "game.mps"]
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=little_room)
+    assert done.returncode == 2 and "cannot be written" in done.stderr
+    assert not list(Path().iterdir())
 
 
 def test_refusals_leave_nothing_behind():

@@ -1,7 +1,8 @@
 """Both players' finite-state controllers, a stage at a time, and the bounds that they prove.
 
 The solver and `verify` value every node with the two kernels here, from its lotteries alone. So a
-bound never rests on how well a linear program was solved.
+bound never rests on how well a linear program was solved. They move each reward and payoff against
+the bound by `MARGIN`.
 
 Stages are counted from an *opening* before stage 0, in which nothing is seen or paid and the prior
 is drawn. Each controller starts in one node of it.
@@ -14,7 +15,7 @@ import numpy as np
 
 from feint.solver.arrays import Floats, Ints, Ragged, inlined, kernel
 from feint.solver.belief.mixes import Mixes
-from feint.solver.observer.model import Model, Stage
+from feint.solver.observer.model import MARGIN, Model, Stage
 
 
 class Rules(NamedTuple):
@@ -112,9 +113,10 @@ def ceilings(rules: Rules, nodes: Watches, fallbacks: Watches, ahead: Floats) ->
 
 @inlined
 def _worth(rules: Rules, m: int, guesses: Mixes, nexts: Mixes, reply: int, ahead: Floats) -> float:
-    worth: float = rules.reward[m]
+    worth: float = rules.reward[m] + MARGIN * abs(rules.reward[m])
     for k in range(guesses.start[reply], guesses.start[reply + 1]):
-        worth += guesses.weight[k] * rules.payoff[rules.state[m], guesses.items[k]]
+        paid = rules.payoff[rules.state[m], guesses.items[k]]
+        worth += guesses.weight[k] * (paid + MARGIN * abs(paid))
     successors = rules.successors
     for k in range(nexts.start[reply], nexts.start[reply + 1]):
         for j in range(successors.start[m], successors.start[m + 1]):
@@ -158,12 +160,13 @@ def floors(rules: Rules, nodes: Plays, ahead: Points, states: int) -> Floats:
         for k in range(beliefs.start[n], beliefs.start[n + 1]):
             belief[beliefs.items[k]] = beliefs.weight[k]
             for g in range(len(paid)):
-                paid[g] += beliefs.weight[k] * rules.payoff[beliefs.items[k], g]
+                term = rules.payoff[beliefs.items[k], g]
+                paid[g] += beliefs.weight[k] * (term - MARGIN * abs(term))
         sure = paid.min()
         for k in range(moves.start[n], moves.start[n + 1]):
             m = moves.items[k]
             mass = belief[rules.state[m]] * moves.weight[k]
-            sure += mass * rules.reward[m]
+            sure += mass * (rules.reward[m] - MARGIN * abs(rules.reward[m]))
             for j in range(successors.start[m], successors.start[m + 1]):
                 arriving[successors.items[j]] += mass * successors.weight[j]
         worth[n, LEAST], worth[n, MOST] = (np.inf, -np.inf) if states else (least, most)

@@ -28,12 +28,13 @@ from feint.solver.belief.size import SHELVES
 from feint.solver.belief.worker import BeliefWorker
 from feint.solver.hosts import Host
 from feint.solver.loop import Bounds
-from feint.solver.observer.model import Model
+from feint.solver.observer.model import AT_FINEST_GAP, FINEST_GAP, Model
 from feint.solver.settings import Settings
 
 _PATHS = 5, 32  # the fewest and most beliefs a stage in a forward pass, for up to four workers
 _SHARED = 16  # beliefs a sweep that like stages pass to each other
 _RENEWAL = 4  # sweeps between returns to all of the observer's beliefs
+_HOPEFUL = 0.1  # of an idle sweep; over _RENEWAL of those in a row mean that the method is stuck
 _NUDGE = 1e-3  # at a renewal; it picks, of a belief's optimal α, one that is good on all states
 _SETTLED = 0.25  # of the gap allowed, below which a belief is not explored
 _NONE = np.zeros(0, np.int64)
@@ -46,7 +47,8 @@ class BeliefSearch:
         self.model, self.host, self.gap = model, host, settings.gap
         self.deadline = time.perf_counter() + settings.seconds
         self.ram, self.room = settings.ram, min(settings.ram // 4, SHELVES)
-        stages = with_opening(model)
+        self.stages = stages = with_opening(model)
+        self._units = {round(math.log10(model.unit))}  # the powers of ten that it has counted in
         host.start(BeliefWorker, stages, model.unit)
         self.frames = build_frames(stages)
         self.library = Library(stages, self.frames, model.unit)
@@ -74,13 +76,13 @@ class BeliefSearch:
         self.rng = np.random.default_rng([int(self.rng.integers(2**32)), iterations])
 
     def _sweeps(self) -> Iterator[bool]:
-        library, idle, held = self.library, 0, 0
+        library, idle, held = self.library, 0.0, 0
         if not library.sweep:
             yield from self._begin()
             self.iterations = library.sweep = 1
             yield True
         while True:
-            before = library.bounds()
+            before = self.certify().gap
             if library.bytes > max(2 * held, self.room):
                 held = self._make_room()
             in_use, renew = library.in_use(), library.sweep % _RENEWAL == 0
@@ -90,11 +92,32 @@ class BeliefSearch:
                 upper = np.concatenate([explored[t], shared[t], observer if renew else _NONE])
                 lower = np.append(explored[t], swarm)
                 yield from self._back_up(Order(t, upper, lower, shown, nudge=renew * _NUDGE))
-            idle = idle + 1 if library.bounds() == before and not len(explored[1]) else 0
-            if idle > _RENEWAL or 3 * held > self.ram:
-                self.stalled = "no sweep improves the bounds"
+            if self.certify().gap < (1 - 1e-6) * before:
+                idle = 0
+            else:  # a sweep that still finds beliefs to explore may pay off later
+                idle += _HOPEFUL if len(explored[1]) else 1
+            if self.certify().relative_gap <= FINEST_GAP:
+                self.stalled = AT_FINEST_GAP
+            elif 3 * held > self.ram:
+                self.stalled = "its nodes fill the memory allowed; raise --max-ram"
+            elif idle > _RENEWAL:
+                idle = 0
+                if not self._change_unit():
+                    self.stalled = "its linear programs are too inexact to improve the bounds"
             self.iterations = library.sweep = library.sweep + 1
             yield True
+
+    def _change_unit(self) -> bool:
+        """HiGHS's tolerances are absolute, so another unit may let it see what decides the gap."""
+        model, bounds = self.model, self.certify()
+        sizes = *map(abs, bounds), bounds.gap, model.unit * model.spread, model.smallest
+        for unit in filter(None, sizes):
+            if (power := round(math.log10(unit))) not in self._units:
+                self._units.add(power)
+                self.library.unit = unit
+                self.host.start(BeliefWorker, self.stages, unit)
+                return True
+        return False
 
     def _begin(self) -> Iterator[bool]:
         """The first sweep solves the middle of each support, at the stages where it has not yet."""
@@ -142,7 +165,7 @@ class BeliefSearch:
         chance = np.bincount(same, (reach[source] * leads.chance)[order])
         gap = np.bincount(same, (reach[source] * np.maximum(leads.gap, 0))[order])
         allowed = self.gap * min(map(abs, self.library.bounds())) * (1 - t / len(self.frames))
-        gap[gap <= chance * max(_SETTLED * allowed, 1e-10 * self.model.unit)] = 0
+        gap[gap <= chance * max(_SETTLED * allowed, 1e-10 * self.library.unit)] = 0
         paths = np.clip(self.frames[t].next_supports.rows / 2, *_PATHS) * max(1, self.host.size / 4)
         drawn, odds = sample(gap, paths, self.rng)
         lead = order[example[drawn]]

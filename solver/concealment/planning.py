@@ -36,7 +36,7 @@ def plan(game: ConcealmentGame, settings: Settings) -> Plan:
     require_room(Place(game.name), *_counts(game), settings.ram)
     size, arena = measure(game, settings), Arena.of(game)
     params = {"objective": game.objective}
-    return Plan("newton", params, size, 1.0, 1, 0, lambda _: TolledNewton(arena, settings.gap))
+    return Plan("newton", params, size, 1, 0, lambda _: TolledNewton(arena, settings.gap))
 
 
 def _counts(game: ConcealmentGame) -> tuple[int, int, int]:

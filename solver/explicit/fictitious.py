@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from feint.solver.errors import SolverError
 from feint.solver.explicit import kernels
 from feint.solver.explicit.method import ExplicitMethod
 from feint.solver.explicit.shard import Blueprint, Shard
+from feint.solver.explicit.slices import Block
 from feint.solver.hosts import Exchange
 
 if TYPE_CHECKING:
@@ -43,14 +45,17 @@ class FictitiousShard(Shard):
             for block in self.slice.blocks
             if block.memories[0] < block.memories[1]
         }
-        kernels.expose(self.slice.observer, self.average.observer, self.value)
-        return self.pull(
-            lambda block: (
-                self.programs[block.memories].respond(self.value, self.response.swarm)
-                if block.memories in self.programs
-                else None
-            )
-        )
+        kernels.expose(self.slice.observer, self.average.observer, self.value, 0.0)
+        return self.pull(self._respond_in)
+
+    def _respond_in(self, block: Block) -> None:
+        if block.memories not in self.programs:
+            return
+        try:
+            self.programs[block.memories].respond(self.value, self.response.swarm)
+        except SolverError:  # induction finds a best response to payoffs of any size
+            side, response = self.slice.swarm, self.response.swarm
+            kernels.best_moves(side, block.memories, self.value, self.scratch, response)
 
 
 class FictitiousPlay(ExplicitMethod):

@@ -8,6 +8,8 @@ node's mass to one slot and to its successors' nodes, and is worth
 
 Policies are weights that need not sum to 1: a node plays in proportion, or uniformly if all are 0.
 Indices are unsigned, which spares numba a test for negative ones, and shifts rely on wrap-around.
+
+The kernels that prove a bound move each reward and payoff against it by `MARGIN`.
 """
 
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,6 +17,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from feint.solver.arrays import Flags, Floats, Ints, inlined, kernel
+from feint.solver.observer.model import MARGIN
 
 if TYPE_CHECKING:
     Index = int
@@ -79,6 +82,11 @@ class Learner(NamedTuple):
     stirred: Flags  # [watcher] whether mass reached it last time, so that it still expects some
 
 
+@inlined
+def _moved(term: float, margin: float) -> float:
+    return term + margin * abs(term) if margin else term
+
+
 @kernel
 def deliver(vector: Floats, entries: Ints, arriving: Floats, kept: float) -> None:
     """Put another shard's numbers in these entries: on top of what is there if `kept` is 1."""
@@ -121,7 +129,7 @@ def push(
                     continue
                 if weight:
                     average[shift + d] += weight * flow
-                earned_here += flow * side.reward[d]
+                earned_here += flow * _moved(side.reward[d], -MARGIN)
                 mass[slots + side.slot[d]] += flow
                 mass[targets + side.target[d]] += (flow * side.chance[d] + grain) - grain
                 for k in range(side.first_other[d], side.first_other[d + ONE]):
@@ -132,14 +140,14 @@ def push(
 
 
 @inlined
-def _worth(side: SwarmSide, z: Index, value: Floats, q: Floats) -> None:
+def _worth(side: SwarmSide, z: Index, value: Floats, q: Floats, margin: float) -> None:
     """q[d] for the decisions of one memory's pattern, stored from q[0] on."""
     pattern, slots, targets = side.pattern[z], side.slot_shift[z], side.target_shift[z]
     first = side.first_decision[side.first_node[pattern]]
     end = side.first_decision[side.first_node[pattern + ONE]]
     for d in range(first, end):
         ahead = side.chance[d] * value[targets + side.target[d]]
-        q[d - first] = side.reward[d] + value[slots + side.slot[d]] + ahead
+        q[d - first] = _moved(side.reward[d], margin) + value[slots + side.slot[d]] + ahead
     if side.first_other[first] != side.first_other[end]:
         for d in range(first, end):
             for k in range(side.first_other[d], side.first_other[d + ONE]):
@@ -209,7 +217,7 @@ def learn_moves(
             rule.everywhere or _reached(mass, side.node_shift[z] + nodes[0], nodes[1] - nodes[0])
         ):
             continue
-        _worth(side, z, value, q)
+        _worth(side, z, value, q, 0.0)
         base = side.first_decision[nodes[0]]
         for node in range(nodes[0], nodes[1]):
             first = side.first_decision[node]
@@ -227,7 +235,7 @@ def best_moves(
     """The swarm's best response by backward induction. It is stored if `choice` has room."""
     for back in range(memories[1] - memories[0]):
         z = Index(memories[1] - 1 - back)
-        _worth(side, z, value, q)
+        _worth(side, z, value, q, MARGIN)
         pattern = side.pattern[z]
         base = side.first_decision[side.first_node[pattern]]
         for node in range(side.first_node[pattern], side.first_node[pattern + ONE]):
@@ -248,7 +256,7 @@ def _choose(q: Floats, at: Index, count: Index, best: float, choice: Floats, to:
 
 
 @inlined
-def _savings(side: ObserverSide, w: Index, mass: Floats, q: Floats) -> Index:
+def _savings(side: ObserverSide, w: Index, mass: Floats, q: Floats, margin: float) -> Index:
     """q[i] = minus what guess i pays on the watcher's mass. Returns the number of guesses."""
     doubt = side.doubt[w]
     first, states = side.first_guess[doubt], side.first_state[doubt]
@@ -259,12 +267,12 @@ def _savings(side: ObserverSide, w: Index, mass: Floats, q: Floats) -> Index:
         here, row = mass[side.first_slot[w] + s - states], side.row[s]
         if here != 0:
             for i in range(count):
-                q[i] -= here * side.payoff[row + side.guess[first + i]]
+                q[i] -= here * _moved(side.payoff[row + side.guess[first + i]], margin)
     return count
 
 
 @inlined
-def _expose(side: ObserverSide, w: Index, policy: Floats, value: Floats) -> None:
+def _expose(side: ObserverSide, w: Index, policy: Floats, value: Floats, margin: float) -> None:
     """Set the watcher's slots to what its policy pays in each state."""
     doubt, to = side.doubt[w], side.first_choice[w]
     first, states = side.first_guess[doubt], side.first_state[doubt]
@@ -278,14 +286,15 @@ def _expose(side: ObserverSide, w: Index, policy: Floats, value: Floats) -> None
         if policy[to + i] > 0 or total == 0:
             share = policy[to + i] / total if total > 0 else 1 / count
             for s in range(states, end):
-                value[slots + s] += share * side.payoff[side.row[s] + side.guess[first + i]]
+                paid = side.payoff[side.row[s] + side.guess[first + i]]
+                value[slots + s] += share * _moved(paid, margin)
 
 
 @kernel
-def expose(side: ObserverSide, policy: Floats, value: Floats) -> None:
+def expose(side: ObserverSide, policy: Floats, value: Floats, margin: float) -> None:
     """Set every slot to what the observer's policy pays there."""
     for w in range(Index(len(side.doubt))):
-        _expose(side, w, policy, value)
+        _expose(side, w, policy, value, margin)
 
 
 @kernel
@@ -300,9 +309,9 @@ def learn_guesses(
         if reached or learner.stirred[w]:
             learner.stirred[w] = reached
             _catch_up(side, w, learner, rule.weight_before)
-            count = _savings(side, w, mass, q)
+            count = _savings(side, w, mass, q, 0.0)
             _match(q, ZERO, count, learner.regret, learner.policy, side.first_choice[w], rule)
-            _expose(side, w, learner.policy, value)
+            _expose(side, w, learner.policy, value, 0.0)
 
 
 @inlined
@@ -351,7 +360,7 @@ def best_guesses(side: ObserverSide, mass: Floats, q: Floats, choice: Floats) ->
     """What the observer's best response pays. It is stored if `choice` has room."""
     paid = lost = 0.0
     for w in range(Index(len(side.doubt))):
-        count = _savings(side, w, mass, q)
+        count = _savings(side, w, mass, q, -MARGIN)
         best = _greatest(q, ZERO, count)
         if len(choice):
             _choose(q, ZERO, count, best, choice, side.first_choice[w])

@@ -14,9 +14,11 @@ from feint.solver.explicit.shard import Blueprint, Shard
 from feint.solver.explicit.skeleton import Skeleton
 from feint.solver.hosts import Host
 from feint.solver.loop import Bounds
-from feint.solver.observer.model import Model
+from feint.solver.observer.model import AT_FINEST_GAP, FINEST_GAP, Model
 from feint.solver.observer.recall import Recall
 from feint.solver.settings import Settings
+
+_PATIENCE = 2_000  # iterations; a method stalls after ten times these, or those that were of use
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class ExplicitMethod:
         self.stalled: str | None = None
         self._bounds = Bounds(-math.inf, math.inf)
         self._certified = -1
+        self._progress = 0, math.inf  # the iteration at which the gap last fell, and that gap
         self._shares = partition(problem.skeleton, host.size)
         unnamed = replace(problem.skeleton, origins=[])  # only labels and the partition need those
         host.start(self.shard, Blueprint(unnamed, self._shares, problem.model.prior))
@@ -64,7 +67,17 @@ class ExplicitMethod:
             best = self._bounds
             self.host.run(Shard.keep, lower > best.lower, upper < best.upper)
             self._bounds = Bounds(max(best.lower, lower), min(best.upper, upper))
+            self._check_progress()
         return self._bounds
+
+    def _check_progress(self) -> None:
+        since, gap = self._progress
+        if self._bounds.relative_gap <= FINEST_GAP:
+            self.stalled = AT_FINEST_GAP
+        elif self._bounds.gap < 0.999 * gap:
+            self._progress = self.iterations, self._bounds.gap
+        elif self.iterations >= 10 * max(since, _PATIENCE):
+            self.stalled = f"the gap has not fallen in {self.iterations - since:,} iterations"
 
     def _prove(self, program: Callable[..., Any]) -> Bounds:
         shares = zip(*self.host.run(program), strict=True)
@@ -77,6 +90,7 @@ class ExplicitMethod:
         transfer.load(self.host, self.problem.skeleton, self._shares, saved)
         self.iterations = self._certified = iterations
         self._bounds = self._prove(Shard.certify_best)
+        self._progress = iterations, self._bounds.gap
 
     def answer(self, gather: bool) -> ExplicitAnswer:
         problem, held = self.problem, OnShards(self.host, self.problem.skeleton)

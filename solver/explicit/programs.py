@@ -47,12 +47,12 @@ def _program(
     return highs.Program(gain, floor, low, high, columns.indptr, columns.indices, columns.data)
 
 
-def game_program(piece: Slice, prior: Floats, unit: float) -> highs.Program:
+def game_program(piece: Slice, prior: Floats, unit: float, margin: float = 0) -> highs.Program:
     """The whole game, from a slice that holds all of it, with payoffs divided by `unit`.
 
     Maximise reward·x + Σ u[watcher] where x is an occupancy measure, and u[w] is at most what each
     guess pays on the mass that reaches w. Those are the last rows, in the order of the observer's
-    policy, and their duals are that policy.
+    policy, and their duals are that policy. Each term rises by `margin` of its size.
     """
     swarm = flows(piece, piece.blocks[0])
     side = ObserverSide._make(
@@ -62,6 +62,7 @@ def game_program(piece: Slice, prior: Floats, unit: float) -> highs.Program:
     state, choice = Ragged(side.first_state, side.row).positions(side.doubt[watcher])
     slot = (side.first_slot - side.first_state[side.doubt])[watcher[choice]] + state
     paid = side.payoff[side.row[state] + side.guess[guess[choice]]] / unit
+    paid, reward = (x + margin * abs(x) for x in (paid, swarm.reward / unit))
     pays = sparse.csr_array((paid, (choice, slot)), (len(guess), piece.entries))
     counts = np.diff(side.first_guess)[side.doubt]
     bounded = sparse.csr_array(
@@ -73,7 +74,7 @@ def game_program(piece: Slice, prior: Floats, unit: float) -> highs.Program:
     source = np.zeros(len(swarm.nodes))
     source[: len(prior)] = prior
     return _program(
-        np.append(swarm.reward / unit, np.ones(len(counts))),
+        np.append(reward, np.ones(len(counts))),
         np.append(np.zeros(len(swarm.reward)), np.full(len(counts), -np.inf)),
         np.append(source, np.full(len(guess), -np.inf)),
         np.append(source, np.zeros(len(guess))),

@@ -54,7 +54,7 @@ class RegretShard(Shard):
     def _iterate(self, rule: Rule, least: float) -> Exchange[None]:
         piece, mass, value, scratch = self.slice, self.mass, self.value, self.scratch
         if not self.exposed:
-            kernels.expose(piece.observer, self.learner.policy, value)
+            kernels.expose(piece.observer, self.learner.policy, value, 0.0)
             rule, self.exposed = rule._replace(everywhere=True), True
         self.weight, self.least = rule.weight_before + rule.weight, least
 
@@ -100,7 +100,7 @@ class RegretMatching(ExplicitMethod):
         self.schedule = _TREES if problem.skeleton.span + 2 >= len(model.stages) else _WINDOWS
         self.weight, self._at_once = 0.0, 1
         # Options too rare to move a bound are dropped, which keeps the stored policies short.
-        self.least = 0.01 * min(problem.settings.gap, 1e-3) * model.unit / model.largest
+        self.least = 0.01 * min(problem.settings.gap, 1e-3) / model.spread
 
     def save(self) -> Iterator[tuple[str, Floats]]:
         yield "weight", np.array(self.weight)

@@ -16,6 +16,7 @@ from feint.solver.explicit.partition import Partition
 from feint.solver.explicit.skeleton import Skeleton
 from feint.solver.explicit.slices import Block, build_slice
 from feint.solver.hosts import Exchange
+from feint.solver.observer.model import MARGIN
 
 NOWHERE = np.zeros(0)  # for a kernel's output that is not wanted
 
@@ -85,7 +86,7 @@ class Shard:
 
     def upper(self, policy: Floats, response: Floats = NOWHERE) -> Exchange[float]:
         """My share of what the swarm's best response earns against an observer policy."""
-        kernels.expose(self.slice.observer, policy, self.value)
+        kernels.expose(self.slice.observer, policy, self.value, MARGIN)
 
         def induct(block: Block) -> None:
             kernels.best_moves(self.slice.swarm, block.memories, self.value, self.scratch, response)

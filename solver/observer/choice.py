@@ -1,9 +1,10 @@
-"""The method that `auto` begins with, and the one that it turns to if regret proves slow."""
+"""The method that `auto` begins with, and those that it turns to if that is slow or stalls."""
 
 from functools import cached_property
 
-from feint.solver.loop import Point
+from feint.solver.loop import Bounds, Point
 from feint.solver.observer.forecast import TELLING, USUAL, Forecast, iterations
+from feint.solver.observer.model import FINEST_GAP
 from feint.solver.observer.sizing import Sizing
 
 # In decisions:
@@ -27,7 +28,7 @@ class Choice:
         if self.settings.method != "auto":
             return self.settings.method
         # A prohibitive payoff is answered with minute probabilities, which regret cannot find.
-        exact = self.settings.gap < 1e-6 or model.largest > 1e5 * model.unit
+        exact = self.settings.gap < 1e-6 or model.spread > 1e5
         if self.true_game and not self._tree_pays(_SMALL_PROGRAM if exact else _SMALL_TREE):
             return "belief"
         small = sizing.size.decisions <= _SMALL_PROGRAM and sizing.fits("lp")
@@ -52,6 +53,23 @@ class Choice:
         if rivals and min(rivals.values()) < (needed - point.iteration) * each:
             return min(rivals, key=rivals.__getitem__)
         return "regret" if point.iteration * each >= _AUDITION else None
+
+    def following(self, first: str, stalled: str, bounds: Bounds) -> str | None:
+        """The method to try after one has stalled, in a run that began with `first`."""
+        if bounds.relative_gap <= FINEST_GAP:
+            return None
+        order = list(dict.fromkeys([first, "lp", "belief", "regret"]))
+        return next(filter(self._can_try, order[order.index(stalled) + 1 :]), None)
+
+    def _can_try(self, method: str) -> bool:
+        """Each must fit beside the state of the method that stalled."""
+        sizing = self.sizing
+        if method == "belief":
+            suits = self.true_game
+        else:
+            most = _SMALL_PROGRAM if method == "lp" else _LARGEST_TREE
+            suits = sizing.has_at_most(most) if self.true_game else sizing.size.decisions <= most
+        return suits and 2 * sizing.bytes(method) <= sizing.ram
 
     def _rivals(self, needed: float) -> dict[str, float]:
         """Their seconds. They have poor bounds until late, so they must have time to spare."""

@@ -17,10 +17,15 @@ import numpy as np
 
 from feint.solver.arrays import Floats, Ints, Ragged, offsets, owners
 from feint.solver.game import Game
-from feint.solver.loop import Bounds
+from feint.solver.loop import Bounds, Stopping
 from feint.solver.observer.labels import Words
 
 MOST_STAGES = 100_000
+# A proof moves each reward and payoff against its bound by this share of its own size. That covers
+# float64's rounding where large terms cancel, and costs nothing for the terms that play avoids.
+MARGIN = 2.0**-46
+FINEST_GAP = 1e-12  # relative; below it, the allowances for rounding are most of the gap
+AT_FINEST_GAP = "the bounds are as close as float64's rounding allows"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +52,13 @@ class Stage:
     def state(self) -> Ints:
         """[move] the state that it is made in."""
         return owners(self.moves.sizes)
+
+    @property
+    def affordable(self) -> Floats:
+        """The rewards, without those of moves that cost far more than any guess pays."""
+        best = np.maximum.reduceat(self.reward, self.moves.start[:-1])[self.state]
+        stake = max(self.payoff.max(), -self.payoff.min())
+        return np.asarray(self.reward[best - self.reward <= 1e3 * stake])
 
     @cached_property
     def sole_best(self) -> Ints:
@@ -82,41 +94,56 @@ class Model:
 
     @cached_property
     def unit(self) -> float:
-        """A typical payoff: a median, so that one prohibitive cost does not coarsen tolerances."""
+        """A typical payoff, in which methods count. No bound and no status depends on it."""
         samples = [
             values[:: 1 + len(values) // 1000]
             for stage in dict.fromkeys(self.stages)
-            for values in (stage.payoff.ravel(), stage.reward)
+            for values in (stage.payoff.ravel(), stage.affordable)
         ]
         sizes = np.abs(np.concatenate(samples))
         sizes = np.sort(sizes[sizes > 0])
         return float(sizes[(len(sizes) - 1) // 2]) if len(sizes) else 1.0
 
     @cached_property
-    def largest(self) -> float:
-        """The largest payoff or reward, in size."""
-        tables = (v for stage in dict.fromkeys(self.stages) for v in (stage.payoff, stage.reward))
-        return max(self.unit, *(float(max(values.max(), -values.min())) for values in tables))
+    def spread(self) -> float:
+        """How many times `unit` the largest payoff or affordable reward is."""
+        tables = (v for s in dict.fromkeys(self.stages) for v in (s.payoff, s.affordable))
+        return max(1.0, *(float(max(v.max(), -v.min())) / self.unit for v in tables))
 
     @cached_property
-    def rounding(self) -> float:
-        """An allowance for the rounding of float64 sums over the game.
-
-        Large terms that cancel count in full, unless their player can avoid them.
-        """
-        forced = {
-            stage: np.abs(stage.payoff.min(axis=1)).max()
-            + np.abs(np.maximum.reduceat(stage.reward, stage.moves.start[:-1])).max()
+    def extremes(self) -> tuple[float, float]:
+        """The most that the positive terms of a play add up to, and the negative ones, in size."""
+        each = {
+            stage: [(max(v.max(), 0), max(-v.min(), 0)) for v in (stage.payoff, stage.reward)]
             for stage in dict.fromkeys(self.stages)
         }
-        return float(sum(2.0**-44 * self.unit + 2.0**-49 * forced[stage] for stage in self.stages))
+        gains, losses = np.sum([each[stage] for stage in self.stages], axis=(0, 1))
+        return float(gains), float(losses)
+
+    @cached_property
+    def smallest(self) -> float:
+        """The smallest payoff or reward that is not 0, in size."""
+        tables = (v for stage in dict.fromkeys(self.stages) for v in (stage.payoff, stage.reward))
+        least = min(
+            min(v.min(where=v > 0, initial=np.inf), -v.max(where=v < 0, initial=-np.inf))
+            for v in tables
+        )
+        return float(least) if least < np.inf else 0.0
+
+    @cached_property
+    def unavoidable(self) -> float:
+        """The least expected total of the sizes of rewards and payoffs, whatever both play."""
+        paid = {stage: np.abs(stage.payoff).min(axis=1) for stage in dict.fromkeys(self.stages)}
+        total = np.zeros(0)
+        for stage in reversed(self.stages):
+            move, onward = owners(stage.successors.sizes), total[stage.successors.items]
+            sizes = abs(stage.reward) + np.bincount(move, stage.chance * onward, len(stage.reward))
+            total = paid[stage] + np.minimum.reduceat(sizes, stage.moves.start[:-1])
+        return float(self.prior @ total)
 
     def widen(self, lower: float, upper: float) -> Bounds:
-        """Bounds moved outwards by the allowance for rounding."""
-        return Bounds(
-            float(lower - 2.0**-44 * abs(lower) - self.rounding),
-            float(upper + 2.0**-44 * abs(upper) + self.rounding),
-        )
+        """Bounds moved outwards for the rounding of long sums. `MARGIN` covers cancellation."""
+        return Bounds(float(lower - 2.0**-44 * abs(lower)), float(upper + 2.0**-44 * abs(upper)))
 
 
 class Outline(NamedTuple):
@@ -139,7 +166,22 @@ class ObserverGame(Game):
 
     @property
     def rounding(self) -> float:
-        return self.model.rounding
+        return 2.0**-44 * min(self.model.extremes)  # only as much can cancel
+
+    @property
+    def widest_margin(self) -> float:
+        return 2.0**-44 * len(self.model.stages) * max(self.model.extremes)
+
+    def stopping(self, gap: float) -> Stopping:
+        """Both scales for a value of 0 are minima, which no further move or guess can raise."""
+
+        def around_zero() -> float:
+            model = self.model
+            if not all(model.extremes):  # nothing cancels, so a value of 0 is proven exactly
+                return 0.0
+            return max(1e-3 * gap * model.smallest, min(gap, FINEST_GAP) * model.unavoidable)
+
+        return Stopping(gap, around_zero=around_zero)
 
     @abstractmethod
     def build(self) -> Model: ...

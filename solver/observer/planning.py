@@ -4,6 +4,7 @@ import importlib
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from feint.solver.errors import InputError, TooLargeError, VerificationError
@@ -13,8 +14,9 @@ from feint.solver.explicit.method import Problem
 from feint.solver.explicit.size import window_size
 from feint.solver.explicit.skeleton import window_skeleton
 from feint.solver.explicit.verify import verify_explicit
+from feint.solver.fallback import Fallback
 from feint.solver.game import Measure, Plan, Solver
-from feint.solver.hosts import Host
+from feint.solver.hosts import Host, ThreadHost
 from feint.solver.loop import Bounds, Point
 from feint.solver.observer.choice import Choice
 from feint.solver.observer.model import ObserverGame
@@ -56,45 +58,54 @@ def plan(game: ObserverGame, settings: Settings) -> Plan:
 
     def review(point: Point) -> Plan | None:
         method = choice.review(point)
-        return _plan(sizing, method) if method else None
+        return _plan(choice, method) if method else None
 
-    return replace(_plan(sizing, choice.method), review=review if choice.provisional else None)
+    return replace(_plan(choice, choice.method), review=review if choice.provisional else None)
 
 
-def _plan(sizing: Sizing, method: str) -> Plan:
-    model, settings, recall, threads = sizing.model, sizing.settings, sizing.recall, 1
-    inputs = {}
-    arguments: tuple[Any, ...] = model, settings
+def _plan(choice: Choice, method: str) -> Plan:
+    sizing = choice.sizing
+    model, recall, threads, inputs = sizing.model, sizing.recall, 1, {}
     if method == "belief":  # its Python holds the GIL for about a third of the time
         threads = 2 if sizing.belief.columns >= _WORTH_A_THREAD else 1
     else:
-        skeleton = sizing.skeleton
-        arguments = (Problem(model, recall, skeleton, settings),)
-        inputs = memory_tables(model, skeleton)
+        inputs = memory_tables(model, sizing.skeleton)
         if recall.window != 1:  # which has one memory a stage
-            exchanges = 2 + len(model.stages) // max(skeleton.span, 1)
+            exchanges = 2 + len(model.stages) // max(sizing.skeleton.span, 1)
             threads = max(1, sizing.size.decisions // (_PER_THREAD * exchanges))
             # Each thread copies the payoffs, which should add little to the memory.
             threads = min(threads, 1 + sizing.size.bytes // (40 * sizing.size.payoffs + 1))
 
-    def start(host: Host) -> Solver:
-        module, name = _METHODS[method]
-        solver: Solver = getattr(importlib.import_module(f"feint.solver.{module}"), name)(
-            *arguments, host
-        )
-        return solver
+    def start_with_fallback(host: Host) -> Solver:
+        stopping = sizing.game.stopping(sizing.settings.gap)
+        following = partial(choice.following, method)
+        return Fallback(method, partial(_start, sizing, host), following, stopping)
 
-    params = {"observer": str(recall)}
     return Plan(
-        method,
-        params,
-        sizing.measure(method),
-        model.unit,
-        threads,
-        1 if method == "lp" else None,
-        start,
-        inputs,
+        method=method,
+        params={"observer": str(recall)},
+        size=sizing.measure(method),
+        useful_threads=threads,
+        most_workers=1 if method == "lp" else None,
+        start=lambda host: _start(sizing, host, method, 0),
+        inputs=inputs,
+        start_with_fallback=start_with_fallback,
     )
+
+
+def _start(sizing: Sizing, host: Host, method: str, spent: int) -> Solver:
+    """Begin a method, after others have spent some of the run's iterations."""
+    (module, name), settings = _METHODS[method], sizing.settings
+    if settings.max_iterations:
+        settings = settings.model_copy(update={"max_iterations": settings.max_iterations - spent})
+    if method == "lp" and host.size > 1:  # it takes over from a method that could be divided
+        host = ThreadHost()
+    arguments: tuple[Any, ...] = sizing.model, settings
+    if method != "belief":
+        arguments = (Problem(sizing.model, sizing.recall, sizing.skeleton, settings),)
+    factory = getattr(importlib.import_module(f"feint.solver.{module}"), name)
+    solver: Solver = factory(*arguments, host)
+    return solver
 
 
 def _check(settings: Settings) -> None:
