@@ -11,7 +11,7 @@ from pydantic import Field
 
 from feint.experiments.concealment.examples import cyber, pursuit
 from feint.solver.errors import InputError, suggest
-from feint.solver.families import load
+from feint.solver.families import load, with_overrides
 from feint.solver.files.fields import Count, Probability, Schema
 from feint.solver.files.places import Place
 from feint.solver.game import Game
@@ -115,7 +115,8 @@ def example(name: str, /, **parameters: Any) -> Game:
     hints = get_type_hints(EXAMPLES[name], include_extras=True)
     fields: dict[str, Any] = {key: (hints[key], value) for key, value in defaults(name).items()}
     schema = pydantic.create_model(name, __base__=Schema, **fields)
-    return EXAMPLES[name](**dict(schema.read(parameters, Place(f"example:{name}"))))
+    game = EXAMPLES[name](**dict(schema.read(parameters, Place(f"example:{name}"))))
+    return with_overrides(game, parameters)
 
 
 def named_game(name: str, values: dict[str, Any]) -> Game:

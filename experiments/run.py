@@ -15,6 +15,7 @@ from feint.solver.files.places import Place
 from feint.solver.game import Game
 from feint.solver.settings import Settings
 from feint.tracking.folder import RunFolder
+from feint.tracking.process import TrackingError
 from feint.tracking.tracker import Destination, Tracker
 
 _FIXED = "window", "memory", "method", "best_response", "seed"
@@ -82,11 +83,19 @@ def log(
     tags: Mapping[str, str] | None = None,
 ) -> str:
     """Send a finished run to MLflow, or bring it up to date there. Returns its MLflow id."""
-    with RunFolder.claim(Path(run)) as folder:
+    return send(Path(run), Destination(tracking_uri, experiment, name, tags or {}), Display())
+
+
+def send(run: Path, to: Destination, display: Display) -> str:
+    with RunFolder.claim(run) as folder:
         folder.history()  # refuses a run with no result
-        to = Destination(tracking_uri, experiment, name, tags or {}).after(folder.manifest.mlflow)
-        with Tracker(to) as tracker:
-            tracker.send(folder)
+        with Tracker(to.after(folder.manifest.mlflow, run), display.warn) as tracker:
+            try:
+                tracker.send(folder)
+            except TrackingError as error:
+                raise TrackingError(
+                    f"{error}; log {run} again once MLflow works, or give another --tracking-uri"
+                ) from None
         return str(folder.manifest.mlflow_run_id)
 
 

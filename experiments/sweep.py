@@ -1,7 +1,9 @@
 """A sweep: a grid of runs under one folder and one MLflow parent run, and their comparison."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+import time
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path
@@ -22,9 +24,9 @@ from feint.solver.observer.recall import Recall
 from feint.solver.settings import Settings
 from feint.tracking.atomic import replacing, write_json
 from feint.tracking.claims import MANIFEST, locked, new_path
-from feint.tracking.courier import TrackingError
 from feint.tracking.folder import RunFolder
 from feint.tracking.parquet import write_table
+from feint.tracking.process import TrackingError
 from feint.tracking.sweeps import FIGURE, FILES, RECORD, TABLE, read_record, readable, tabulate
 from feint.tracking.tracker import Destination, Tracker
 
@@ -103,6 +105,7 @@ def run_sweep(
 ) -> Sweep:
     from feint.tracking.figures import save
 
+    deadline = time.perf_counter() + common.seconds
     trials = grid.trials(common)
     name = next(trial.game.name for trial in trials if trial.game)
     path = out or new_path(name, f"sweep-{identity(trials)}")
@@ -112,27 +115,29 @@ def run_sweep(
         stack.enter_context(signals)
         record = read_record(path, name)
         write_json(path / RECORD, record)
-        log = _Log(stack.enter_context(Tracker(mlflow)) if mlflow else None, display)
-        params = {"game": name, "trials": len(trials)}
-        parent = record["id"], (mlflow and mlflow.name) or f"{name} sweep", params
+        log = None
+        if mlflow is not None:
+            params = {"game": name, "trials": len(trials)}
+            parent = record["id"], mlflow.name or f"{name} sweep", params
+            log = _Log(mlflow, parent, path, display, signals, stack)
         display.tell([f"{name}: {len(trials)} trial{'s' * (len(trials) > 1)}, in {path}"])
-        record["mlflow_run_id"] = log.parent(parent, "running", path) or record["mlflow_run_id"]
         for done, trial in enumerate(run_trials(trials, path / "trials", common, signals), start=1):
             if trial.peak:
                 record["peaks"][trial.slug] = max(trial.peak, record["peaks"].get(trial.slug, 0))
                 write_json(path / RECORD, record)
             row = _row(trial, path, record)
             display.tell([f"[{done}/{len(trials)}] {trial.name}: {row['error'] or row['status']}"])
-            log.child(trial, row, f"{record['id']}{trial.slug}", record["mlflow_run_id"])
+            if log is not None:
+                log.child(trial, row)
         table = tabulate([_row(trial, path, record) for trial in trials])
-        result = Sweep(path, table, record["mlflow_run_id"])
         with replacing(path / TABLE) as file:
             write_table(file, [table])
         with replacing(path / FIGURE) as file:
-            save(result.plot(), file)
-        write_json(path / RECORD, record)
-        log.parent(parent, "interrupted" if signals.received else "finished", path)
-    return result
+            save(Sweep(path, table, None).plot(), file)
+        if log is not None:
+            log.tracker.keep_to(max(deadline, time.perf_counter()), common.seconds)
+            log.end("interrupted" if signals.received else "finished", record)
+    return Sweep(path, table, record["mlflow_run_id"])
 
 
 def _row(trial: Trial, root: Path, record: Mapping[str, Any]) -> dict[str, Any]:
@@ -164,42 +169,66 @@ def _row(trial: Trial, root: Path, record: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class _Log:
-    """The sweep's MLflow runs. After one failure it warns, and logs no more."""
+    """The sweep's MLflow runs. A thread logs them, so that no trial waits for another's upload."""
 
-    def __init__(self, tracker: Tracker | None, display: Display) -> None:
-        self.tracker, self.display = tracker, display
+    def __init__(
+        self,
+        to: Destination,
+        parent: tuple[str, str, Mapping[str, Any]],
+        path: Path,
+        display: Display,
+        signals: Signals,
+        stack: ExitStack,
+    ) -> None:
+        self.parent, self.path, self.display = parent, path, display
+        self._failure: TrackingError | None = None
+        self._run_id, self._closing = "", False
+        self.tracker = stack.enter_context(
+            Tracker(to, display.warn, lambda: self._closing or bool(signals.received))
+        )
+        self._thread = stack.enter_context(ThreadPoolExecutor(1))
+        stack.callback(setattr, self, "_closing", True)  # an error must not wait for the uploads
+        self._jobs: list[Future[None]] = [self._thread.submit(self._begin)]
 
-    def parent(
-        self, opening: tuple[str, str, Mapping[str, Any]], status: str, path: Path
-    ) -> str | None:
-        with self._attempt() as tracker:
-            if tracker:
-                tracker.begin(*opening)
-                return tracker.end(
-                    status, filter(Path.exists, (path / file for file in FILES)), path
-                )
-        return None
+    def child(self, trial: Trial, row: Mapping[str, Any]) -> None:
+        self._jobs.append(self._thread.submit(self._child, trial, row))
 
-    def child(self, trial: Trial, row: Mapping[str, Any], key: str, parent: str | None) -> None:
-        tags = {"mlflow.parentRunId": parent or "", "mlflow.runName": trial.name}
+    def end(self, status: str, record: dict[str, Any]) -> None:
+        def note(run_id: str) -> None:
+            record["mlflow_run_id"] = run_id
+            write_json(self.path / RECORD, record)
+
+        self._jobs[0].result()
+        if self._run_id:
+            note(self._run_id)
+        for job in self._jobs:
+            job.result()
+        try:
+            self.tracker.begin(*self.parent)
+            self.tracker.end(status, (self.path / file for file in FILES), self.path, note=note)
+        except TrackingError as error:
+            self._failure = error
+        if self._failure:
+            self.display.warn(f"{self._failure}; the same command again logs whatever is missing")
+
+    def _begin(self) -> None:
+        with suppress(TrackingError):  # `end` tries again
+            self.tracker.begin(*self.parent)
+            self._run_id = self.tracker.end("running", root=self.path)
+
+    def _child(self, trial: Trial, row: Mapping[str, Any]) -> None:
+        key = f"{self.parent[0]}{trial.slug}"
+        tags = {"parent": self.parent[0], "mlflow.runName": trial.name}
         params = {name: value for name, value in row.items() if name.startswith("set_")}
-        with self._attempt() as tracker:
-            if tracker and row.get("run"):
+        try:
+            if row.get("run"):
                 with RunFolder.claim(Path(row["run"])) as folder:
                     folder.update(id=key)  # a trial that failed before keeps its MLflow run
-                    tracker.send(folder, params, **tags)
-            elif tracker and row["error"]:
-                tracker.begin(
-                    key, trial.name, params, **tags, **{"feint.error": row["error"][:5000]}
-                )
-                tracker.end(row["status"])
-
-    @contextmanager
-    def _attempt(self) -> Iterator[Tracker | None]:
-        try:
-            yield self.tracker
+                    self.tracker.send(folder, params, **tags)
+            elif row["error"]:
+                self.tracker.begin(key, trial.name, params, **tags, **{"feint.error": row["error"]})
+                self.tracker.end(row["status"])
         except TrackingError as error:
-            self.tracker = None
-            self.display.warn(f"{error}; the same command again logs the sweep")
+            self._failure = error
         except FeintError as error:  # one trial's folder is damaged, or in use
             self.display.warn(f"{error}; it is not logged")

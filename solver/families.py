@@ -1,10 +1,13 @@
 """The kinds of game, and for each, how to read, size, solve and verify one."""
 
 import importlib
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Mapping, Sized
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from feint.solver.errors import InputError, suggest
 from feint.solver.files.documents import read_document
@@ -16,6 +19,8 @@ from feint.solver.observer.tabular import TabularGame
 from feint.solver.result import Tables
 from feint.solver.settings import Settings
 from feint.solver.swarm.game import SwarmGame
+
+_MOST_SHOWN = 1000  # items of a value that is logged
 
 
 class Family(NamedTuple):
@@ -46,7 +51,27 @@ def family(game: Game) -> Family:
 
 def load(path: str | PathLike[str], /, **overrides: Any) -> Game:
     """Read a YAML or JSON game file. Keywords replace its top-level keys."""
-    return read_game(Path(path), overrides, Path(path).stem)
+    return with_overrides(read_game(Path(path), overrides, Path(path).stem), overrides)
+
+
+def with_overrides(game: Game, values: Mapping[str, Any]) -> Game:
+    """Note on a new game which values replaced those of its file or example."""
+    game.overrides = {key: _text(value) for key, value in values.items()}
+    return game
+
+
+def _text(value: Any) -> str:
+    """A value as `--set` takes it. Of a table or a graph, only its type and length."""
+    if isinstance(value, np.ndarray | np.generic) and value.size <= _MOST_SHOWN:
+        value = value.tolist()
+    if isinstance(value, str) or not isinstance(value, Sized):
+        return json.dumps(value) if value is None or isinstance(value, bool) else str(value)
+    if not isinstance(value, list | tuple | dict) or len(value) > _MOST_SHOWN:
+        return f"{type(value).__name__} of {len(value):,}"
+    try:
+        return json.dumps(value, default=_text)
+    except TypeError:  # keys that JSON does not have
+        return str(value)
 
 
 def read_game(path: Path, overrides: Mapping[str, Any], name: str) -> Game:

@@ -35,6 +35,7 @@ class Manifest(pydantic.BaseModel, defer_build=True):
     game: str
     kind: str
     game_hash: str
+    overrides: dict[str, str] = {}  # the keys of its file or example that were replaced
     params: dict[str, str] = {}  # what else says which game the bounds are about
     asked: dict[str, Any] = {}  # the settings as given, which a resumed run inherits
     settings: dict[str, Any]  # the same, with feint's choices filled in

@@ -15,7 +15,7 @@ from feint.experiments.signals import Signals
 from feint.solver.errors import InputError, suggest
 from feint.solver.files.places import FlagPlace, Place
 from feint.solver.observer.memory import Memory
-from feint.tracking.courier import Courier
+from feint.tracking.process import MlflowProcess
 
 if TYPE_CHECKING:
     from feint.experiments.solution import Solution
@@ -113,7 +113,7 @@ def read_destination(arguments: Mapping[str, Any]) -> "Destination | None":
     tags = pairs("--tag", arguments.get("tags"))
     if arguments.get("no_track"):
         return None
-    Courier.call_ahead()
+    MlflowProcess.start_early()
     from feint.tracking.tracker import Destination
 
     uri, experiment, name = map(arguments.get, ("tracking_uri", "experiment", "name"))

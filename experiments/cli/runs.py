@@ -12,7 +12,7 @@ from feint.experiments.display import Progress, say
 from feint.experiments.signals import Signals
 from feint.solver.errors import InputError, VerificationError
 from feint.solver.units import finite
-from feint.tracking.courier import OFFLINE, Courier, local_store
+from feint.tracking.process import OFFLINE, MlflowProcess
 
 
 def verify(run: options.RunPath, as_json: options.Json = False) -> None:
@@ -66,11 +66,12 @@ def log(
     as_json: options.Json = False,
 ) -> None:
     """Send finished runs to MLflow. A run that the store already has is brought up to date."""
-    Courier.call_ahead()
-    from feint.experiments.run import log
+    MlflowProcess.start_early()
+    from feint.experiments.run import send
+    from feint.tracking.tracker import Destination
 
-    to = {"tracking_uri": tracking_uri, "experiment": experiment, "name": name}
-    ids = {str(run): log(run, tags=options.pairs("--tag", tags), **to) for run in runs}
+    to = Destination(tracking_uri, experiment, name, options.pairs("--tag", tags))
+    ids = {str(run): send(run, to, Progress()) for run in runs}
     options.answer(as_json, ids, (f"{run}: MLflow run {found}" for run, found in ids.items()))
 
 
@@ -79,7 +80,7 @@ def ui(
     port: Annotated[int, Option(min=1, max=65535, help="The port, on 127.0.0.1.")] = 5000,
 ) -> None:
     """Serve MLflow's pages for the logged runs, to this machine only."""
-    from feint.tracking.tracker import store_uri
+    from feint.tracking.stores import follow_move, local_store, store_uri
 
     uri = store_uri(tracking_uri)
     if uri.startswith(("http://", "https://")):
@@ -89,6 +90,8 @@ def ui(
             f"there is no MLflow store at {file}; run `feint solve` in this folder first, or give "
             "--tracking-uri"
         )
+    if file:
+        follow_move(file)
     say([f"Open http://127.0.0.1:{port} (Ctrl-C stops the server)"], sys.stderr)
     flags = "--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(port), "--workers", "1"
     environment = dict(os.environ) | OFFLINE | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
