@@ -96,6 +96,15 @@ class Toy:
             chain /= chain.sum(axis=1, keepdims=True)
         return cost[0], chain[0, -2]
 
+    def against(self, opponent):
+        """The game with this policy merged into its transitions."""
+        moves = {s: {a: {"b": {}} for a in actions} for s, actions in self.moves.items()}
+        for s, actions in self.moves.items():
+            for a, (b, y) in itertools.product(actions, opponent[s].items()):
+                for t, p in actions[a][b].items():
+                    moves[s][a]["b"][t] = moves[s][a]["b"].get(t, 0) + y * p
+        return Toy(moves, self.average, self.alpha)
+
     def pure_opponents(self):
         for choice in itertools.product(*map(self.replies, self.moves)):
             yield {s: {b: 1} for s, b in zip(self.moves, choice, strict=True)}

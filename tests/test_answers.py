@@ -53,6 +53,7 @@ def test_baselines_by_hand():
         played = feint.simulate(solution, swarm=swarm, observer="bayes")
         assert (played.mean, played.ci95) == (0, 0)
         assert set(played.steps.to_pandas().query("stage == 0").observation) == seen
+        assert f"{swarm} keeps the run's routes" in str(played)
     # Guessing 0, 1 or 2 errs by 2/3 on one agent and by 1 on two, at each of two stages.
     assert_near(feint.simulate(solution, swarm="uniform", observer="uniform", episodes=4000), 5 / 3)
     assert solution.lower == pytest.approx(1, abs=1e-3)

@@ -1,16 +1,21 @@
 """Evaluating policies, learning an opponent, and detecting an attacker."""
 
+import json
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from concealment_oracle import Toy, nested, random_toy
 from conftest import feint_command, feint_json
 from scipy.stats import binom
 
 import feint
+from feint.solver.concealment.answer import meaning
+from feint.solver.families import family
 
 GREEDY = 0.5 * 0.7 * 0.1 * 0.5  # the chance that an average client makes the greedy one's run
 STOPPING = "prefer:stop=0.2"  # the pursuer of the paper's §7.3
@@ -69,16 +74,8 @@ def test_best_responses_agree_with_the_oracle(seed, alpha):
         assert worst["value"] is None and worst["win_probability"] == pytest.approx(least)
     else:
         assert worst["value"] == (None if most > 1e6 else pytest.approx(most))
-    if alpha is not None or "s0" in sure:  # merge the uniform opponent into the transitions
-        merged = {s: {} for s in toy.moves}
-        for s, actions in toy.moves.items():
-            for a in actions if alpha else toy.within(s, sure):
-                odds = pd.DataFrame(actions[a]).fillna(0).mean(axis=1).to_dict()
-                merged[s][a] = {"b": odds}
-            merged[s] = merged[s] or {next(iter(actions)): {"b": {"lose": 1}}}
-        assert others[0]["value"] == pytest.approx(
-            Toy(merged, toy.average, alpha).values()["s0"], abs=1e-7
-        )
+    if (value := toy.against(opponent).values()["s0"]) < math.inf:
+        assert others[0]["value"] == pytest.approx(value, abs=1e-7)
 
 
 def test_policies_that_give_themselves_away_or_never_end():
@@ -194,7 +191,7 @@ def test_a_log_is_scored_unfinished_runs_too():
     )
     policy = nested(solution.player_policy)
     first, second = math.log(policy["s1"]["request"] / 0.5), math.log(policy["s3"]["request"] / 0.1)
-    result = feint_json("detect", "run", "--log", "log.csv", "--false-positive-rate", "20%")
+    result = feint_json("detect", "run", "--log", "log.csv", "--false-positive-rate", "40%")
     assert [
         (row["run"], row["score"], row["finished"], row["flagged"]) for row in result["scores"]
     ] == [
@@ -208,9 +205,8 @@ def test_a_log_is_scored_unfinished_runs_too():
         for i, (s, b) in enumerate(path)
     ]
     tied = feint.detect(solution, log=log, samples=1000)["scores"][0]
-    assert not tied["flagged"] and tied["flag_probability"] == pytest.approx(
-        0.05 * math.e**1.933228, 1e-3
-    )
+    share = tied["flag_probability"] / (0.05 * math.e**1.933228)  # of that for a known opponent
+    assert not tied["flagged"] and 0.98 < share <= 1
     assert "not for every attacker" in result["caveat"] and result["runs_needed"] == 1
 
 
@@ -256,3 +252,204 @@ def test_a_player_who_gives_itself_away_is_still_made_to_lose_most_often():
     game = feint.concealment_game(initial="s", winning="win", average=average, transitions=rows)
     (result,) = feint.evaluate(game, player="prefer:run")["results"]
     assert (result["kl"], result["lose_probability"]) == (None, pytest.approx(0.7))
+
+
+def courier(**keys):
+    rows = [
+        {"from": "gate", "player": "short", "opponent": "doze", "to": "town"},
+        {"from": "gate", "player": "short", "opponent": "guard", "to": "caught"},
+        {"from": "gate", "player": "long", "to": "town"},
+    ]
+    keys.setdefault("average", {"gate": {"short": 0.9, "long": 0.1}})
+    return feint.concealment_game(initial="gate", winning="town", transitions=rows, **keys)
+
+
+def test_the_best_response_takes_actions_that_only_other_opponents_punish():
+    report = feint.evaluate(courier(), opponent=["prefer:doze", "uniform"])
+    assert [row["kl"] for row in report["results"]] == pytest.approx([0, math.log(10)])
+    assert report["safe_responses"] == [
+        {"opponent": "prefer:doze", "kl": pytest.approx(math.log(10))}
+    ]
+    learned = feint.learn(courier(), opponent="prefer:doze")
+    assert learned["optimal_kl"] == 0
+    assert learned["kl"] == learned["best_safe_kl"] == pytest.approx(math.log(10))
+    unwinnable = courier(average={"gate": {"short": 1}})
+    dozing, guarding = feint.evaluate(unwinnable, opponent=["prefer:doze", "uniform"])["results"]
+    assert (dozing["player"], dozing["value"], guarding["value"]) == ("best response", 0, None)
+
+
+@pytest.mark.parametrize("alpha", [None, 2])
+@pytest.mark.parametrize("seed", range(12))
+def test_best_responses_to_pure_opponents_agree_with_the_oracle(seed, alpha):
+    toy = random_toy(seed, alpha=alpha)
+    opponents = list(toy.pure_opponents())[::7][:3]
+    for opponent in opponents:
+        (found,) = feint.evaluate(toy.game(), opponent=opponent)["results"]
+        value = toy.against(opponent).values()["s0"]
+        assert found["value"] == (None if value == math.inf else pytest.approx(value, abs=1e-6))
+
+
+def turnstile():
+    """The opponent decides how many coins the player tosses, and so how much evidence it gets."""
+    ahead = {"s0": "s1", "s1": "s2", "s2": "s3", "s3": "win"}
+    moves = {s: {a: {"pass": {"win": 1}, "hold": {q: 1}} for a in "ht"} for s, q in ahead.items()}
+    toy = Toy(moves, {s: {"h": 0.5, "t": 0.5} for s in moves})
+    return toy, {s: {"h": 0.8, "t": 0.2} for s in moves}
+
+
+def highest_rate(toy, attacker, flag, runs=1, cut=math.inf, state="s0", score=0.0):
+    """Of all opponents, with any memory, by going through every history."""
+    if state not in toy.moves:
+        return (
+            flag(score) if runs == 1 else highest_rate(toy, attacker, flag, runs - 1, score=score)
+        )
+    if score >= cut:
+        return 1
+    return max(
+        sum(
+            x * p * highest_rate(toy, attacker, flag, runs, cut, to, score + evidence)
+            for a, x in toy.average[state].items()
+            for evidence in [math.log(attacker[state][a] / x)]
+            for to, p in toy.moves[state][a][b].items()
+        )
+        for b in toy.replies(state)
+    )
+
+
+@pytest.mark.parametrize("rate", [0.03, 0.2, 0.4])
+def test_a_logs_thresholds_hold_against_the_worst_opponent(rate):
+    toy, attacker = turnstile()
+    log = play_runs(toy, uniform(toy), 20, seed=0).drop(columns="opponent")
+    settings = {"runs": [1, 2], "false_positive_rate": rate, "samples": 1000, "log": log}
+    report = feint.detect(toy.game(), player=attacker, opponent="prefer:pass", **settings)
+    for test in report["tests"]:
+
+        def flag(score, test=test):
+            tied = score >= test["threshold"] - test["tie_width"]
+            return 1 if score > test["threshold"] else tied * test["tie_probability"]
+
+        cut = math.inf if test["runs"] > 1 else -math.log(rate)
+        worst = highest_rate(toy, attacker, flag, test["runs"], cut)
+        assert 0.7 * rate < worst <= rate * (1 + 1e-9)
+
+
+def turnstile_log(holds, runs=20_000):
+    """`holds(run, tosses so far)` is the chance that the opponent holds the player."""
+    rng, rows = np.random.default_rng(0), []
+    for run in range(runs):
+        tosses, held = "", True
+        while held and len(tosses) < 4:
+            held, toss = rng.random() < holds(run, tosses), "th"[int(rng.random() < 0.5)]
+            rows.append((run, len(tosses), f"s{len(tosses)}", toss, "hold" if held else "pass"))
+            tosses += toss
+    return pd.DataFrame(rows, columns=["run", "step", "state", "player", "opponent"])
+
+
+@pytest.mark.parametrize(
+    ("holds", "least"),
+    [
+        (lambda run, tosses: 1, 0.09),
+        (lambda run, tosses: 0, 0.09),
+        (lambda run, tosses: 0.6, 0.09),
+        (lambda run, tosses: run % 2, 0.08),
+        (lambda run, tosses: tosses[:1] != "t", 0.04),
+    ],
+    ids=["holds", "passes", "mixes", "alternates", "reacts"],
+)
+def test_a_log_is_flagged_at_the_rate_whichever_opponent_it_met(holds, least):
+    toy, attacker = turnstile()
+    settings = {"opponent": "prefer:pass", "false_positive_rate": 0.1, "samples": 1000}
+    report = feint.detect(toy.game(), player=attacker, log=turnstile_log(holds), **settings)
+    assert least < report.tables["scores"]["flag_probability"].to_numpy().mean() < 0.105
+
+
+def test_studies_take_a_run_folder():
+    solution = feint.solve(courier(), out="run")
+    for folder in ("run", Path("run")):
+        assert feint.detect(folder, samples=1000)["kl"] == pytest.approx(math.log(10))
+        assert feint.evaluate(folder, player="equilibrium")["results"][0]["kl"] == solution.kl
+        assert feint.learn(folder, opponent="uniform")["equilibrium_value"] == solution.upper
+
+
+def test_every_field_is_an_attribute():
+    log = [{"run": 1, "step": 0, "state": "gate", "player": "long"}]
+    for game in (
+        courier(alpha=1),
+        courier(average={"log": log}),
+        courier(average={"gate": {"short": 1}}),
+    ):
+        solution = feint.solve(game)
+        for key in solution.summary().keys() - {"game"}:
+            stated = solution.summary()[key]
+            assert getattr(solution, key) == stated or (
+                stated is None and key in ("lower", "upper")
+            )
+    assert (solution.alpha, solution.trap_states, solution.losing_sinks) == (None, 2, ["caught"])
+
+
+def edits(value):
+    """Each way to change one figure, name or sentence in a JSON value, or to empty a list."""
+    if isinstance(value, dict):
+        return [value | {key: other} for key in value for other in edits(value[key])]
+    if isinstance(value, list):
+        changed = [[*value[:i], e, *value[i + 1 :]] for i, v in enumerate(value) for e in edits(v)]
+        return changed + [[]] * bool(value)
+    if isinstance(value, str):
+        return [value[:-2] + "x" + value[-2:]]
+    return (
+        [0.5] if value is None else [not value] if isinstance(value, bool) else [value + 0.01, None]
+    )
+
+
+def assert_no_edit_passes(run, spared=()):
+    solution = feint.open_run(run)
+    solution.verify()
+    facts = solution.answer.facts()
+    for key in facts.keys() - set(spared):
+        for other in edits(facts[key]):
+            edited = replace(solution, answer=replace(solution.answer, fields=facts | {key: other}))
+            with pytest.raises(feint.VerificationError, match=key):
+                family(solution.game).verify(solution.game, edited.summary(), solution.tables)
+    stored = json.loads(Path(run, "manifest.json").read_text())["meaning"]
+    assert meaning(solution.summary(), solution.bounds) == stored
+
+
+@pytest.mark.parametrize("kind", ["", "-alpha", "-infeasible", "-log", "-stopped"])
+def test_verify_recomputes_every_fact(kind):
+    assert_no_edit_passes(Path(__file__).parent / f"released/format-1/concealment{kind}")
+
+
+@pytest.mark.parametrize(
+    ("name", "column"), [("states", "trap"), ("actions", "safe"), ("occupancy", "occupancy")]
+)
+def test_verify_recomputes_the_tables(name, column):
+    solution = feint.solve(feint.example("cyber"))
+    table = solution.tables[name]
+    rolled = pa.array(np.roll(table[column].to_numpy(), 1))
+    tables = {
+        **solution.tables,
+        name: table.set_column(table.column_names.index(column), column, rolled),
+    }
+    with pytest.raises(feint.VerificationError, match=f"{name} has been edited"):
+        family(solution.game).verify(solution.game, solution.summary(), tables)
+
+
+def test_a_reason_verifies_in_whatever_order_the_game_is_read():
+    reworded = 0
+    for seed in range(40):
+        game = random_toy(seed, states=7, exits=0.1).game()
+        if not game.feasible:
+            solution, document = feint.solve(game), game.document()
+            rows = document["transitions"]
+            document["transitions"] = rows.take(np.random.default_rng(seed).permutation(len(rows)))
+            other = feint.concealment_game(**document)
+            reworded += feint.solve(other).reason != solution.reason
+            assert family(game).verify(other, solution.summary(), solution.tables).lower == math.inf
+    assert reworded > 5
+
+
+@pytest.mark.parametrize("reached", ["win", "lose"])
+def test_a_state_that_no_step_leads_to_is_stored_with_the_game(reached):
+    toy = Toy({"s0": {"go": {"b": {"win": 0, "lose": 0, reached: 1}}}}, {"s0": {"go": 1}})
+    solution = feint.solve(toy.game(), out="run")
+    assert feint.open_run("run").verify() == solution.bounds

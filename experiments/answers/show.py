@@ -101,9 +101,9 @@ def show_at(place: Place, runs: Sequence[Run], settings: Mapping[str, Any]) -> O
     tables = _tables(solution, view, place)
     if view.state is not None:
         tables = _at_state(tables, view.state, place / "state")
-    return Overview(
-        solution.summary(), [*opening(solution), *solution.explain()], tables, view.rows
-    )
+    facts = solution.summary()
+    words = dict.fromkeys([*facts.get("warnings", ()), *opening(solution), *solution.explain()])
+    return Overview(facts, list(words), tables, view.rows)
 
 
 def opening(solution: Solution) -> list[str]:
@@ -163,6 +163,7 @@ def _compare(solutions: Sequence[Solution]) -> pa.Table:
                 **{key: facts.get(key) for key in ("observer", "objective", "method", "status")},
                 **solution.bounds._asdict(),
                 "against_recall": (facts.get("against_recall") or {}).get("mean"),
+                "warning": " ".join(facts.get("warnings", ())) or None,
                 "iterations": solution.iterations,
                 "seconds": solution.build_seconds + solution.solve_seconds,
             }

@@ -29,6 +29,7 @@ from feint.tracking.parquet import write_table
 
 FORMATS = (".csv", *PARQUET)
 MOST_ROWS = 10_000_000
+_HIDING = ["never-hide", "always-hide"]
 
 
 class Match(Schema):
@@ -76,7 +77,7 @@ def simulate(run: Run, **settings: Any) -> Simulation:
 
     `swarm` may be another run of the game, "never-hide", "always-hide" or "uniform", and `observer`
     another run, "bayes" or "uniform". In a concealment game, `player` and `opponent` take any form
-    that `evaluate` does.
+    that `evaluate` does. "never-hide" and "always-hide" keep the routes of the run's own policy.
     """
     return simulate_at(Place("simulate"), solution_of(run), settings)
 
@@ -115,7 +116,14 @@ def simulate_at(place: Place, solution: Solution, settings: Mapping[str, Any]) -
     ]
     if UNCONVERGED in named.values():
         lines.append("It has not converged, so its policies may be far from an equilibrium.")
+    if named.get("swarm") in _HIDING:
+        lines.append(
+            f"{named['swarm']} keeps the run's routes, which were chosen for the run's own hiding. "
+            "To see what hiding buys, solve the game again with hide 0 on every edge."
+        )
     facts = {"game": solution.game.name, **named, "seed": match.seed, **extra}
+    if warnings := solution.summary().get("warnings"):
+        facts, lines = {"warnings": warnings, **facts}, [*warnings, *lines]
     return Simulation(mean, ci95, plain(steps), totals, facts, lines)
 
 
@@ -148,8 +156,8 @@ def episodes_of(
     from feint.solver.episodes import observed, observers, swarms
 
     assert isinstance(solution.game, ObserverGame)
-    model, hiding = solution.game.model, ["never-hide", "always-hide"]
-    baselines = ["uniform", *hiding * isinstance(solution.game, SwarmGame)]
+    model = solution.game.model
+    baselines = ["uniform", *_HIDING * isinstance(solution.game, SwarmGame)]
     size = len(model.stages), episodes
 
     def watching(observer: Any) -> observers.Observer:
@@ -163,7 +171,7 @@ def episodes_of(
     if swarm not in baselines:
         run = _owner(solution, swarm, baselines, place / "swarm")
         mover = swarms.stored_swarm(run.tables, Recall.parse(run.observer), *size)
-    elif swarm in hiding:
+    elif swarm in _HIDING:
         mover = swarms.NaiveSwarm(model, solution.tables, hide=swarm == "always-hide")
     else:
         mover = swarms.UniformSwarm()

@@ -118,7 +118,6 @@ def _given(context: typer.Context, schema: Any) -> dict[str, Any]:
 
 def _open(study: str, source: str, overrides: list[str] | None, out: Path | None) -> "Policies":
     from feint.experiments.concealment.policies import Policies
-    from feint.experiments.kinds import open_run
     from feint.tracking.atomic import require_new
 
     if out is not None:
@@ -127,7 +126,7 @@ def _open(study: str, source: str, overrides: list[str] | None, out: Path | None
         return Policies(options.read_game(source, overrides), study)
     if overrides:
         raise InputError("--set: a run's game cannot be changed; give the game's file instead")
-    return Policies(open_run(source), study)
+    return Policies(source, study)
 
 
 def _show(report: "Report", out: Path | None, as_json: bool) -> None:

@@ -8,17 +8,16 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BeforeValidator, Field
 
-from feint.experiments.concealment.policies import Policies
+from feint.experiments.concealment.policies import Policies, Source
 from feint.experiments.concealment.report import Report
 from feint.experiments.naming import STORED, policy_name
-from feint.experiments.solution import Solution
 from feint.solver.arrays import Floats
 from feint.solver.concealment.detection import MOST_RUNS, Scores, score_log
 from feint.solver.concealment.logs import read_log
 from feint.solver.concealment.sampling import sample_runs
+from feint.solver.concealment.thresholds import log_rules
 from feint.solver.files.fields import Count, Number, Schema
 from feint.solver.files.places import Place
-from feint.solver.game import Game
 from feint.solver.units import finite
 
 if TYPE_CHECKING:
@@ -64,13 +63,14 @@ class Detection(Report):
         return roc_curves(self.tables["roc"], {test["runs"]: test["auc"] for test in self["tests"]})
 
 
-def detect(game: Game | Solution, **settings: Any) -> Detection:
+def detect(game: Source, **settings: Any) -> Detection:
     """The likelihood-ratio test for the attacker `player` against `opponent`.
 
     Both are the equilibrium's by default, and take any form that `evaluate` does. `runs` is a
     number of runs seen together, or several. The threshold is for `false_positive_rate` (0.05), and
-    the runs needed are for `detection_rate` (0.95). Each run in `log` gets a score. The score's
-    distribution comes from `samples` runs of each kind of player, drawn with `seed`.
+    the runs needed are for `detection_rate` (0.95). Each run in `log` gets a score, and the
+    thresholds then keep to the rate against its opponent. The score's distribution comes from
+    `samples` runs of each kind of player, drawn with `seed`. `game` may be a run folder.
     """
     return detect_at(Place("detect"), Policies(game, "detect"), settings)
 
@@ -89,10 +89,15 @@ def detect_at(
     rng, evidence = np.random.default_rng(trial.seed), game.evidence(player.policy)
     drawn = [sample_runs(play, samples, rng, evidence).score for play in plays]
     one_run, rate = Scores.of_samples(*drawn), trial.false_positive_rate
-    tests, curves = [], []
+    tests, curves, rules = [], [], {}
+    if log is not None:
+        rules = log_rules(game, player, log, rate, {1, *trial.runs})
     for runs in dict.fromkeys(trial.runs):
         scores = one_run.times(runs)
         threshold, tie, detected, false = scores.operating(rate)
+        width = 0.0
+        if rule := rules.get(runs):
+            (threshold, tie, width), (detected, false) = rule, scores.rates(rule)
         tests.append(
             {
                 "runs": runs,
@@ -100,6 +105,7 @@ def detect_at(
                 "auc_ci95": _auc_interval(drawn, runs),
                 "threshold": finite(threshold),
                 "tie_probability": tie,
+                "tie_width": width,
                 "detection_rate": detected,
                 "false_positive_rate": false,
             }
@@ -114,6 +120,7 @@ def detect_at(
         "kl": finite(plays[0].kl),
         "samples": samples,
         "false_positive_rate": rate,
+        "rate_holds_for": "this opponent" if log is None else "the log's opponent",
         "tests": tests,
         "wanted_detection_rate": trial.detection_rate,
         "runs_needed": needed,
@@ -121,15 +128,20 @@ def detect_at(
     }
     lines = [
         f"Player {figures['player']} against opponent {figures['opponent']}: KL "
-        f"{plays[0].kl:.7g} nats a run. At a false-positive rate of {rate:g}:",
+        f"{plays[0].kl:.7g} nats a run. At a false-positive rate of "
+        + (
+            f"{rate:g} against this opponent:"
+            if log is None
+            else f"at most {rate:g} against the log's opponent (detection is against this one):"
+        ),
         *map(_test_line, tests),
-        f"Runs needed to detect {100 * trial.detection_rate:g}% of attackers: "
-        f"{needed or f'over {MOST_RUNS:,}'}.",
+        f"Runs needed to detect {100 * trial.detection_rate:g}% of attackers, if the opponent is "
+        f"known to be this one: {needed or f'over {MOST_RUNS:,}'}.",
         CAVEAT,
     ]
     tables = {"roc": pa.concat_tables(curves)}
     if log is not None:
-        tables["scores"] = table = score_log(game, player, log, one_run, rate)
+        tables["scores"] = table = score_log(game, player, log, rules[1], rate)
         rows = table.to_pylist()
         figures["scores"] = [row | {"score": finite(row["score"])} for row in rows]
         lines += _score_lines(rows)
@@ -145,9 +157,10 @@ def _auc_interval(drawn: list[Floats], runs: int) -> float:
 def _test_line(test: dict[str, Any]) -> str:
     rule = f"every score that the attacker can get (a rate of {test['false_positive_rate']:.3g})"
     if test["threshold"] is not None:
+        tied = f"up to {test['tie_width']:.2g} below" if test["tie_width"] else "equal to"
         rule = (
             f"total scores above {test['threshold']:.4f}, and {test['tie_probability']:.1%} of "
-            "those equal to it,"
+            f"those {tied} it,"
         )
     return (
         f"  {test['runs']} run{'s' * (test['runs'] > 1)}: AUC {test['auc']:.4f} ± "

@@ -7,24 +7,22 @@ from typing import Any
 
 import pyarrow as pa
 
-from feint.experiments.concealment.policies import Policies
+from feint.experiments.concealment.policies import Policies, Source
 from feint.experiments.concealment.report import Report
 from feint.experiments.naming import policy_name
-from feint.experiments.solution import Solution
 from feint.solver.arrays import Floats
 from feint.solver.concealment.effects import average_players, describe_average_players
 from feint.solver.concealment.explain import why_infeasible
 from feint.solver.concealment.play import Outcome, Play, Player
-from feint.solver.concealment.responses import best_opponent, best_player
+from feint.solver.concealment.responses import best_opponent, best_player, best_safe_player
 from feint.solver.errors import InputError, SolverError
 from feint.solver.files.places import Place
-from feint.solver.game import Game
 from feint.solver.units import finite
 
 BEST = "best response"
 
 
-def evaluate(game: Game | Solution, *, player: Any = None, opponent: Any = None) -> Report:
+def evaluate(game: Source, *, player: Any = None, opponent: Any = None) -> Report:
     """The exact KL divergence and probability of winning, and the effect on average players.
 
     `player` and `opponent` are each a policy or a list of them. Every policy meets its best
@@ -65,6 +63,7 @@ class _Study:
     def __init__(self, read: Policies, paired: bool) -> None:
         self.read, self.game, self.model, self.paired = read, read.game, read.game.model, paired
         self.results: list[dict[str, Any]] = []
+        self.safe: list[dict[str, Any]] = []
         self.tables: dict[str, pa.Table] = {}
         self.lines: list[str] = []
 
@@ -74,18 +73,38 @@ class _Study:
         game, model, lines = self.game, self.model, self.lines
         effect = average_players(self.read.average_play(policy))
         lines.append(f"Opponent {name}:")
-        if game.feasible:
-            with self._responding(f"the opponent {name}"):
-                best = best_player(game, policy)
-                self._meet(BEST, name, self.read.play(Player(best), policy), effect)
-                table = model.policy_table(model.player, best)
-                self.tables[f"response_to_opponent_{number}"] = table
-        else:
-            players = players or [("average", Player(game.average))]
-            lines += [f"  {line}" for line in why_infeasible(game)]
+        with self._responding(f"the opponent {name}"):
+            if (best := best_player(game, policy)) is None:
+                players = players or [("average", Player(game.average))]
+                lines.append("  No policy is sure to win against it, so it has no best response.")
+                lines += [f"  {line}" for line in why_infeasible(game)]
+            else:
+                met = self.read.play(Player(best), policy)
+                self._meet(BEST, name, met, effect)
+                self.tables[f"response_to_opponent_{number}"] = model.policy_table(
+                    model.player, best
+                )
+                if game.alpha is None:
+                    self._safely(number, name, met)
         for rival, play in players:
             self._meet(rival, name, self.read.play(play, policy), effect)
         lines.append(f"  {describe_average_players(effect)}")
+
+    def _safely(self, number: int, name: str, best: Play) -> None:
+        """The best safe response, if the best one would not be sure to win against others."""
+        game, model = self.game, self.model
+        risky = (best.player > 0) & ~game.regions.safe & best.reached[model.player.state]
+        if not risky.any():
+            return
+        kl, safe = math.inf, "No policy is sure to win against them all."
+        if game.feasible:
+            policy = best_safe_player(game, best.opponent)
+            kl = Play(game, policy, best.opponent).kl
+            safe = f"The best safe response has KL {kl:.7g} nats."
+            table = model.policy_table(model.player, policy)
+            self.tables[f"safe_response_to_opponent_{number}"] = table
+        self.safe.append({"opponent": name, "kl": finite(kl)})
+        self.lines.append(f"  That response could lose to other opponents. {safe}")
 
     def player(self, number: int, name: str, play: Player) -> None:
         game, model, lines = self.game, self.model, self.lines
@@ -107,7 +126,11 @@ class _Study:
         ]
         table = pa.Table.from_pylist(flat)
         table = table.rename_columns({"average_players": "average_win_probability"})
-        figures = {"objective": self.game.objective, "results": self.results}
+        figures = {
+            "objective": self.game.objective,
+            "results": self.results,
+            "safe_responses": self.safe,
+        }
         report = Report(self.game, figures, self.lines, self.tables | {"results": table})
         return report.warned(self.read.warnings)
 

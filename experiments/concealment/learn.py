@@ -6,18 +6,16 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from feint.experiments.concealment.policies import LEARNED, Policies
+from feint.experiments.concealment.policies import LEARNED, Policies, Source
 from feint.experiments.concealment.report import Report
-from feint.experiments.solution import Solution
 from feint.solver.arrays import Floats
 from feint.solver.concealment.learning import MOST_STEPS, Learner, count_replies
 from feint.solver.concealment.logs import read_log
 from feint.solver.concealment.play import Outcome, Play, Player
-from feint.solver.concealment.responses import best_player
+from feint.solver.concealment.responses import best_player, best_safe_player
 from feint.solver.concealment.sampling import sample_runs
 from feint.solver.files.fields import Count, Number, Schema
 from feint.solver.files.places import Place
-from feint.solver.game import Game
 from feint.solver.loop import Bounds
 from feint.solver.units import finite
 
@@ -39,7 +37,7 @@ class Lesson(Schema):
     seed: Count = 0
 
 
-def learn(game: Game | Solution, **settings: Any) -> Report:
+def learn(game: Source, **settings: Any) -> Report:
     """Algorithm 1 of the identity paper: the best safe policy against an estimated opponent.
 
     It learns from `log`, a table of average players' runs, or from `runs` (default 10,000) that it
@@ -112,15 +110,21 @@ def learn_at(place: Place, read: Policies, settings: dict[str, Any]) -> Report:
 def _against(read: Policies, learned: Player, true: Floats, lines: list[str]) -> dict[str, Any]:
     game = read.game
     kl, _, lose = Outcome.of(read.play(learned, true))
-    optimal = Play(game, best_player(game, true), true).kl
+    optimal = safe = Play(game, best_safe_player(game, true), true).kl
+    if (game.against(true).regions.safe != game.regions.safe).any():
+        best = best_player(game, true)
+        assert best is not None
+        optimal = Play(game, best, true).kl
     ordinary = Outcome.of(read.average_play(true)).lose_probability
     lines.append(
-        f"Against the true opponent its KL is {kl:.7g} nats (the best safe policy: {optimal:.7g}), "
-        f"and it loses with probability {lose:.7g} (an average player: {ordinary:.7g})."
+        f"Against the true opponent its KL is {kl:.7g} nats (the best safe policy: {safe:.7g}; "
+        f"the best of all: {optimal:.7g}), and it loses with probability {lose:.7g} "
+        f"(an average player: {ordinary:.7g})."
     )
     return {
         "kl": finite(kl),
         "lose_probability": lose,
+        "best_safe_kl": finite(safe),
         "optimal_kl": finite(optimal),
         "average_lose_probability": ordinary,
     }

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from feint.experiments.answers.runs import solution_of
 from feint.experiments.concealment.report import SUMMARY, Report
+from feint.experiments.examples import named_game
 from feint.experiments.kinds import open_run
 from feint.experiments.naming import STORED
 from feint.experiments.solution import Solution
@@ -26,7 +28,13 @@ from feint.solver.files.places import Place
 from feint.solver.game import Game
 from feint.solver.loop import Bounds
 
+Source = Game | Solution | str | PathLike[str]  # a path is that of a run folder or a game file
+
 LEARNED = "learned_policy"
+_UNSEEN = (
+    "A sure win, or any win, needs actions that nobody in the log was seen to take, and that only "
+    "smoothing allows; `feint solve` names them, and gives the answer without them."
+)
 _ROUGH = 1e-2  # the relative gap past which a pair of policies is not called an equilibrium
 
 
@@ -37,12 +45,18 @@ def _is_rough(bounds: Bounds) -> bool:
 class Policies:
     """Reads policies of a game, or of a solution's game, whose equilibrium is then its own."""
 
-    def __init__(self, source: Game | Solution, study: str) -> None:
+    def __init__(self, source: Source, study: str) -> None:
+        if isinstance(source, str | PathLike):
+            path = Path(source).expanduser()
+            source = solution_of(path) if path.is_dir() else named_game(str(source), {})
         game = source.game if isinstance(source, Solution) else source
         if not isinstance(game, ConcealmentGame):
             raise InputError(f"{study} is for concealment games, and {game!r} is not one")
         self.game, self.solution = game, source if isinstance(source, Solution) else None
         self.warnings: list[str] = []  # about the policies read so far
+        if game.needs_unseen:
+            stored = self.solution.answer.facts() if self.solution else {}
+            self.warnings += stored.get("warnings", [_UNSEEN])
         self._stored: dict[Side, Floats] = {}
         self._plays: dict[tuple[int, ...], tuple[Player, Play]] = {}
 

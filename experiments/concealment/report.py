@@ -33,11 +33,11 @@ class Report:
         return {"game": self.game.name, **self.figures, "folder": folder}
 
     def warned(self, warnings: list[str]) -> Self:
-        """The same report, with any warnings in both its figures and its sentences."""
+        """The same report, with any warnings among its figures, and ahead of its sentences."""
         if not warnings:
             return self
         figures = {**self.figures, "warnings": list(warnings)}
-        return replace(self, figures=figures, lines=self.lines + warnings)
+        return replace(self, figures=figures, lines=warnings + self.lines)
 
     def __getitem__(self, key: str) -> Any:
         return self.summary()[key]

@@ -19,6 +19,11 @@ class ConcealmentSolution(Solution):
         return str(self.answer.facts()["objective"])
 
     @property
+    def alpha(self) -> float | None:
+        """The cost of losing, in nats. Without one, the player must win."""
+        return self.answer.facts().get("alpha")
+
+    @property
     def kl(self) -> float | None:
         """The KL divergence from average play when the two policies meet."""
         return self.answer.facts().get("kl")
@@ -31,6 +36,45 @@ class ConcealmentSolution(Solution):
     def average_players(self) -> dict[str, Any] | None:
         """What the opponent's policy does to average players."""
         return self.answer.facts().get("average_players")
+
+    @property
+    def trap_states(self) -> int:
+        """How many there are. The table `states` names them."""
+        return int(self.answer.facts()["trap_states"])
+
+    @property
+    def almost_sure_states(self) -> int:
+        return int(self.answer.facts()["almost_sure_states"])
+
+    @property
+    def losing_sinks(self) -> list[str]:
+        return list(self.answer.facts()["losing_sinks"])
+
+    @property
+    def rarely_seen(self) -> list[dict[str, Any]] | None:
+        """With an average policy from a log, the states with few steps in it."""
+        return self.answer.facts().get("rarely_seen")
+
+    @property
+    def unseen_actions(self) -> dict[str, Any] | None:
+        """The player's actions that only smoothing allows, and the answer without them."""
+        return self.answer.facts().get("unseen_actions")
+
+    @property
+    def reason(self) -> list[str] | None:
+        """Why the game is infeasible, if it is."""
+        return self.answer.facts().get("reason")
+
+    @property
+    def warnings(self) -> list[str]:
+        """What to read first: that the result rests on actions that nobody was seen to take."""
+        return list(self.answer.facts().get("warnings", ()))
+
+    def summary(self) -> dict[str, Any]:
+        return ({"warnings": self.warnings} if self.warnings else {}) | super().summary()
+
+    def explain(self) -> list[str]:
+        return list(dict.fromkeys([*self.warnings, *super().explain()]))
 
     @property
     def player_policy(self) -> pa.Table:

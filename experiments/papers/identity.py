@@ -115,7 +115,7 @@ def figure_2(effort: Effort) -> Finding:
         rows.append(
             {"n": n, "m": m} | {k: found[k] for k in ("known_states", "kl", "lose_probability")}
         )
-    optimal, ordinary = found["optimal_kl"], found["average_lose_probability"]
+    optimal, ordinary = found["best_safe_kl"], found["average_lose_probability"]
     figure, series = Figure(figsize=(9, 3.8), layout="constrained"), {}
     panels = {
         "kl": ("KL divergence (nats)", optimal, "best safe policy"),

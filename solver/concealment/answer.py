@@ -15,6 +15,7 @@ from feint.solver.concealment import explain
 from feint.solver.concealment.effects import average_players, describe_average_players
 from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.play import Outcome, Play
+from feint.solver.concealment.unseen import describe_unseen, unseen_facts
 from feint.solver.errors import SolverError
 from feint.solver.loop import Bounds
 from feint.solver.units import finite
@@ -52,6 +53,10 @@ class Equilibrium:
         return {name: _whole(make) for name, make in makers.items()}
 
     def facts(self) -> dict[str, Any]:
+        return dict(self._facts)
+
+    @cached_property
+    def _facts(self) -> dict[str, Any]:
         game, model, regions = self.game, self.game.model, self.game.regions
         outcome = Outcome.of(self._play) if self._play else None
         sinks = np.flatnonzero(model.over & ~model.winning)
@@ -68,34 +73,14 @@ class Equilibrium:
         if game.logged is not None:
             rare = list(game.rarely_seen.items())[:1000]
             facts["rarely_seen"] = [{"state": state, "steps": steps} for state, steps in rare]
+        if unseen := unseen_facts(game, self.upper.policy):
+            facts["unseen_actions"] = unseen
+            if unseen["needed"]:
+                facts["warnings"] = describe_unseen(facts)
         return facts if game.feasible else facts | {"reason": explain.why_infeasible(game)}
 
     def meaning(self, bounds: Bounds) -> list[str]:
-        game, (lower, upper) = self.game, bounds.text()
-        if not game.feasible:
-            return explain.why_infeasible(game)
-        if game.alpha is None:
-            lines = [
-                "The player's policy wins with probability 1, at a KL divergence from average "
-                f"play of at most {upper} nats, whatever the opponent does.",
-                f"The opponent's policy forces at least {lower} nats on any player who is sure to "
-                "win against every opponent.",
-            ]
-        else:
-            lines = [
-                f"The player's policy holds {game.objective} to at most {upper}, whatever the "
-                "opponent does.",
-                f"The opponent's policy forces at least {lower} on any player.",
-            ]
-        if bounds.upper == math.inf:
-            lines[0] = "Nothing is proven yet of the player's policy."
-        if self._play is not None:
-            kl, win, _ = Outcome.of(self._play)
-            lines.append(
-                f"Against each other they give a KL of {kl:.7g} nats, and the player wins with "
-                f"probability {win:.7g}."
-            )
-        return [*lines, describe_average_players(self._average_players)]
+        return meaning(self._facts, bounds)
 
     def _values(self) -> pa.Table:
         playable = self.game.playable
@@ -118,6 +103,35 @@ class Equilibrium:
         if not self.game.feasible:
             return None
         return average_players(Play(self.game, self.game.average, self.lower.policy))
+
+
+def meaning(facts: Mapping[str, Any], bounds: Bounds) -> list[str]:
+    """What a result says, in sentences that follow from its facts and bounds alone."""
+    if "reason" in facts:
+        return list(facts["reason"])
+    lower, upper = bounds.text()
+    if facts["alpha"] is None:
+        lines = [
+            "The player's policy wins with probability 1, at a KL divergence from average "
+            f"play of at most {upper} nats, whatever the opponent does.",
+            f"The opponent's policy forces at least {lower} nats on any player who is sure to "
+            "win against every opponent.",
+        ]
+    else:
+        lines = [
+            f"The player's policy holds {facts['objective']} to at most {upper}, whatever the "
+            "opponent does.",
+            f"The opponent's policy forces at least {lower} on any player.",
+        ]
+    if bounds.upper == math.inf:
+        lines[0] = "Nothing is proven yet of the player's policy."
+    if (win := facts["win_probability"]) is not None:
+        kl = math.inf if facts["kl"] is None else facts["kl"]
+        lines.append(
+            f"Against each other they give a KL of {kl:.7g} nats, and the player wins with "
+            f"probability {win:.7g}."
+        )
+    return [*describe_unseen(facts), *lines, describe_average_players(facts["average_players"])]
 
 
 def _whole(make: Callable[[], pa.Table]) -> Callable[[], Iterator[pa.Table]]:

@@ -18,6 +18,7 @@ from feint.solver.arrays import Floats
 from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.logs import Log
 from feint.solver.concealment.play import Player
+from feint.solver.concealment.thresholds import Rule, step_evidence
 
 MOST_RUNS = 2**16  # that the test is worked out for
 _TIE = 1e-4  # nats; one run's scores are rounded to this
@@ -121,6 +122,12 @@ class Scores:
         detected = true[at - 1] + tie * (true[at] - true[at - 1])
         return Operating(float(threshold[at]), float(tie), float(detected), false_positive_rate)
 
+    def rates(self, rule: Rule) -> tuple[float, float]:
+        """The detection rate of a given rule, and its false-positive rate."""
+        flagged = rule.chances(self.score)
+        missed = self.attacker @ (1 - flagged)
+        return float(max(1 - missed, 0)), float(self.average @ flagged)
+
     def runs_needed(self, false_positive_rate: float, detection_rate: float) -> int | None:
         """The fewest runs that reach both rates; None if over MOST_RUNS."""
 
@@ -142,25 +149,17 @@ class Scores:
 
 
 def score_log(
-    game: ConcealmentGame, player: Player, log: Log, one_run: Scores, false_positive_rate: float
+    game: ConcealmentGame, player: Player, log: Log, rule: Rule, false_positive_rate: float
 ) -> pa.Table:
-    """Each run's score, and whether the test flags it.
+    """Each run's score, and whether it is flagged: by the rule, if it is finished.
 
     By Ville's inequality, an average player's score ever reaches l with a chance of at most e^-l,
     against any opponent. That gives a p-value, and the threshold for unfinished runs.
     """
-    acted = log.action >= 0
-    counted = acted.copy()
-    if player.switch is not None:
-        entered = np.cumsum(player.switch[log.state])
-        counted &= entered == np.append(0, entered)[np.searchsorted(log.run, log.run)]
-    evidence = np.where(counted, game.evidence(player.policy)[log.action], 0)
+    acted, evidence = log.action >= 0, step_evidence(game, player, log)
     alien = np.bincount(log.run, acted & ~game.permissible[log.action]) > 0
     score = np.where(alien, np.inf, np.bincount(log.run, np.where(evidence < np.inf, evidence, 0)))
-    threshold, tie, *_ = one_run.operating(false_positive_rate)
-    flagged = np.where(
-        log.finished, score > threshold + _TIE / 2, score >= -math.log(false_positive_rate)
-    )
+    chance = np.where(log.finished, rule.chances(score), score >= -math.log(false_positive_rate))
     columns = {
         "run": pa.array(log.names, pa.string()),
         "steps": np.bincount(log.run, acted).astype(np.int64),
@@ -168,5 +167,4 @@ def score_log(
         "score": score,
         "p_value": np.exp(-np.maximum(score, 0)),
     }
-    tied = log.finished & ~flagged & (score >= threshold - _TIE / 2)
-    return pa.table(columns | {"flagged": flagged, "flag_probability": flagged + tie * tied})
+    return pa.table(columns | {"flagged": chance == 1, "flag_probability": chance})

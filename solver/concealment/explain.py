@@ -1,9 +1,13 @@
 """A game's regions in the user's own names, and why a game cannot be won."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 import pyarrow as pa
 
 from feint.solver.concealment.game import RARE, ConcealmentGame
+from feint.solver.concealment.model import Model
 from feint.solver.errors import listing
 
 _STORY = 5  # states that an explanation goes through
@@ -30,6 +34,10 @@ def describe(game: ConcealmentGame) -> list[str]:
     if rare := game.rarely_seen:
         counts = listing((f"{state} ({count})" for state, count in rare.items()), 8)
         lines.append(f"rarely seen in the log of average runs (under {RARE} steps): {counts}")
+    if game.needs_unseen:
+        lines.append(
+            "a sure win, or any win, needs actions that the log of average runs never shows"
+        )
     return lines
 
 
@@ -74,39 +82,63 @@ def why_infeasible(game: ConcealmentGame) -> list[str]:
 
 def _denial(game: ConcealmentGame, state: int) -> tuple[str, list[int]]:
     """Why a state is not in S⁺, and the states that the reason rests on."""
-    model, fell, name = game.model, game.regions.fell, game.model.states[state]
+    model, name = game.model, game.model.states[state]
     if model.over[state]:
         return f"The state {name!r} has no transitions, and is not winning.", []
-    replies = model.opponent.at(state)
-
-    def leads(action: int, reply: int) -> list[int]:
-        return list(model.successors(int(model.cell(np.array(action), np.array(reply)))))
-
-    def shown(states: list[int]) -> str:
-        lost = " (lost)"
-        return listing((f"{model.states[s]!r}{lost * bool(model.over[s])}" for s in states), 3)
-
-    reasons, ahead, left = [], [], []
+    (risky, left), reasons = risks(game, state), []
     for action in model.player.at(state):
-        word = repr(model.player.name(action))
-        risks = [(b, s) for b in replies for s in leads(action, b) if fell[s] < fell[state]]
-        if not game.permissible[action]:
-            reasons.append(f"average players never take {word}")
-        elif risks:
-            reply, to = min(risks, key=lambda risk: fell[risk[1]])
-            when = f" against {model.opponent.name(reply)!r}" if model.contested[action] else ""
-            reasons.append(f"{word} can lead to {shown([to])}{when}")
-            ahead.append(to)
+        if action in risky:
+            reasons.append(risk(model, action, *risky[action]))
+        elif action not in left:
+            reasons.append(f"average players never take {model.player.name(action)!r}")
+    ahead = [to for _, to in risky.values()]
+    for reply, within in islice(stalls(game, state, left), 1):
+        words = listing(repr(model.player.name(action)) for action in left)
+        ends = listing((shown(model, to) for to in within), 3)
+        reasons.append(
+            f"{staller(model, reply)} keeps {words} from winning, leading only to {ends}"
+        )
+        ahead += within
+    return f"At {name!r}, {'; '.join(reasons)}.", ahead
+
+
+def risks(game: ConcealmentGame, state: int) -> tuple[dict[int, tuple[int, int]], list[int]]:
+    """The permissible actions that risk a worse state, with the reply and that state; the rest."""
+    model, fell, risky, left = game.model, game.regions.fell, {}, []
+    for action in filter(game.permissible.__getitem__, model.player.at(state)):
+        steps = ((b, to) for b in model.opponent.at(state) for to in leads(model, action, b))
+        worst = min(steps, key=lambda step: fell[step[1]])
+        if fell[worst[1]] < fell[state]:
+            risky[action] = worst
         else:
             left.append(action)
-    for reply in replies if left else ():
-        within = sorted({s for action in left for s in leads(action, reply)})
+    return risky, left
+
+
+def stalls(
+    game: ConcealmentGame, state: int, actions: list[int]
+) -> Iterator[tuple[int, list[int]]]:
+    """The replies against which these actions make no progress, and where they then lead."""
+    model, fell = game.model, game.regions.fell
+    for reply in model.opponent.at(state) if actions else ():
+        within = sorted({to for action in actions for to in leads(model, action, reply)})
         if (fell[within] <= fell[state]).all():
-            by = (
-                f"the opponent's {model.opponent.name(reply)!r}" if len(replies) > 1 else "the game"
-            )
-            words = listing(repr(model.player.name(action)) for action in left)
-            reasons.append(f"{by} keeps {words} from winning, leading only to {shown(within)}")
-            ahead += within
-            break
-    return f"At {name!r}, {'; '.join(reasons)}.", ahead
+            yield reply, within
+
+
+def leads(model: Model, action: int, reply: int) -> list[int]:
+    return list(model.successors(int(model.cell(np.array(action), np.array(reply)))))
+
+
+def shown(model: Model, state: int) -> str:
+    return repr(model.states[state]) + " (lost)" * bool(model.over[state])
+
+
+def risk(model: Model, action: int, reply: int, to: int) -> str:
+    when = f" against {model.opponent.name(reply)!r}" if model.contested[action] else ""
+    return f"{model.player.name(action)!r} can lead to {shown(model, to)}{when}"
+
+
+def staller(model: Model, reply: int) -> str:
+    choice = model.opponent.sizes[model.opponent.state[reply]] > 1
+    return f"the opponent's {model.opponent.name(reply)!r}" if choice else "the game"

@@ -31,9 +31,11 @@ class ConcealmentGame(Game):
         average: Floats,
         alpha: float | None = None,
         logged: Ints | None = None,  # the steps at each state that `average` was estimated from
+        seen: Ints | None = None,  # how many of them took each action
     ) -> None:
         self.name, self.model, self.average = name, model, average
-        self.alpha, self.logged = alpha, logged
+        self.alpha, self.seen = alpha, seen
+        self.logged = logged if seen is None else model.player.total(seen).astype(np.int64)
 
     @cached_property
     def permissible(self) -> Flags:
@@ -53,6 +55,38 @@ class ConcealmentGame(Game):
     @cached_property
     def regions(self) -> Regions:
         return find_regions(self.model, self.permissible)
+
+    def against(self, opponent: Floats) -> "ConcealmentGame":
+        """The game as a player sees it who knows this policy: only its replies are a risk."""
+        known = ConcealmentGame(self.name, self.model, self.average, self.alpha)
+        known.regions = find_regions(self.model, self.permissible, opponent > 0)
+        return known
+
+    @cached_property
+    def unseen(self) -> Flags:
+        """The choices that only smoothing allows: nobody in the log of average runs made them."""
+        side = self.model.player
+        if self.seen is None:
+            return np.zeros(len(side.state), bool)
+        unseen: Flags = self.permissible & (self.seen == 0) & (side.sizes[side.state] > 1)
+        return unseen
+
+    @cached_property
+    def seen_only(self) -> "ConcealmentGame":
+        """The game without smoothing. A choice at a state that the log never shows is lost."""
+        assert self.seen is not None
+        side = self.model.player
+        counts = self.seen + (side.sizes[side.state] == 1)
+        average = counts / np.maximum(side.total(counts), 1)[side.state]
+        return ConcealmentGame(self.name, self.model, average, self.alpha)
+
+    @property
+    def needs_unseen(self) -> bool:
+        """Whether a sure win, or any chance of one, is only to be had by unseen actions."""
+        if not (self.feasible and self.unseen.any()):
+            return False
+        start, ours, theirs = self.model.initial, self.regions, self.seen_only.regions
+        return bool(ours.sure[start] > theirs.sure[start] or ours.trap[start] < theirs.trap[start])
 
     @cached_property
     def playable(self) -> Flags:
@@ -119,14 +153,25 @@ class ConcealmentGame(Game):
             "alpha": self.alpha,
             "average": model.policy_table(model.player, self.average),
         }
-        if shared.any():
+        if self.seen is not None:
+            side = model.player
+            names = {
+                "state": model.labels(side.state),
+                "action": side.labels(np.arange(len(side.state))),
+            }
+            document["seen"] = pa.table(names | {"count": self.seen})
+        entries, owner = outcomes.positions(np.flatnonzero(shared))
+        number, to, p = np.flatnonzero(shared)[owner], draws.indices[entries], draws.data[entries]
+        named = ~model.over
+        named[outcomes.items[outcomes.positions(np.flatnonzero(uses))[0]]] = True
+        apart = np.flatnonzero(~named)  # no step leads to these, so each gets a draw of its own
+        if shared.any() or len(apart):
             transitions["draw"] = pa.array(draw, mask=~drawn)
-            entries, owner = outcomes.positions(np.flatnonzero(shared))
             document["draws"] = pa.table(
                 {
-                    "draw": np.flatnonzero(shared)[owner],
-                    "to": model.labels(draws.indices[entries]),
-                    "p": draws.data[entries],
+                    "draw": np.append(number, outcomes.rows + apart),
+                    "to": model.labels(np.append(to, apart)),
+                    "p": np.append(p, np.ones(len(apart))),
                 }
             )
         return document | {"transitions": pa.table(transitions)}

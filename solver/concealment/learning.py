@@ -11,7 +11,7 @@ from feint.solver.concealment.chains import draw_chances
 from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.logs import Log
 from feint.solver.concealment.play import Player
-from feint.solver.concealment.responses import best_player
+from feint.solver.concealment.responses import best_safe_player
 
 MOST_STEPS = 100_000  # the largest L
 
@@ -45,7 +45,7 @@ class Learner:
         model, side = game.model, game.model.opponent
         known = game.regions.sure & ~model.over & (samples >= kept)
         estimate = np.where(known[side.state], replies / kept, side.evenly())
-        policy = best_player(game, estimate, free=~known)
+        policy = best_safe_player(game, estimate, free=~known)
         return cls(game, samples, known, estimate, Player(policy, ~known & ~model.over))
 
     def guarantee(

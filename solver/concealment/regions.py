@@ -31,18 +31,23 @@ def attractor(model: Model, seeds: Flags, live: Flags, side: Side, need: Ints | 
     return Attractor(queue[:count], inside, hit, depth)
 
 
-def unstoppable(model: Model, actions: Flags) -> Attractor:
-    """Where playing all these actions has a chance of winning, whatever the replies."""
-    live = actions[model.cell_action]
-    return attractor(model, model.winning, live, model.opponent, model.opponent.sizes)
+def unstoppable(model: Model, actions: Flags, replies: Flags | None = None) -> Attractor:
+    """Where playing all these actions has a chance of winning, whatever the opponent does.
+
+    If `replies` are given, it is known to play each of them with some chance, and no other.
+    """
+    need = model.opponent.sizes if replies is None else 1
+    return attractor(model, model.winning, _live(model, actions, replies), model.opponent, need)
 
 
 def can_reach(model: Model, targets: Flags, actions: Flags, replies: Flags | None = None) -> Flags:
     """The states with a path to a target by these actions and replies."""
+    return attractor(model, targets, _live(model, actions, replies), model.opponent, 1).inside
+
+
+def _live(model: Model, actions: Flags, replies: Flags | None) -> Flags:
     live = actions[model.cell_action]
-    if replies is not None:
-        live &= replies[model.cell_reply]
-    return attractor(model, targets, live, model.opponent, 1).inside
+    return live if replies is None else live & replies[model.cell_reply]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +63,11 @@ class Regions:
     fell: Ints  # when each state left the candidates for S⁺; its causes left earlier
 
 
-def find_regions(model: Model, permissible: Flags) -> Regions:
+def find_regions(model: Model, permissible: Flags, replies: Flags | None = None) -> Regions:
     """The nested fixpoint: drop what can be stalled, and the actions that risk it, and repeat."""
-    player, live = model.player, permissible[model.cell_action]
+    player, live = model.player, _live(model, permissible, replies)
     choices = player.total(permissible).astype(np.int64)
-    hopeful = first = unstoppable(model, permissible)
+    hopeful = first = unstoppable(model, permissible, replies)
     fell = np.full(len(model.states), never := np.iinfo(np.int64).max)
     safe, clock = permissible, 0
     while (stalled := ~hopeful.inside & (fell == never)).any():
@@ -72,7 +77,7 @@ def find_regions(model: Model, permissible: Flags) -> Regions:
         fell[cornered] = clock + 1 + np.arange(len(cornered))
         clock += 1 + len(cornered)
         safe = permissible & ~lost.hit & ~lost.inside[player.state]
-        hopeful = unstoppable(model, safe)
+        hopeful = unstoppable(model, safe, replies)
     return Regions(
         ~first.inside, ~first.hit, hopeful.inside, safe, first.depth, hopeful.depth, fell
     )

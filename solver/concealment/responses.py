@@ -15,8 +15,17 @@ _GAP = 1e-9
 _MOST_STEPS = 1000
 
 
-def best_player(game: ConcealmentGame, opponent: Floats, free: Flags | None = None) -> Floats:
-    """The cheapest policy: of safe actions only, unless the game has `alpha`."""
+def best_player(game: ConcealmentGame, opponent: Floats) -> Floats | None:
+    """The cheapest policy against this opponent, however it would fare against others.
+
+    Without `alpha` it must win with probability 1 against this one, and is None if none does.
+    """
+    known = game.against(opponent)
+    return best_safe_player(known, opponent) if known.feasible else None
+
+
+def best_safe_player(game: ConcealmentGame, opponent: Floats, free: Flags | None = None) -> Floats:
+    """The cheapest policy of safe actions, as in Algorithm 1. With `alpha`, none is barred."""
     method = converge(Arena.of(game, opponent, free), _GAP)
     lower, upper = (proof.values[game.model.initial] for proof in (method.lower, method.upper))
     if not upper - lower <= 1e-6 * max(lower, 1):

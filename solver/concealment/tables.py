@@ -80,6 +80,15 @@ def read_policy(source: Any, place: Place, model: Model, side: Side) -> Reading:
     return Reading(policy, ~given & (side.sizes > 1), given)
 
 
+def read_counts(source: Any, place: Place, model: Model) -> Ints:
+    """How often each of the player's actions was taken, from rows of `state, action, count`."""
+    rows = read_rows(source, place, ("state", "action", "count"), ()).quoting("state", "action")
+    state = read_states(rows, "state", model)
+    rows.parse("action")
+    action = read_options(rows, "action", model, model.player, state, np.zeros(len(state), bool))
+    return np.bincount(action, rows.counts("count", 0), len(model.player.state)).astype(np.int64)
+
+
 def _nested_rows(source: Mapping[Any, Any], place: Place) -> Rows:
     rows = []
     for state, odds in source.items():

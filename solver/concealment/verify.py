@@ -1,15 +1,16 @@
 """The bounds that a solution's stored tables prove."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from feint.solver.arrays import Flags, Floats
-from feint.solver.concealment.answer import OPPONENT, PLAYER, VALUES
+from feint.solver.concealment.answer import OPPONENT, PLAYER, VALUES, Equilibrium, Proof
 from feint.solver.concealment.arena import Arena
+from feint.solver.concealment.claims import check_facts, check_tables
 from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.model import Side
 from feint.solver.concealment.proofs import lower_faults, upper_faults
@@ -23,17 +24,30 @@ from feint.solver.loop import Bounds
 def verify(
     game: ConcealmentGame, result: Mapping[str, Any], tables: Mapping[str, pa.Table]
 ) -> Bounds:
-    """The bounds that the stored policies prove.
+    """The bounds that the stored policies prove, once the result's facts and tables are checked."""
+    if game.logged is None and "rarely_seen" in result:  # its folder has only each state's steps
+        (logged,) = _by_state(game, tables, "states", ["logged_steps"])
+        game = ConcealmentGame(game.name, game.model, game.average, game.alpha, logged.astype(int))
+    if game.feasible:
+        answer = Equilibrium(game, *_proofs(game, tables))
+    else:
+        nothing = Proof(game.average, np.full(len(game.model.states), math.inf))
+        answer = Equilibrium(game, nothing, nothing)
+    check_facts(answer, result)
+    check_tables(answer, tables)
+    return Bounds(*(float(p.values[game.model.initial]) for p in (answer.lower, answer.upper)))
 
-    The stored values are only a claim: each is checked against the game and its side's policy.
-    """
+
+def _proofs(game: ConcealmentGame, tables: Mapping[str, pa.Table]) -> tuple[Proof, Proof]:
+    """The stored values are only a claim: each is checked against its side's policy."""
     model = game.model
-    if not game.feasible:
-        return Bounds(math.inf, math.inf)
     player, opponent = (
         stored_policy(game, tables, side) for side in (model.player, model.opponent)
     )
-    lower, upper = _stored_values(game, tables)
+    stored = _by_state(game, tables, VALUES, Bounds._fields)
+    lower, upper = (
+        np.where(game.playable, bound, 0) for bound in stored
+    )  # no safe action gets there
 
     def check(faults: Flags, policy: str, bound: str) -> None:
         if faults.any():
@@ -46,7 +60,8 @@ def verify(
         raise VerificationError(f"{VALUES} has an upper bound that is not a number")
     if upper[model.initial] < math.inf or np.isfinite(upper[Arena.of(game).open]).any():
         check(upper_faults(game, player, upper), PLAYER, "upper")
-    return Bounds(float(lower[model.initial]), float(upper[model.initial]))
+    check(~game.playable & (np.minimum(*stored) != math.inf), PLAYER, "finite")
+    return Proof(opponent, lower), Proof(player, upper)
 
 
 def stored_policy(game: ConcealmentGame, tables: Mapping[str, pa.Table], side: Side) -> Floats:
@@ -62,16 +77,18 @@ def stored_policy(game: ConcealmentGame, tables: Mapping[str, pa.Table], side: S
     return policy
 
 
-def _stored_values(game: ConcealmentGame, tables: Mapping[str, pa.Table]) -> list[Floats]:
-    """Both bounds by state, with 0 in place of the infinity where no safe action leads."""
+def _by_state(
+    game: ConcealmentGame, tables: Mapping[str, pa.Table], name: str, keys: Sequence[str]
+) -> list[Floats]:
+    """Some columns of a table with a row for each state, in the game's order."""
     try:
-        table = tables[VALUES]
-        rows = read_rows(table.select(["state"]), Place(VALUES), ["state"], ())
+        table = tables[name]
+        rows = read_rows(table.select(["state"]), Place(name), ["state"], ())
         states = read_states(rows, "state", game.model)
-        columns = [table[key].cast(pa.float64()).to_numpy() for key in Bounds._fields]
+        columns = [table[key].cast(pa.float64()).to_numpy() for key in keys]
     except (KeyError, InputError, pa.ArrowException) as error:
-        raise VerificationError(f"the table {VALUES} is missing or damaged: {error}") from None
-    order, playable = np.argsort(states), game.playable
-    if not np.array_equal(states[order], np.arange(len(playable))):
-        raise VerificationError(f"{VALUES} does not have one row for each state")
-    return [np.where(playable, column[order], 0) for column in columns]
+        raise VerificationError(f"the table {name} is missing or damaged: {error}") from None
+    order = np.argsort(states)
+    if not np.array_equal(states[order], np.arange(len(game.model.states))):
+        raise VerificationError(f"{name} does not have one row for each state")
+    return [column[order] for column in columns]
