@@ -434,6 +434,12 @@ def test_verify_recomputes_the_tables(name, column):
         family(solution.game).verify(solution.game, solution.summary(), tables)
 
 
+def test_a_stalled_run_verifies_with_its_reason():
+    solution = feint.solve(feint.example("cyber"), gap=0, out="run")
+    assert solution.status == "stalled" and feint.open_run("run").verify() == solution.bounds
+    assert meaning(solution.summary(), solution.bounds) == solution.answer.meaning(solution.bounds)
+
+
 def test_a_reason_verifies_in_whatever_order_the_game_is_read():
     reworded = 0
     for seed in range(40):

@@ -61,11 +61,6 @@ class ConcealmentSolution(Solution):
         return self.answer.facts().get("unseen_actions")
 
     @property
-    def reason(self) -> list[str] | None:
-        """Why the game is infeasible, if it is."""
-        return self.answer.facts().get("reason")
-
-    @property
     def warnings(self) -> list[str]:
         """What to read first: that the result rests on actions that nobody was seen to take."""
         return list(self.answer.facts().get("warnings", ()))

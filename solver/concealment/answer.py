@@ -107,7 +107,7 @@ class Equilibrium:
 
 def meaning(facts: Mapping[str, Any], bounds: Bounds) -> list[str]:
     """What a result says, in sentences that follow from its facts and bounds alone."""
-    if "reason" in facts:
+    if bounds.lower == math.inf:
         return list(facts["reason"])
     lower, upper = bounds.text()
     if facts["alpha"] is None:

@@ -15,6 +15,7 @@ from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.unseen import GAP, describe_unseen, unseen_taken
 from feint.solver.errors import VerificationError, listing
 from feint.solver.files.sheets import plain
+from feint.solver.loop import Status
 
 _ERROR = 2e-6  # a figure from a linear system is good to 1e-6, each time that it is solved
 _LISTED = 1000  # the most entries in a list of states or actions
@@ -35,6 +36,8 @@ def check_facts(answer: Equilibrium, result: Mapping[str, Any]) -> None:
         "unseen_actions": lambda stated: _tells_unseen(stated, answer),
         "warnings": lambda stated: stated == describe_unseen(result),
     }
+    if game.feasible and result.get("status") == Status.STALLED:  # its reason is the method's
+        result = {key: value for key, value in result.items() if key != "reason"}
     for key in dict.fromkeys([*facts, *_OPTIONAL]):
         stated, found = result.get(key), facts.get(key)
         try:
