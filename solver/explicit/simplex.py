@@ -5,6 +5,7 @@ whose first basis needs no search: any pure policy of the swarm, and the best gu
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Context, Decimal, localcontext
 
@@ -44,6 +45,10 @@ class Tableau:
         ]
         self.basic = list(range(self.columns, self.columns + len(self.rows)))
         self.objective = _row(list(range(self.columns)), list(-program.gain))
+        self.holders: dict[int, set[int]] = defaultdict(set)  # column -> rows that may have it
+        for i, row in enumerate(self.rows):
+            for j in row:
+                self.holders[j].add(i)
 
     def solve(self, patience: float) -> Iterator[None]:
         """Pivot to an optimum, and yield about every `patience` seconds."""
@@ -86,8 +91,8 @@ class Tableau:
         """The row that first stops a variable from rising."""
         return min(
             (row.get(_CONSTANT, _ZERO) / row[column], self.basic[i], i)
-            for i, row in enumerate(self.rows)
-            if row.get(column, _ZERO) > 0
+            for i in self.holders[column]
+            if (row := self.rows[i]).get(column, _ZERO) > 0
         )[2]
 
     def _pivot(self, index: int, column: int) -> None:
@@ -95,9 +100,11 @@ class Tableau:
         if leaving < self.columns or self.program.low[leaving - self.columns] == -np.inf:
             row[leaving] = Decimal(1)  # an equation has no slack
         scale, self.basic[index] = row.pop(column), column
+        changed = {index, *(i for i in self.holders.pop(column) if column in self.rows[i])}
         for j in row:
             row[j] /= scale
-        for other in (self.objective, *self.rows):
+            self.holders[j] |= changed
+        for other in (self.objective, *(self.rows[i] for i in changed)):
             if (factor := other.pop(column, None)) is None:
                 continue
             for j, entry in row.items():
