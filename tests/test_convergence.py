@@ -1,5 +1,6 @@
 """What counts as converged, what happens when a method stalls, and games of extreme payoffs."""
 
+import itertools
 import json
 import random
 import subprocess
@@ -52,6 +53,24 @@ def test_every_method_gets_past_closed_edges(method, cost):
     solution = feint.solve(game, method=method)
     assert_converged(solution)
     assert_holds(solution, 0.8)
+
+
+@pytest.mark.parametrize("settings", [{"method": "belief"}, {"method": "lp", "window": 2}])
+def test_nodes_whose_every_exit_is_closed_change_nothing(settings):
+    def mesh(cost):
+        rng, edges = random.Random(1), []
+        for t, i, j in itertools.product(range(5), range(3), range(3)):
+            closed = (t > 0 and i == 2) or (i != j and rng.random() < 0.4)
+            ends = {"from": f"{t}.{i}", "to": f"{t + 1}.{j}"}
+            edges.append(ends | {"hide": rng.choice([0, 1, 1]), "cost": cost * closed})
+        return feint.swarm_game(agents=2, edges=edges, prior=[{"at": {"0.0": 2}, "p": 1}])
+
+    dear, closed = (
+        feint.solve(mesh(c), max_iterations=2 if "window" in settings else 30, **settings)
+        for c in (100, 1e20)
+    )
+    assert_converged(closed)
+    assert closed.bounds == pytest.approx(dear.bounds, rel=2e-4)
 
 
 def test_the_rule_needs_only_the_game_the_gap_and_the_bounds():

@@ -64,7 +64,7 @@ def solve_lower(
     """New nodes, and where to search next."""
     unit = cuts.unit
     program, layout = _open(frames, support, belief, reply, cuts, covers)
-    highs.load(solver, program)
+    highs.load(solver, program._replace(gain=program.gain.clip(cuts.least)))
     chosen = _cheapest(layout, covers, layout.price, -np.inf, _FIRST)
     columns = [np.zeros((0, 2), np.int64)]
     for _ in range(_ROUNDS):

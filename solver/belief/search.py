@@ -49,7 +49,7 @@ class BeliefSearch:
         self.ram, self.room = settings.ram, min(settings.ram // 4, SHELVES)
         self.stages = stages = with_opening(model)
         self._units = {round(math.log10(model.unit))}  # the powers of ten that it has counted in
-        host.start(BeliefWorker, stages, model.unit)
+        host.start(BeliefWorker, stages, model.unit, model.prohibitive)
         self.frames = build_frames(stages)
         self.library = Library(stages, self.frames, model.unit)
         self.rng = np.random.default_rng(settings.seed)
@@ -108,14 +108,17 @@ class BeliefSearch:
             yield True
 
     def _change_unit(self) -> bool:
-        """HiGHS's tolerances are absolute, so another unit may let it see what decides the gap."""
+        """HiGHS's tolerances are absolute, so another unit may let it see what decides the gap.
+
+        A prohibitive cost may decide it too, where it is paid rarely, so now all count in full.
+        """
         model, bounds = self.model, self.certify()
         sizes = *map(abs, bounds), bounds.gap, model.unit * model.spread, model.smallest
         for unit in filter(None, sizes):
             if (power := round(math.log10(unit))) not in self._units:
                 self._units.add(power)
                 self.library.unit = unit
-                self.host.start(BeliefWorker, self.stages, unit)
+                self.host.start(BeliefWorker, self.stages, unit, math.inf)
                 return True
         return False
 

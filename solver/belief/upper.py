@@ -31,6 +31,7 @@ class Cuts(NamedTuple):
     base: Ints  # [next support] a node that is good on it
     unit: float  # the programs count payoffs in this
     slack: float  # in units: an improvement too small to be worth another run
+    least: float  # in units: a column that gains less counts as gaining this
 
 
 class Reply(NamedTuple):
@@ -60,7 +61,9 @@ class UpperProgram:
         gain, row, self.base, guesses = _open(frames, self.cells, cuts, hints, hint)
         start, zero = np.minimum(np.arange(len(gain) + 1), len(row)), np.zeros(len(self.states))
         floor, ones = np.zeros(len(gain)), np.ones(len(row))
-        highs.load(solver, highs.Program(gain, floor, zero, zero, start, row, ones))
+        highs.load(
+            solver, highs.Program(gain.clip(cuts.least), floor, zero, zero, start, row, ones)
+        )
         self.options = np.zeros((0, 2), np.int64)  # [row] its term and its option
         if hint < 0:
             self._add(guesses)

@@ -133,8 +133,10 @@ def _fitting(supports: Ragged, beliefs: Mixes, wanted: Flags, states: int) -> tu
 
 
 class BeliefWorker:
-    def __init__(self, rank: int, workers: int, stages: Sequence[Stage], unit: float) -> None:
-        self.rank, self.unit = rank, unit
+    def __init__(
+        self, rank: int, workers: int, stages: Sequence[Stage], unit: float, prohibitive: float
+    ) -> None:
+        self.rank, self.unit, self.prohibitive = rank, unit, prohibitive
         self.frames = build_frames(stages)
         # An upper and a lower solver for each try.
         self.solvers = [
@@ -183,14 +185,20 @@ class BeliefWorker:
 
     def _offer(self, frames: Frames, job: Job) -> tuple[Cuts, Covers]:
         alpha, (beliefs, worth), alone = job.outlook
-        value = worth[:, SURE]
-        level = float(value[alone].mean()) if len(alone) else 0.0
+        least = -self.prohibitive
+        value = worth[:, SURE].clip(least)
+        usual = value[alone][value[alone] > least]
+        level = float(usual.mean()) if len(usual) else 0.0
         bonus = value - np.bincount(
             beliefs.owner, beliefs.weight * value[alone][beliefs.items], len(value)
         )
         fitting = _fitting(frames.next_supports, beliefs, bonus > 1e-12 * self.unit, len(alone))
         cuts = Cuts(
-            np.ascontiguousarray(alpha.T - level), good_nodes(frames, alpha), self.unit, job.slack
+            np.ascontiguousarray(alpha.T.clip(least) - level),
+            good_nodes(frames, alpha),
+            self.unit,
+            job.slack,
+            least / self.unit,
         )
         return cuts, Covers(
             beliefs, bonus, Ragged(*fitting), alone, value[alone] - level, job.favoured

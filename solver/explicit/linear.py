@@ -22,7 +22,6 @@ from feint.solver.hosts import Host
 from feint.solver.observer.model import MARGIN
 
 _PATIENCE = 0.2  # seconds between looks at the clock and at Ctrl-C
-_PROHIBITIVE = 1e6  # times what a play can earn; a higher cost only spoils HiGHS's arithmetic
 _MOST_FOR_DECIMALS = 20_000  # decisions and choices
 _Attempt = Generator[str | None, None, None]  # None after each short step, then how it ended
 
@@ -31,7 +30,7 @@ class LinearShard(Shard):
     """Holds the whole game. An optimum becomes the candidate."""
 
     def launch(self, algorithm: str, unit: float, dearest: float) -> None:
-        """HiGHS counts in `unit`, and is told that no move costs more than `dearest` of those."""
+        """HiGHS counts in `unit`, and is told that no move costs more than `dearest`."""
         by_highs = algorithm != "decimal"
         self.attempt = self._on_highs(algorithm, unit, dearest) if by_highs else self._in_decimals()
 
@@ -48,7 +47,7 @@ class LinearShard(Shard):
         It is not highspy's `startSolve`, which lets only one solver of the process run at once.
         """
         program = game_program(self.slice, self.prior, unit)
-        np.maximum(program.gain, -dearest, out=program.gain)
+        np.maximum(program.gain, -dearest / unit, out=program.gain)
         solver = highs.new_solver(
             solver=algorithm,
             primal_feasibility_tolerance=1e-9,
@@ -120,8 +119,7 @@ class LinearProgram(ExplicitMethod):
         if not self._running:
             algorithm = self._algorithms[min(self.iterations, len(self._algorithms) - 1)]
             model = self.problem.model
-            dearest = _PROHIBITIVE * model.spread * len(model.stages)
-            self.host.run(LinearShard.launch, algorithm, model.unit, dearest)
+            self.host.run(LinearShard.launch, algorithm, model.unit, model.prohibitive)
         ended = self.host.run(LinearShard.poll)[0]
         self._running = ended is None
         if ended:

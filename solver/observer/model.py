@@ -7,6 +7,7 @@ payoff[s, g]. The swarm maximises the expected total and the observer minimises 
 A model holds only reachable states, and no move that another makes redundant. Both are exact.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -53,13 +54,6 @@ class Stage:
         """[move] the state that it is made in."""
         return owners(self.moves.sizes)
 
-    @property
-    def affordable(self) -> Floats:
-        """The rewards, without those of moves that cost far more than any guess pays."""
-        best = np.maximum.reduceat(self.reward, self.moves.start[:-1])[self.state]
-        stake = max(self.payoff.max(), -self.payoff.min())
-        return np.asarray(self.reward[best - self.reward <= 1e3 * stake])
-
     @cached_property
     def sole_best(self) -> Ints:
         """[state] the guess that pays less there than all others, or -1."""
@@ -98,7 +92,7 @@ class Model:
         samples = [
             values[:: 1 + len(values) // 1000]
             for stage in dict.fromkeys(self.stages)
-            for values in (stage.payoff.ravel(), stage.affordable)
+            for values in (stage.payoff.ravel(), stage.reward[stage.reward >= -self.prohibitive])
         ]
         sizes = np.abs(np.concatenate(samples))
         sizes = np.sort(sizes[sizes > 0])
@@ -106,9 +100,23 @@ class Model:
 
     @cached_property
     def spread(self) -> float:
-        """How many times `unit` the largest payoff or affordable reward is."""
-        tables = (v for s in dict.fromkeys(self.stages) for v in (s.payoff, s.affordable))
-        return max(1.0, *(float(max(v.max(), -v.min())) / self.unit for v in tables))
+        """How many times `unit` the largest payoff or reward is, prohibitive costs aside."""
+        tables = (v for stage in dict.fromkeys(self.stages) for v in (stage.payoff, stage.reward))
+        sizes = (max(v.max(), -v.min(where=v >= -self.prohibitive, initial=0)) for v in tables)
+        return float(max(self.unit, *sizes) / self.unit)
+
+    @cached_property
+    def prohibitive(self) -> float:
+        """A cost far above all that play can gain or must pay, or infinity if no move has one.
+
+        Linear programs, which only propose policies, are told that no move costs more.
+        """
+        stages = dict.fromkeys(self.stages)
+        most = max(max(s.payoff.max(), -s.payoff.min(), s.reward.max()) for s in stages)
+        cost = 1e3 * len(self.stages) * float(most)
+        if min(stage.reward.min() for stage in stages) >= -cost:
+            return math.inf
+        return cost + 1e3 * self.unavoidable or math.inf
 
     @cached_property
     def extremes(self) -> tuple[float, float]:
