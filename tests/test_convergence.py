@@ -193,8 +193,8 @@ def test_regret_starts_from_the_bounds_that_the_program_left(monkeypatch):
     }
     payoffs = {"s": {"x": -1, "y": -6}, "t": {"x": -8, "y": 6}}
     game = oracle.Plain({"s": rare, "t": 1 - rare}, [moves] * 3, [payoffs] * 3).game()
-    told = feint.solve(game, window=2, method="lp")
-    solution = feint.solve(game, window=2, max_iterations=told.iterations + 1)
+    told = feint.solve(game, window=2, method="lp", gap=1e-7)
+    solution = feint.solve(game, window=2, gap=1e-7, max_iterations=told.iterations + 1)
     assert (told.status, solution.method) == ("stalled", "regret")
     assert solution.lower >= told.lower and solution.upper <= told.upper
     assert_never_worse(solution)
