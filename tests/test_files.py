@@ -350,3 +350,19 @@ def test_messages_name_the_place_and_the_remedy(text, message):
 def test_bad_settings(settings, message):
     with pytest.raises(feint.InputError, match=message):
         feint.solve(feint.example("line"), **settings)
+
+
+def test_stages_that_differ_are_limited(monkeypatch):
+    monkeypatch.setattr("feint.solver.observer.tabular.MOST_DISTINCT", 5)
+    keys = {
+        "horizon": 50,
+        "prior": {0: 1},
+        "payoffs": [(x, "here", x) for x in range(9)],
+    }
+    ring = [
+        [{"from": x, "move": "on", "shows": "-", "to": (x + 1) % n} for x in range(n)]
+        for n in (4, 9)
+    ]
+    assert feint.solve(feint.observer_game(moves=ring[0], **keys)).lower == pytest.approx(75)
+    with pytest.raises(feint.InputError, match="by stage 5, 6 stages differ"):
+        feint.observer_game(moves=ring[1], **keys)

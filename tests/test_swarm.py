@@ -151,3 +151,15 @@ def test_games_too_large_are_refused_with_what_would_fit():
     with pytest.raises(feint.TooLargeError, match=r"tables for \d+ agents would fit"):
         feint.solve(feint.example("mesh", lanes=6, agents=40), window=1)
     assert feint.size(feint.example("mesh", horizon=300), window="full")["decisions"] > 10**320
+
+
+def test_limits_on_depth_and_on_layers():
+    with pytest.raises(feint.InputError, match="longest path has 100,001 edges"):
+        feint.swarm_game(agents=1, edges=[(x, x + 1) for x in range(100_001)])
+    with pytest.raises(feint.InputError, match="limit of 500,000 edges"):
+        feint.swarm_game(agents=1, graph=nx.path_graph(800), horizon=800, start=0)
+
+
+def test_only_routes_to_the_goal_count_towards_the_limit():
+    game = feint.swarm_game(agents=1, graph=nx.path_graph(3000), horizon=3000, start=0, goal=2999)
+    assert game.layers[1500].positions == ("1499", "1500")

@@ -90,6 +90,10 @@ def _header(top: list[str], known: Collection[str], path: Path) -> tuple[int, st
 
 
 def _parse_csv(lines: Iterable[str], separator: str, path: Path) -> pa.Table:
+    """DuckDB alone pads short rows, refuses long rows and open quotes, and reads `\\"` in quotes.
+
+    Arrow's reader cannot pad a row, and that of pandas garbles such quotes without an error.
+    """
     import duckdb
 
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}

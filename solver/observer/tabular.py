@@ -25,6 +25,8 @@ from feint.solver.files.twins import refuse_twins
 from feint.solver.observer.labels import Words
 from feint.solver.observer.model import MOST_STAGES, Model, ObserverGame, Outline, Stage, assemble
 
+MOST_ROWS = 20_000_000  # that functions may produce, and that copying rows into stages may add
+MOST_DISTINCT = 10_000  # stages that differ in their states or their rows
 NO_GUESS = "no guess"  # the only guess at a stage that has no payoffs
 
 
@@ -52,8 +54,8 @@ class ListedNames:
 class _StagedRows:
     """Rows that hold at one stage, or at all."""
 
-    def __init__(self, rows: Rows, horizon: int) -> None:
-        self.rows = rows
+    def __init__(self, rows: Rows, horizon: int, state: Ints, states: int) -> None:
+        self.rows, self._state = rows, state
         self.stage = rows.counts("stage", -1)
         rows.refuse(
             self.stage > horizon,
@@ -61,13 +63,19 @@ class _StagedRows:
                 f"'stage' is {self.stage[row]}; stages run from 0 to the horizon, {horizon}"
             ),
         )
-        self._by_stage = Ragged.of_pairs(self.stage + 1, np.arange(rows.count), horizon + 2)
+        staged, always = np.flatnonzero(self.stage >= 0), np.flatnonzero(self.stage < 0)
+        self._by_stage = Ragged.of_pairs(self.stage[staged], staged, horizon + 1)
+        self._by_state = Ragged.of_pairs(state[always], always, states)
 
-    def special(self, stage: int) -> bool:
-        return len(self._by_stage.row(stage + 1)) > 0
+    def only_at(self, stage: int) -> Ints:
+        return self._by_stage.row(stage)
 
-    def at(self, stage: int) -> Ints:
-        return np.sort(np.concatenate([self._by_stage.row(0), self._by_stage.row(stage + 1)]))
+    def at(self, stage: int, states: Ints) -> Ints:
+        """The rows of these states, which are sorted, that hold at a stage."""
+        own = self.only_at(stage)
+        nearest = states.take(states.searchsorted(self._state[own]), mode="clip")
+        own = own[nearest == self._state[own]]
+        return np.sort(np.concatenate([self._by_state.take(states).items, own]))
 
 
 class TabularGame(ObserverGame):
@@ -83,7 +91,6 @@ class TabularGame(ObserverGame):
             spec.moves, place / "moves", ("from", "move"), ("shows", "to", "p", "reward", "stage")
         )
         payoffs = read_rows(spec.payoffs, place / "payoffs", ("state", "guess", "value"), ["stage"])
-        self._moves, self._payoffs = (_StagedRows(rows, spec.horizon) for rows in (moves, payoffs))
         indices: tuple[dict[str, int], ...] = ({}, {}, {}, {})
         states, move_names, observations, guesses = indices
         self._from, self._to = moves.names("from", states), moves.names("to", states, False)
@@ -94,6 +101,9 @@ class TabularGame(ObserverGame):
         known = dict(states)
         self._state, self._guess = payoffs.names("state", states), payoffs.names("guess", guesses)
         self._value = payoffs.numbers("value")
+        self._moves = _StagedRows(moves, spec.horizon, self._from, len(states))
+        self._payoffs = _StagedRows(payoffs, spec.horizon, self._state, len(states))
+        self._usual_guesses = distinct(self._guess[self._payoffs.stage < 0])
         if not spec.as_typed(place):
             for kind, index in zip(("state", "move", "observation", "guess"), indices, strict=True):
                 refuse_twins(index, kind, place)
@@ -112,22 +122,36 @@ class TabularGame(ObserverGame):
     def build(self) -> Model:
         states: Ints = np.flatnonzero(self._start)
         prior = self._start[states] / self._start.sum()
-        built: dict[tuple[int, bytes], tuple[Stage, ListedNames, Ints]] = {}
-        stages, names = [], []
+        built: dict[tuple[int, bytes], tuple[Stage, ListedNames, Ints, bytes]] = {}
+        stages, names, entries, reached = [], [], 0, states.tobytes()
         for t in range(self._horizon + 1):
-            special = t == self._horizon or self._moves.special(t) or self._payoffs.special(t)
-            if (key := (t if special else -1, states.tobytes())) not in built:
-                built[key] = self._stage(t, states)
-            stage, words, states = built[key]
+            own = len(self._moves.only_at(t)) + len(self._payoffs.only_at(t))
+            if (key := (t if own or t == self._horizon else -1, reached)) not in built:
+                stage, words, ahead = self._stage(t, states)
+                same = np.array_equal(ahead, states)  # then the key need not be hashed again
+                built[key] = stage, words, ahead, reached if same else ahead.tobytes()
+                entries += len(stage.chance) + stage.payoff.size
+                self._check_size(t, len(built), entries)
+            stage, words, states, reached = built[key]
             stages.append(stage)
             names.append(words)
         return Model(stages, names, prior)
 
+    def _check_size(self, t: int, distinct_stages: int, entries: int) -> None:
+        """A row without a stage is copied into every stage that differs from the others."""
+        most = MOST_ROWS + self._moves.rows.count + self._payoffs.rows.count
+        if (distinct_stages > MOST_DISTINCT or entries > most) and not self._place.stored:
+            raise (self._place / "horizon").error(
+                f"by stage {t:,}, {distinct_stages:,} stages differ in their states or rows, and "
+                f"hold {entries:,} rows; the limits are {MOST_DISTINCT:,} and {most:,}, so use a "
+                "shorter horizon"
+            )
+
     def _stage(self, t: int, states: Ints) -> tuple[Stage, ListedNames, Ints]:
         state_words, move_words, observation_words, _ = self._words
-        rows = self._moves.at(t)
-        rows = rows[np.isin(self._from[rows], states)]
-        if len(stuck := np.setdiff1d(states, self._from[rows])):
+        rows = self._moves.at(t, states)
+        if len(moving := distinct(self._from[rows])) < len(states):
+            stuck = np.setdiff1d(states, moving)
             raise (self._place / "moves").error(
                 f"the state {state_words[stuck[0]]!r} can be reached at stage {t} but has no move "
                 "there; add one, or check its spelling"
@@ -195,11 +219,10 @@ class TabularGame(ObserverGame):
 
     def _payoff(self, t: int, states: Ints) -> tuple[Floats, list[str]]:
         state_words, _, _, guess_words = self._words
-        rows = self._payoffs.at(t)
-        if not len(rows):
+        guesses = distinct(np.append(self._usual_guesses, self._guess[self._payoffs.only_at(t)]))
+        if not len(guesses):
             return np.zeros((len(states), 1)), [NO_GUESS]
-        guesses = distinct(self._guess[rows])
-        rows = rows[np.isin(self._state[rows], states)]
+        rows = self._payoffs.at(t, states)
         cell = np.searchsorted(states, self._state[rows]) * len(guesses)
         cell += np.searchsorted(guesses, self._guess[rows])
         if len(given := distinct(cell)) < len(states) * len(guesses):
