@@ -1,6 +1,7 @@
 """Files as people write them, and messages for those that are wrong."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import jsonschema
@@ -152,6 +153,9 @@ def test_mixed_columns_long_float_ids_and_a_saved_index():
         ("road", "ROAD"),
         ("2", "2.00"),
         ("2", "2,0"),
+        ("7", "007"),
+        ("road", "road."),
+        ("road", "ｒｏａｄ"),
         ("12345678901", "1.2345678901e+10"),
         ("north gate", "north_gate"),
         ("north gate", "north  gate"),
@@ -163,6 +167,12 @@ def test_twins_are_refused_unless_they_are_meant(one, other):
     with pytest.raises(feint.InputError, match=r"look like one node.*exact_names"):
         feint.swarm_game(**keys)
     assert len(feint.swarm_game(**keys, exact_names=True).network.names) == 4
+
+
+def test_names_that_only_resemble_each_other_stay_apart():
+    names = ["0", "01", "1", "1.1", "1.10", "x__", "_x_", "-1", "00"]
+    game = feint.swarm_game(agents=1, edges=list(pairwise(names)))
+    assert game.network.names == names
 
 
 def test_a_stored_run_opens_with_its_twins():

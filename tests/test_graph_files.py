@@ -64,7 +64,16 @@ def edges(game):
             + drawn("b", "a", "standard", "none", '<data key="k">0.25</data>')
             + drawn("b", "c", "delta", "delta")
         ),
+        graphml(NODES + AB.replace("0.25", "<y:Double>0.25</y:Double>") + BC),
         GML,
+        GML.replace("cost 25e-2", "").replace(
+            "directed 0 ]", "directed 0 cost 0 ] edge_default [ cost 0.25 ]"
+        ),
+        {
+            "graph": {"edge_default": {"cost": 0.25}},
+            "nodes": IDS,
+            "links": [{"source": "a", "target": "b"}, *LINKS[1:]],
+        },
         "\ufeff# saved [by hand]\r\n" + GML.replace("edge", "\r\nEdge").replace("cost", "Cost"),
         GML.replace("label", "name"),
         GML.replace('"a"', '"&#97;"').replace("25e-2", '"0,25" # dear\n'),
@@ -121,6 +130,7 @@ def test_spellings_of_one_graph(content):
         (GML.replace("cost", "cots"), "'cots' but no 'cost'"),
         (GML.replace("cost", "packet_loss"), "'packet_loss' but no 'loss'"),
         (GML.replace("cost", "sensor"), "list those under 'sensors'"),
+        (GML.replace("directed 1", "directed 1 hide 2"), "the whole graph has 'hide'"),
         (GML.replace('"c"', '"c" hide 2'), "its nodes have 'hide'"),
         (GML.replace('"c"', '"c" weight 2'), "'c' has the 'weight' 2; set `graph_weights"),
         (GML.replace('"c"', '"B"'), "'b' and 'B' look like one node"),

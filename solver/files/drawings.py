@@ -25,7 +25,7 @@ class Drawing:
         self.edges: list[tuple[str, str, bool]] = []  # tail, head, and whether it is directed
         self.of_nodes: dict[str, dict[int, Any]] = defaultdict(dict)
         self.of_edges: dict[str, dict[int, Any]] = defaultdict(dict)
-        self.crs = ""  # the system of its coordinates
+        self.about: dict[str, Any] = {}  # the attributes of the whole graph
         self.labels_first = False  # its ids only serve to join edges to nodes
 
     def node(self, key: Any, attributes: Pairs, group: bool = False) -> None:
@@ -45,6 +45,17 @@ class Drawing:
         """An edge that runs as it is drawn: both ways if it has two arrowheads, or none."""
         ends = (head, tail) if back and not forth else (tail, head)
         self.edge(*ends, back != forth, attributes)
+
+    def apply_defaults(self) -> None:
+        """NetworkX keeps a GraphML file's defaults with the graph, and writes them so again."""
+        for key, columns, count in (
+            ("node_default", self.of_nodes, len(self.ids)),
+            ("edge_default", self.of_edges, len(self.edges)),
+        ):
+            usual = self.about.get(key)
+            for name, value in usual.items() if isinstance(usual, dict) else ():
+                for item in set(range(count)).difference(columns[str(name).strip().casefold()]):
+                    _note(columns, item, [(name, value)])
 
     def name(self, value: Any, what: str) -> str:
         try:

@@ -31,10 +31,11 @@ def read_gml(path: Path, drawing: Drawing) -> None:
             _refuse_strays(key, block, place)
     graph, by_yed = graphs[0], ("creator", "yFiles") in top
     directed = drawing.flag(_one(graph, "directed", place), "directed", False)
-    drawing.labels_first, drawing.crs = True, str(_one(graph, "crs", place))
+    drawing.labels_first = True
     for kind, block in graph:
         if kind not in ("node", "edge") or isinstance(block, str):
             _refuse_strays(kind, block, place)
+            drawing.about[kind] = block if isinstance(block, str) else dict(block)
             continue
         attributes, drawn = [], {}
         for key, value in block:

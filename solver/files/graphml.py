@@ -18,7 +18,7 @@ def read_graphml(path: Path, drawing: Drawing) -> None:
     if len(graphs := _children(root, "graph")) != 1:
         raise drawing.place.error(f"holds {len(graphs)} graphs; keep one in a file")
     reader = _Reader(root, drawing)
-    drawing.crs = str(dict(reader.attributes(graphs[0], "graph")).get("crs"))
+    drawing.about = dict(reader.attributes(graphs[0], "graph"))
     try:
         reader.graph(graphs[0], "undirected")
     except RecursionError:
@@ -30,14 +30,18 @@ class _Reader:
         self.drawing = drawing
         self.names: dict[tuple[str, str], str] = {}  # by the kind of element and the key's id
         self.defaults: dict[str, dict[str, str]] = {"graph": {}, "node": {}, "edge": {}}
+        self.graphics: set[str] = set()  # the ids of yEd's own keys
         for key in _children(root, "key"):
             code = key.get("id", "")
+            if "yfiles.type" in key.attrib:
+                self.graphics.add(code)
+                continue
             name = key.get("attr.name", code)
             for kind in (x for x in self.defaults if key.get("for", "all") in (x, "all")):
                 if self.names.setdefault((kind, code), name) != name:
                     raise drawing.place.error(f"two keys have the id {code!r}; rename one")
                 for default in _children(key, "default"):
-                    self.defaults[kind][name] = default.text or ""
+                    self.defaults[kind][name] = "".join(default.itertext())
 
     def graph(self, graph: Element, inherited: str) -> None:
         place, usual = self.drawing.place, graph.get("edgedefault", inherited).lower()
@@ -78,7 +82,7 @@ class _Reader:
         given = [
             (self.names.get((kind, code := data.get("key", "")), code), text)
             for data in _children(element, "data")
-            if (text := (data.text or "").strip())
+            if data.get("key") not in self.graphics and (text := "".join(data.itertext()).strip())
         ]
         named = {name.casefold() for name, _ in given}
         return given + [x for x in self.defaults[kind].items() if x[0].casefold() not in named]

@@ -53,6 +53,7 @@ class Graph(NamedTuple):
     edges: list[tuple[int, int, bool]]  # tail, head, and whether it is directed
     of_nodes: dict[str, dict[int, Any]]
     of_edges: dict[str, dict[int, Any]]
+    of_whole: tuple[str, ...] = ()  # only their names
 
 
 def read_graph(source: Any, place: Place) -> Graph:
@@ -70,6 +71,7 @@ def read_graph(source: Any, place: Place) -> Graph:
             if end in drawing.groups
             else f"an edge ends at {end!r}, which is no node's id; {suggest(end, drawing.ids)}"
         ) from None
+    drawing.apply_defaults()
     captions = {}
     for key in ("label", "name"):
         for edge, text in drawing.of_edges.get(key, {}).items():
@@ -82,7 +84,8 @@ def read_graph(source: Any, place: Place) -> Graph:
         {key: column for key, column in columns.items() if key not in _FOR_FIGURES}
         for columns in (drawing.of_nodes, drawing.of_edges)
     )
-    return Graph(Nodes(*_names(drawing), _positions(drawing), captions), edges, of_nodes, of_edges)
+    nodes = Nodes(*_names(drawing), _positions(drawing), captions)
+    return Graph(nodes, edges, of_nodes, of_edges, tuple(str(x).casefold() for x in drawing.about))
 
 
 def _from_file(source: str | Path, place: Place) -> Drawing:
@@ -105,12 +108,11 @@ def _given(graph: Any, place: Place) -> Drawing:
     if not isinstance(graph, nx.Graph):
         raise place.error(f"{show(graph)} is not valid; give a GraphML, GML or JSON file")
     drawing = Drawing(place)
-    drawing.crs = str(graph.graph.get("crs"))
+    drawing.about, directed = graph.graph, graph.is_directed()
     for node, attributes in graph.nodes(data=True):
-        drawing.node(node, (graph.graph.get("node_default", {}) | attributes).items())
-    usual, directed = graph.graph.get("edge_default", {}), graph.is_directed()
+        drawing.node(node, attributes.items())
     for tail, head, attributes in graph.edges(data=True):
-        drawing.edge(tail, head, directed, (usual | attributes).items())
+        drawing.edge(tail, head, directed, attributes.items())
     return drawing
 
 
@@ -149,7 +151,7 @@ def _names(drawing: Drawing) -> tuple[list[str], dict[str, int], dict[str, str]]
 
 def _positions(drawing: Drawing) -> dict[int, tuple[float, float]]:
     """The nodes' coordinates, where they have any. Degrees are scaled so that maps look right."""
-    found, degrees = dict[int, tuple[float, float]](), "4326" in drawing.crs
+    found, degrees = dict[int, tuple[float, float]](), "4326" in str(drawing.about.get("crs"))
     for keys in _COORDINATES:
         columns = [drawing.of_nodes[key] for key in keys]
         for node in sorted(columns[0].keys() - found.keys()):

@@ -26,9 +26,8 @@ def read_node_link(path: Path, drawing: Drawing) -> None:
             raise place.error(f"has {other!r}; keep one graph, whose edges each join two nodes")
     nodes = _items(parts.get("nodes", []), "nodes", drawing)
     edges = [edge for key in lists for edge in _items(parts[key], key, drawing)]
+    drawing.about = about if isinstance(about := data.get("graph"), dict) else {}
     directed = _directed(data, drawing)
-    if isinstance(about := data.get("graph"), dict):
-        drawing.crs = str(about.get("crs"))
     key = next((k for k in ("id", "key", "name", "label") if any(k in x for x in nodes)), None)
     ids = [_hashable(node.get(key)) if key else i for i, node in enumerate(nodes)]
     boxes = {to_text(x["parent"]) for x in nodes if "parent" in x and "elements" in data}
@@ -47,8 +46,8 @@ def read_node_link(path: Path, drawing: Drawing) -> None:
 
 def _directed(data: _Item, drawing: Drawing) -> bool:
     """Whether an edge that does not say is directed."""
-    options, about = (x if isinstance(x := data.get(k), dict) else {} for k in ("options", "graph"))
-    said = data.get("directed", about.get("directed"))
+    options = data["options"] if isinstance(data.get("options"), dict) else {}
+    said = data.get("directed", drawing.about.get("directed"))
     if said is None and "elements" in data:
         raise drawing.place.error(
             'does not say whether its edges are directed; add "directed": true or false at its top'

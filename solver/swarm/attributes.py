@@ -52,11 +52,12 @@ def refuse_near_misses(graph: Graph, has_sensors: bool, place: Place) -> None:
                 )
         if key in _SENSORS and not has_sensors:
             raise place.error(f"its edges have {key!r}; list those under 'sensors' {otherwise}")
-    for key in graph.of_nodes:
-        if key in ATTRIBUTES and key not in graph.of_edges:
-            raise place.error(f"its nodes have {key!r}; move that to edges {otherwise}")
-        if key == "weights":
-            raise place.error(f"its nodes have 'weights'; rename that to 'weight' {otherwise}")
+    for key in (key for key in ATTRIBUTES if key not in graph.of_edges):
+        if key in graph.of_nodes or key in graph.of_whole:
+            owner = "its nodes have" if key in graph.of_nodes else "the whole graph has"
+            raise place.error(f"{owner} {key!r}; move that to edges {otherwise}")
+    if "weights" in graph.of_nodes:
+        raise place.error(f"its nodes have 'weights'; rename that to 'weight' {otherwise}")
 
 
 def _resembles(key: str, meant: str) -> bool:

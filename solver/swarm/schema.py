@@ -22,7 +22,7 @@ from feint.solver.files.fields import (
 from feint.solver.files.graphs import Graph, Nodes, read_graph
 from feint.solver.files.places import Place
 from feint.solver.files.rows import Rows, read_rows
-from feint.solver.files.twins import refuse_twins
+from feint.solver.files.twins import refuse_lost_zeros, refuse_twins
 from feint.solver.observer.model import MOST_STAGES
 from feint.solver.swarm.attributes import ATTRIBUTES, edge_rows, node_weights, refuse_near_misses
 from feint.solver.swarm.layers import MOST_LEGS, Edge, Network, check_legs
@@ -85,6 +85,9 @@ def read_network(spec: SwarmFile, place: Place) -> Reading:
         raise place.error("the graph is empty; add an edge")
     if not spec.as_typed(place):
         refuse_twins(nodes.names, "node", source)
+        tails, heads = ({x[end] for x in graph.edges if x[2]} for end in (0, 1))
+        sources, sinks = ([nodes.names[x] for x in ends] for ends in (tails - heads, heads - tails))
+        refuse_lost_zeros(sources, sinks, source)
         refuse_near_misses(graph, spec.sensors is not None, source)
     edges, weights = _edges(graph, rows, spec.hide, source), _weights(spec, graph, place)
     sensors = _sensors(spec.sensors, graph, place / "sensors")
