@@ -61,23 +61,31 @@ def against_recall(
 def _draw(play: _Play, reward: Floats, luck: Ragged, earned: Floats) -> Ints:
     """Each path's next observation, from its group's ascending luck. Adds the expected rewards."""
     shown, states = np.zeros(len(luck.items), np.int64), play.belief.shape[1]
+    nodes = (play.memory.max() + 1) * states
+    first, mean_reward = np.zeros(nodes + 1, np.int64), np.zeros(nodes)
+    cumulative = np.empty(len(play.key))  # the probability of a node's rows up to this one
+    for row in range(len(play.key)):
+        node = play.key[row] // play.observations
+        cumulative[row] = play.probability[row] + (cumulative[row - 1] if first[node + 1] else 0.0)
+        mean_reward[node] += play.probability[row] * reward[play.move[row]]
+        first[node + 1] += 1
+    for node in range(nodes):
+        first[node + 1] += first[node]
     for group in range(len(earned)):
-        path, end, row, passed, last = luck.start[group], luck.start[group + 1], 0, 0.0, 0
+        path, end, passed, last = luck.start[group], luck.start[group + 1], 0.0, 0
         for s in range(states):
-            if play.belief[group, s] == 0:
+            node, belief = play.memory[group] * states + s, play.belief[group, s]
+            if belief == 0 or first[node] == first[node + 1]:
                 continue
-            first = (play.memory[group] * states + s) * play.observations
-            row = _seek(play.key, first, row)
-            while row < len(play.key) and play.key[row] < first + play.observations:
-                flow = play.belief[group, s] * play.probability[row]
-                earned[group] += flow * reward[play.move[row]]
-                passed, last = passed + flow, play.key[row] - first if flow > 0 else last
-                while path < end and luck.items[path] < passed:
-                    shown[path] = last
-                    path += 1
-                row += 1
-        for unlucky in range(path, end):  # rounding left the flows short of 1
-            shown[unlucky] = last
+            earned[group] += belief * mean_reward[node]
+            row, last = first[node], first[node + 1] - 1
+            while path < end and luck.items[path] < passed + belief:
+                row = min(_seek(cumulative[:last], (luck.items[path] - passed) / belief, row), last)
+                shown[path] = play.key[row] % play.observations
+                path += 1
+            passed += belief
+        for unlucky in range(path, end):  # rounding left the beliefs short of 1
+            shown[unlucky] = play.key[last] % play.observations
     return shown
 
 
@@ -117,7 +125,7 @@ def _filter(
 
 
 @inlined
-def _seek(keys: Ints, key: int, low: int) -> int:
+def _seek(keys: Ints, key: float, low: int) -> int:
     """The first position from `low` on whose key is not less, by doubling and halving a step."""
     step = 1
     while low + step <= len(keys) and keys[low + step - 1] < key:

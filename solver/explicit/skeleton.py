@@ -7,7 +7,7 @@ next stage's memories, which several cells may share.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -145,12 +145,14 @@ def window_skeleton(model: Model, window: int, brancher: Brancher) -> Skeleton:
     span, one = min(window - 1, horizon), np.zeros(1, np.int64)
     levels: list[_Level] = []  # by the stage where they began, oldest first
     layers, origins = [], []
+    # Like stages share their patterns only if their routes are one object.
+    every_observation = cache(lambda count: Ragged.single(np.arange(count)))
     for t, stage in enumerate(model.stages):
         if t <= horizon - span:
             levels.append(_Level(brancher(stage, every_state(stage)), one, one))
         branching, support, suffix = levels[0]
         if t == horizon or span == 0:  # nothing is carried forward
-            routes = Ragged.single(np.arange(stage.observations))
+            routes = every_observation(stage.observations)
             zero = np.zeros_like(support)
             links = zero, routes, np.zeros_like(routes.items), zero, zero + (t < horizon)
             layers.append(Layer(branching, branching.doubts, support, *links))

@@ -13,39 +13,52 @@ from feint.solver.arrays import Ints, renumber
 LABEL = pa.dictionary(pa.int32(), pa.string())
 NO_HISTORY, SEPARATOR = "none", " | "  # in the labels of memories
 PAGE = 1024  # labels that cost little more to spell than one
+_MOST_KEPT = 2**17  # labels of one kind
 
 
 class Words:
-    """The labels of `count` things, `unique` if no two share one. `spell` makes many at once."""
+    """The labels of `count` things, `unique` if no two share one. `spell` makes many at once.
+
+    Once twice as many have been asked for as there are, all are spelt and kept for a while, so a
+    long run of like stages does not spell them again at each.
+    """
 
     def __init__(self, count: int, spell: Callable[[Ints], pa.Array], unique: bool = True) -> None:
         self.count, self._spell, self.unique = count, spell, unique
-        self._key = object()
+        self._key, self._asked = object(), PAGE
 
     @classmethod
     def listed(cls, words: Sequence[str]) -> "Words":
         return cls(len(words), pa.array(words, pa.string()).take, len(set(words)) == len(words))
 
     def take(self, indices: Ints) -> pa.Array:
-        return self._page(0).take(indices) if self.count <= PAGE else self._spell(indices)
+        if self.count <= min(self._asked, _MOST_KEPT):
+            return self.all().take(indices)
+        self._asked += len(indices) // 2
+        return self._spell(indices)
 
     def all(self) -> pa.Array:
-        return self._page(0) if self.count <= PAGE else self._spell(np.arange(self.count))
+        if self.count > _MOST_KEPT:
+            return self._spell(np.arange(self.count))
+        return self._kept(0, self.count)
 
     def __call__(self, index: int) -> str:
-        page, line = divmod(int(index), PAGE)
-        return str(self._page(page)[line].as_py())
+        first = int(index) // PAGE * PAGE
+        return str(self._kept(first, min(first + PAGE, self.count))[index - first].as_py())
 
-    def _page(self, page: int) -> pa.Array:
-        if not (kept := _recent(self._key, page)):
-            kept.append(self._spell(np.arange(page * PAGE, min((page + 1) * PAGE, self.count))))
+    def _kept(self, first: int, end: int) -> pa.Array:
+        recent = _recent_pages if end - first <= PAGE else _recent_wholes
+        if not (kept := recent(self._key, first)):
+            kept.append(self._spell(np.arange(first, end)))
         return kept[0]
 
 
-@lru_cache(256)
-def _recent(key: object, page: int) -> list[pa.Array]:
-    """A place for a page. It holds text alone, so that it keeps no game in memory."""
+def _place(key: object, first: int) -> list[pa.Array]:
+    """A place for some labels. It holds text alone, so that it keeps no game in memory."""
     return []
+
+
+_recent_pages, _recent_wholes = lru_cache(256)(_place), lru_cache(4)(_place)
 
 
 def quote(name: str) -> str:

@@ -17,7 +17,7 @@ from feint.solver.game import JsonFile
 from feint.solver.observer.model import Model, ObserverGame, Outline
 from feint.solver.swarm.attributes import ATTRIBUTES
 from feint.solver.swarm.counts import unrank, ways
-from feint.solver.swarm.layers import Edge, Shape, layer_dag, unroll
+from feint.solver.swarm.layers import Edge, Layer, Shape, layer_dag, unroll
 from feint.solver.swarm.names import SwarmNames, spell_states
 from feint.solver.swarm.outline import outline_swarm
 from feint.solver.swarm.schema import (
@@ -100,11 +100,12 @@ class SwarmGame(ObserverGame):
             states = np.array(list(self._prior), np.int16)
             prior = np.array(list(self._prior.values()))
         built: dict[tuple[Shape, bytes], Built] = {}
+        named: dict[tuple[Layer, bytes], SwarmNames] = {}  # like stages spell their labels once
         names = []
         for layer in self.layers:
             if (key := (layer.shape, states.tobytes())) not in built:
                 built[key] = build_stage(layer.shape, states, self.agents)
-            names.append(SwarmNames(layer, built[key]))
+            names.append(named.setdefault((layer, key[1]), SwarmNames(layer, built[key])))
             states = built[key].ahead
         return Model([name.built.stage for name in names], names, prior / prior.sum())
 
