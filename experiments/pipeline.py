@@ -16,7 +16,7 @@ from feint.solver.files.places import Place
 from feint.solver.game import Game
 from feint.solver.observer.tables import MEMORY
 from feint.solver.settings import Settings
-from feint.tracking.claims import MANIFEST, require_unused
+from feint.tracking.claims import MANIFEST, holds, require_unused
 from feint.tracking.folder import RunFolder
 from feint.tracking.tracker import Destination
 
@@ -40,7 +40,7 @@ def execute(
     began = time.perf_counter()
     with ExitStack() as stack:
         folder, mlflow = None, output.mlflow
-        if output.resume and output.out and (output.out / MANIFEST).exists():
+        if output.resume and output.out and holds(output.out):
             folder = stack.enter_context(RunFolder.claim(output.out))
             mlflow = mlflow and mlflow.after(folder.manifest.mlflow)
             settings = _same_run(folder, game, settings)

@@ -11,7 +11,7 @@ from feint.experiments.signals import Signals
 from feint.solver.errors import InputError
 from feint.solver.game import Plan
 from feint.solver.hosts import Host, ThreadHost
-from feint.solver.resources import cores as cores
+from feint.solver.resources import cores
 from feint.solver.settings import Settings
 
 

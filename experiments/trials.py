@@ -12,9 +12,9 @@ from feint.experiments.display import Display
 from feint.experiments.examples import example
 from feint.experiments.grid import Trial
 from feint.experiments.pipeline import Output, execute, go_on, prepare
-from feint.experiments.placement import cores
 from feint.experiments.signals import Signals
 from feint.solver.errors import FeintError
+from feint.solver.resources import cores
 from feint.solver.settings import Settings
 from feint.solver.units import IDLE_BYTES
 from feint.tracking.atomic import replacing

@@ -66,6 +66,11 @@ def test_the_players_mix_is_finer_than_the_last_digit_of_the_opponents():
     assert bounds.lower <= value <= bounds.upper < bounds.lower + 100
 
 
+def test_an_alpha_beyond_double_precision_is_refused():
+    with pytest.raises(feint.InputError, match=r"alpha is 1e\+10.*lower it"):
+        feint.solve(feint.example("cyber", alpha=1e10))
+
+
 def test_a_stall_names_its_cause():
     method = converge(Arena.of(feint.example("cyber")), 0)
     assert "double precision" in method.stalled and "larger gap" in method.stalled

@@ -60,6 +60,15 @@ def test_an_output_that_cannot_be_a_path_is_refused(path, cause):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.parametrize(("path", "cause"), BAD_PATHS.values(), ids=BAD_PATHS)
+def test_a_run_that_cannot_be_a_path_is_refused(path, cause):
+    for use in (feint.open_run, feint.resume, feint.log, feint.show, feint.simulate, feint.report):
+        with pytest.raises(feint.InputError, match=cause):
+            use(path)
+    with pytest.raises(feint.InputError, match=cause):
+        feint.solve(feint.example("cyber"), out=path, resume=True)
+
+
 def test_the_command_line_refuses_bytes_that_are_not_text():
     refusal = feint_command("solve", "example:cyber", "--out", "caf\udce9", status=2).stderr
     assert "'caf\\udce9'" in refusal and "not text" in refusal

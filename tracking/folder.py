@@ -25,7 +25,7 @@ from feint.solver.result import Result
 from feint.solver.texts import checksum
 from feint.tracking.atomic import replacing, write_json
 from feint.tracking.checkpoints import Checkpoints
-from feint.tracking.claims import LOCK, MANIFEST, locked, new_path, require_unused
+from feint.tracking.claims import LOCK, MANIFEST, holds, locked, new_path, require_unused
 from feint.tracking.manifest import FORMAT, Manifest, Outcome
 from feint.tracking.parquet import (
     is_whole,
@@ -117,6 +117,7 @@ class RunFolder:
 
     @classmethod
     def open(cls, path: Path) -> Self:
+        begun = holds(path, LOCK)
         try:
             data = json.loads((path / MANIFEST).read_bytes())
             if isinstance(data, dict) and data.get("format", FORMAT) > FORMAT:
@@ -125,7 +126,7 @@ class RunFolder:
         except InputError:
             raise
         except OSError:
-            if (path / LOCK).exists():
+            if begun:
                 raise InputError(
                     f"the run in {path} was killed as it began, and no checkpoint was reached; "
                     "repeat its `feint solve` command"

@@ -16,7 +16,7 @@ from feint.solver.files.sheets import plain
 from feint.solver.loop import Bounds
 from feint.solver.observer.recall import Recall
 from feint.solver.units import format_bytes
-from feint.tracking.claims import require_unused
+from feint.tracking.claims import holds, require_unused
 from feint.tracking.manifest import new_id
 from feint.tracking.parquet import read_table
 
@@ -27,7 +27,7 @@ Row = Mapping[str, Any]
 
 
 def is_sweep(path: object) -> bool:
-    return isinstance(path, str | PathLike) and Path(path, RECORD).is_file()
+    return isinstance(path, str | PathLike) and holds(Path(path), RECORD)
 
 
 def read_record(path: Path, name: str) -> dict[str, Any]:

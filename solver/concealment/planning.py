@@ -5,7 +5,7 @@ from feint.solver.concealment.arena import Arena
 from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.method import TolledNewton
 from feint.solver.concealment.schema import read_game as read_game
-from feint.solver.concealment.sizing import bytes_needed, require_room
+from feint.solver.concealment.sizing import bytes_needed, require_precision, require_room
 from feint.solver.concealment.verify import verify as verify
 from feint.solver.files.places import FlagPlace, Place
 from feint.solver.game import Measure, Plan
@@ -33,6 +33,7 @@ def measure(game: ConcealmentGame, settings: Settings) -> Measure:
 
 def plan(game: ConcealmentGame, settings: Settings) -> Plan:
     """How to solve the game, or a refusal before the solver's arrays are allocated."""
+    require_precision(Place(game.name), game.alpha)
     require_room(Place(game.name), *_counts(game), settings.ram)
     size, arena = measure(game, settings), Arena.of(game)
     params = {"objective": game.objective}
