@@ -119,6 +119,10 @@ _KEYS: dict[str, tuple[type[Schema], dict[str, tuple[_Json, str]]]] = {
                 ),
                 "The rules, or the path of a table of them.",
             ),
+            "seen": (
+                _rows({"state": _NAME, "action": _NAME, "count": _COUNT}),
+                "How often average players were seen to take each action. A log fills it in.",
+            ),
             "draws": (
                 _rows({"draw": _NAME, "to": _NAME}, p=_CHANCE),
                 "Distributions that transitions name in place of to.",

@@ -459,3 +459,62 @@ def test_a_state_that_no_step_leads_to_is_stored_with_the_game(reached):
     toy = Toy({"s0": {"go": {"b": {"win": 0, "lose": 0, reached: 1}}}}, {"s0": {"go": 1}})
     solution = feint.solve(toy.game(), out="run")
     assert feint.open_run("run").verify() == solution.bounds
+
+
+def logged_courier(*actions, **keys):
+    log = [{"run": n, "step": 0, "state": "gate", "player": a} for n, a in enumerate(actions)]
+    return courier(average={"log": log}, **keys)
+
+
+@pytest.mark.parametrize("alpha", [None, 3])
+def test_a_win_by_an_unseen_action_leads_with_that(alpha):
+    solution = feint.solve(logged_courier(*["short"] * 9, alpha=alpha), out="run")
+    unseen = solution.unseen_actions
+    assert unseen["needed"] and unseen["actions"] == [{"state": "gate", "action": "long"}]
+    if alpha is None:
+        assert solution.kl == pytest.approx(math.log(20))
+        assert unseen["without"]["status"] == "infeasible"
+    else:  # every courier takes the short road, and is caught
+        assert unseen["without"]["lower"] == unseen["without"]["upper"] == 3
+    first, second = solution.warnings
+    assert "nobody in the log" in first and "'long' at 'gate'" in first
+    assert second.startswith("Without unseen actions") and "no policy is sure to win" in second
+    stored = feint.resume("run")
+    for told in (
+        solution,
+        stored,
+        feint.show("run"),
+        feint.simulate("run"),
+        feint.evaluate("run", opponent="uniform"),
+        feint.detect("run", samples=1000),
+    ):
+        assert str(told).splitlines()[:2] == told.summary()["warnings"] == [first, second]
+    assert next(iter(stored.summary())) == "warnings"
+    if alpha is None:
+        assert feint.report("run").sections[0].words[:2] == [first, second]
+        assert_no_edit_passes("run")
+
+
+def test_an_unseen_action_that_only_helps_is_told_with_the_value_without_it():
+    ends = {"walk": "win", "fly": "win", "fall": "lose"}
+    rows = [{"from": "s", "player": action, "to": to} for action, to in ends.items()]
+    taken = ["walk", "fall", "fall", "fall"]
+    log = [{"run": n, "step": 0, "state": "s", "player": a} for n, a in enumerate(taken)]
+    game = feint.concealment_game(
+        initial="s", winning="win", transitions=rows, average={"log": log}
+    )
+    solution = feint.solve(game)
+    without = solution.unseen_actions["without"]
+    assert without["lower"] <= math.log(4) <= without["upper"] < without["lower"] + 1e-5
+    assert solution.warnings == [] and "Without unseen actions, the value is in" in str(solution)
+    assert solution.verify() == solution.bounds
+    assert feint.solve(logged_courier("short", "long")).unseen_actions is None
+
+
+@pytest.mark.parametrize("flag", ["--player", "--opponent"])
+def test_a_repeated_option_is_not_dropped(flag):
+    twice = flag, "uniform", f"{flag}=equilibrium"
+    assert (
+        f"{flag} is given 2 times"
+        in feint_command("detect", "example:cyber", *twice, status=2).stderr
+    )

@@ -14,6 +14,7 @@ from typing import Annotated
 import typer
 
 from feint.experiments.cli import answers, concealment, games, runs
+from feint.experiments.cli.repeats import OnceEach
 from feint.experiments.display import say
 from feint.solver.errors import FeintError, InputError
 
@@ -42,7 +43,8 @@ for command in (
     answers.schema,
     runs.ui,
 ):
-    app.command()(command)
+    strict = command.__module__ in (answers.__name__, concealment.__name__)
+    app.command(cls=OnceEach if strict else None)(command)
 
 
 def _show_version(wanted: bool) -> None:

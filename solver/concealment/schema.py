@@ -12,7 +12,7 @@ from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.logs import read_log
 from feint.solver.concealment.model import UNNAMED, Model, Side
 from feint.solver.concealment.sizing import require_room
-from feint.solver.concealment.tables import read_policy, rescaled, unknown_state
+from feint.solver.concealment.tables import read_counts, read_policy, rescaled, unknown_state
 from feint.solver.files.fields import GameFile, Name, Names, Number, Schema, to_title
 from feint.solver.files.places import Place
 from feint.solver.files.rows import read_rows
@@ -28,6 +28,7 @@ class ConcealmentFile(GameFile):
     average: Any
     transitions: Any
     draws: Any = []
+    seen: Any = None
     alpha: Alpha | None = None
 
 
@@ -38,7 +39,9 @@ class LoggedAverage(Schema):
 
 def read_game(data: dict[str, Any], place: Place, name: str) -> ConcealmentGame:
     spec, name = ConcealmentFile.read(data, place), to_title(name)
-    model, place, source = _read_model(spec, place), place / "average", spec.average
+    model = _read_model(spec, place)
+    seen = None if spec.seen is None else read_counts(spec.seen, place / "seen", model)
+    place, source = place / "average", spec.average
     if isinstance(source, Mapping) and any(
         key in source and not isinstance(source[key], Mapping) for key in ("log", "smoothing")
     ):
@@ -50,14 +53,17 @@ def read_game(data: dict[str, Any], place: Place, name: str) -> ConcealmentGame:
                 f"the log has no step at {model.named(unseen)}, so 0 leaves the average policy "
                 "undefined there; use a positive smoothing, such as 0.5"
             )
-        return ConcealmentGame(name, model, average, spec.alpha, logged)
+        if spec.seen is not None:
+            raise place.error("its log gives the counts that 'seen' would; keep one of the two")
+        seen = np.bincount(log.action[log.action >= 0], minlength=len(average))
+        return ConcealmentGame(name, model, average, spec.alpha, seen=seen)
     average, missing, _ = read_policy(source, place, model, model.player)
     if missing.any():
         raise place.error(
             f"it says nothing of {model.named(missing)}, where the player has a choice; add "
             "{action: p, ...} for each"
         )
-    return ConcealmentGame(name, model, average, spec.alpha)
+    return ConcealmentGame(name, model, average, spec.alpha, seen=seen)
 
 
 def _read_model(spec: ConcealmentFile, place: Place) -> Model:
