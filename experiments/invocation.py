@@ -26,9 +26,9 @@ from feint.solver.result import Result, Tables
 from feint.solver.settings import Settings
 from feint.solver.texts import checksum
 from feint.tracking.checkpoints import Checkpoints
-from feint.tracking.courier import TrackingError
 from feint.tracking.folder import RunFolder
 from feint.tracking.manifest import new_id
+from feint.tracking.process import TrackingError
 from feint.tracking.tracker import Destination, Tracker
 
 _MOST_LOSSES = 5  # of workers, with no checkpoint between them
@@ -113,7 +113,9 @@ class Invocation:
         stored = folder.last_point()
         done = stored and self.stopping.closed(stored)
         if mlflow is not None:
-            self.tracker = self.stack.enter_context(Tracker(mlflow))
+            tracker = Tracker(mlflow, self.display.warn, self.stopping.interrupted)
+            self.tracker = self.stack.enter_context(tracker)
+            self.tracker.keep_to(self.stopping.deadline, self.settings.seconds)
             self.tracker.begin_folder(folder)
         if done and folder.manifest.status == done:
             self.display.tell(["This run has already reached that gap."])
@@ -126,7 +128,7 @@ class Invocation:
                 self.tracker.end_folder(folder)
             except TrackingError as error:
                 self.display.warn(
-                    f"{error}; the folder is complete, and `feint log` sends it later"
+                    f"{error}; the folder is complete, and `feint log` sends whatever is missing"
                 )
         return as_solution(folder.read(self.game), folder)
 

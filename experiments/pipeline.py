@@ -42,7 +42,7 @@ def execute(
         folder, mlflow = None, output.mlflow
         if output.resume and output.out and holds(output.out):
             folder = stack.enter_context(RunFolder.claim(output.out))
-            mlflow = mlflow and mlflow.after(folder.manifest.mlflow)
+            mlflow = mlflow and mlflow.after(folder.manifest.mlflow, folder.path)
             settings = _same_run(folder, game, settings)
         elif output.out is not None:
             require_unused(output.out)
@@ -83,7 +83,8 @@ def go_on(
         logged = mlflow is not None and (manifest.mlflow or mlflow.tracking_uri)
         run = Invocation(game, settings, display, signals, began, stack)
         run.settle()
-        return run.finish(folder, mlflow.after(manifest.mlflow) if mlflow and logged else None)
+        mlflow = mlflow.after(manifest.mlflow, path) if mlflow and logged else None
+        return run.finish(folder, mlflow)
 
 
 def prepare(game: Game, settings: Settings, path: Path) -> None:

@@ -27,6 +27,7 @@ class Game(ABC):
 
     kind: ClassVar[str]
     name: str
+    overrides: Mapping[str, str] = {}  # what replaced keys of its file or example, for the record
 
     @abstractmethod
     def document(self) -> dict[str, Any]:

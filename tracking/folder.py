@@ -92,6 +92,7 @@ class RunFolder:
         require_unused(path)
         made = not path.exists()
         fields |= {"settings": dict(settings), "size": dict(size), "version": version("feint")}
+        fields["overrides"] = dict(game.overrides)
         folder = cls(
             path, Manifest(game=game.name, kind=game.kind, game_hash=game.fingerprint, **fields)
         )
@@ -167,6 +168,7 @@ class RunFolder:
         game = read_game(self.path / GAME, {}, self.manifest.game)
         if game.fingerprint != self.manifest.game_hash:
             raise VerificationError(f"the game in {self.path} is not the one that was solved")
+        game.overrides = self.manifest.overrides
         return game
 
     def table(self, name: str) -> pa.Table:

@@ -17,10 +17,10 @@ from feint.experiments.solution import Solution
 from feint.solver.files.places import Place
 from feint.tracking.atomic import drafted, require_new
 from feint.tracking.claims import new_path
-from feint.tracking.courier import TrackingError
 from feint.tracking.folder import RunFolder
 from feint.tracking.manifest import new_id
 from feint.tracking.pages import PAGE, Section, write_page
+from feint.tracking.process import TrackingError
 from feint.tracking.sweeps import is_sweep, read_sweep
 from feint.tracking.tracker import Destination, Tracker
 
@@ -98,7 +98,7 @@ def report_at(
         elif isinstance(source, ObserverSolution):
             parts += sections.observed(source)
         if to is not None and source.run is not None:
-            to = to.after(RunFolder.open(source.run).manifest.mlflow)
+            to = to.after(RunFolder.open(source.run).manifest.mlflow, source.run)
     names = (home / ("report" if n == 1 else f"report-{n}") for n in itertools.count(1))
     folder = next(path for path in names if not path.exists()) if out is None else Path(out)
     return publish(folder, title, parts, to, log, warn)
@@ -114,7 +114,7 @@ def publish(
 ) -> Page:
     """Write the page's folder, and log it. A failure to log is only a warning."""
     run_id = None
-    with Tracker(to) if to else nullcontext() as tracker:  # MLflow starts while figures are drawn
+    with Tracker(to, warn) if to else nullcontext() as tracker:  # it starts while figures are drawn
         with drafted(folder) as draft:
             write_page(draft, title, parts)
         try:

@@ -14,7 +14,7 @@ from typing import Any
 
 import feint
 from feint.experiments.benchmark.measures import FEINT, Bench, Maker, flags, maker, python, timed
-from feint.tracking.courier import OFFLINE
+from feint.tracking.process import OFFLINE
 
 _TINY = "solve", *flags("mesh", horizon=2), "--window=2"
 _HEAVY = {"numba", "ray", "mlflow", "matplotlib"}
