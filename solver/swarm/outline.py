@@ -1,6 +1,7 @@
 """The size of a swarm game's tables, counted by generating functions before any is built."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -41,26 +42,32 @@ def _outline_layer(
     """One stage's size."""
     sent = np.arange(max(totals) + 1)
 
-    def count(per_leg: list[Floats]) -> int:
-        """Σ over flows of the product over legs of per_leg[leg][agents on it]."""
+    def times(a: Floats, b: Floats) -> Floats:
+        return np.minimum(np.convolve(a, b)[: len(sent)], _CEILING)
+
+    def count(factors: Iterable[tuple[Floats, int]]) -> int:
+        """Σ over flows of the product over legs of factor[agents on it]. Each is for many legs."""
         product = (sent == 0).astype(float)
-        for factor in per_leg:
-            product = np.minimum(np.convolve(product, factor)[: len(sent)], _CEILING)
-            if product[-1] == _CEILING:
-                break
+        for factor, legs in factors:
+            while legs and product[-1] < _CEILING:  # a power, by squaring
+                product = times(product, factor) if legs % 2 else product
+                factor, legs = times(factor, factor), legs // 2
         return int(product[totals].sum())
 
     legs = [leg for leg in shape.legs if leg.tail in occupied]
-    hiding = [np.minimum(sent, min(leg.hide, agents) * leg.watched) + 1.0 for leg in legs]
-    losing = [sent * (0 < leg.loss < 1) + 1.0 for leg in legs]
-    states = count([np.ones(len(sent))] * len(occupied))
-    flows, moves = count([np.ones(len(sent))] * len(legs)), count(hiding)
-    successors = count([a * b for a, b in zip(hiding, losing, strict=True)])
+    kinds = Counter((min(leg.hide, agents) * leg.watched, 0 < leg.loss < 1) for leg in legs).items()
+    once = np.ones(len(sent))
+    states, flows = count([(once, len(occupied))]), count([(once, len(legs))])
+    moves = count((np.minimum(sent, hide) + 1.0, n) for (hide, _), n in kinds)
+    outcomes = count((sent * lossy + 1.0, n) for (_, lossy), n in kinds)
+    successors = count(
+        ((np.minimum(sent, hide) + 1.0) * (sent * lossy + 1.0), n) for (hide, lossy), n in kinds
+    )
     guesses = ways(len(shape.weights), agents)
     sightings = ways(sum(leg.watched for leg in shape.legs), agents)
     held = 8 * states * guesses + 2 * len(shape.weights) * guesses + 40 * moves + 16 * successors
     held += 2 * len(shape.legs) * (flows + min(moves, sightings))
     if sightings > _LARGEST_RANK:
         held += sightings
-    scratch = 120 * moves + 32 * successors + 80 * count(losing) + 8 * len(shape.legs) * flows
+    scratch = 120 * moves + 32 * successors + 80 * outcomes + 8 * len(shape.legs) * flows
     return Outline(1, states, moves, guesses, held + scratch, scratch)
