@@ -4,7 +4,7 @@ import math
 import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
@@ -16,6 +16,8 @@ from feint.experiments.placement import Placement, connected
 from feint.experiments.signals import Signals
 from feint.experiments.solution import Solution
 from feint.experiments.timer import CheckpointTimer
+from feint.solver import budget
+from feint.solver.budget import BRIEF, Budget
 from feint.solver.errors import InputError, WorkerLostError
 from feint.solver.fallback import Fallback
 from feint.solver.families import family
@@ -49,7 +51,9 @@ class Invocation:
         self.game, self.display, self.signals = game, display, signals
         self.began, self.stack = began, stack
         self.asked, self.settings = settings.describe(), stack.enter_context(connected(settings))
-        self._adopt(family(game).plan(game, self.settings))
+        with Budget(settings.seconds, self.settings.ram).in_force():
+            self.budget = budget.current()
+            self._adopt(family(game).plan(game, self.settings))
         self.stopping = replace(
             game.stopping(settings.gap),
             deadline=began + settings.seconds,
@@ -66,8 +70,11 @@ class Invocation:
         chosen = {"method": plan.method, "time_limit": self.settings.seconds}
         self.used = self.settings.model_copy(update=chosen | vars(self.placement)).describe()
 
-    def settle(self) -> None:
+    def settle(self, stored: bool) -> None:
         """Describe the game, and fix the method, which may take an audition."""
+        start, finish, write = self.plan.overhead
+        work = f"{self.game.name}: building it for {self.plan.method} and saving the result"
+        self.budget.require(work, start + finish + write * stored)
         self.stack.enter_context(self.signals)
         first, *rest = self.plan.size.lines
         self.display.tell([f"{self.game.name}: {first}", *rest])
@@ -115,7 +122,7 @@ class Invocation:
         if mlflow is not None:
             tracker = Tracker(mlflow, self.display.warn, self.stopping.interrupted)
             self.tracker = self.stack.enter_context(tracker)
-            self.tracker.keep_to(self.stopping.deadline, self.settings.seconds)
+            self.tracker.keep_to(self.budget.end)
             self.tracker.begin_folder(folder)
         if done and folder.manifest.status == done:
             self.display.tell(["This run has already reached that gap."])
@@ -174,8 +181,9 @@ class Invocation:
         begun = self._begun
         if begun is not None and not self.placement.workers:
             return begun.solver, begun.history, begun.history[-1].seconds
-        method = self.plan.start(host)
-        earlier = timer.store.restore(method, self.display.warn) if timer else []
+        with self.signals.at_once() if self.plan.overhead.start > BRIEF else nullcontext():
+            method = self.plan.start(host)
+            earlier = timer.store.restore(method, self.display.warn) if timer else []
         if earlier:
             self.display.tell([f"Going on from the checkpoint at iteration {method.iterations:,}."])
         elif begun is not None:
@@ -186,9 +194,13 @@ class Invocation:
     def _attempt(
         self, host: Host, folder: RunFolder | None, timer: CheckpointTimer | None
     ) -> Result:
+        began, (start, finish, write) = time.perf_counter(), self.plan.overhead
         method, earlier, solved = self._start(host, timer)
         self._log(earlier)
         built = time.perf_counter() - solved
+        slowness = min(max((built - began) / max(start, BRIEF / 2), 1), 3)  # of this machine
+        ending = slowness * (finish + write * (folder is not None))
+        deadline = min(self.stopping.deadline, self.budget.end - ending)
 
         def report(point: Point) -> None:
             self.display.update(point)
@@ -200,7 +212,11 @@ class Invocation:
 
         if timer is not None:
             timer.restart()
-        status, history = iterate(method, self.stopping, report, earlier, pause)
+        status, history = iterate(
+            method, replace(self.stopping, deadline=deadline), report, earlier, pause
+        )
+        if status == Status.INTERRUPTED and ending > BRIEF:
+            self.display.tell([f"Stopped. Saving takes up to {ending:.0f} s; Ctrl-C abandons it."])
         if folder is not None and timer is not None:
             timer.save(method, history)
         result = Result(

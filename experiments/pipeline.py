@@ -49,7 +49,7 @@ def execute(
         run = Invocation(game, settings, display, signals, began, stack)
         if folder is not None:
             run.check_memory(folder)
-        run.settle()
+        run.settle(output.store)
         if folder is None and output.store:
             folder = stack.enter_context(run.create_folder(output.out, mlflow))
         return run.finish(folder, mlflow)
@@ -82,7 +82,7 @@ def go_on(
             display.tell(["No checkpoint was reached, so the run starts from the beginning."])
         logged = mlflow is not None and (manifest.mlflow or mlflow.tracking_uri)
         run = Invocation(game, settings, display, signals, began, stack)
-        run.settle()
+        run.settle(stored=True)
         mlflow = mlflow.after(manifest.mlflow, path) if mlflow and logged else None
         return run.finish(folder, mlflow)
 

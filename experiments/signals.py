@@ -3,6 +3,8 @@
 import signal
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any, Self
 
@@ -12,7 +14,7 @@ class Signals:
 
     def __init__(self) -> None:
         self.received: int | None = None
-        self._when = 0.0
+        self._when, self._at_once = 0.0, False
         self._before: dict[int, list[Any]] = {}  # blocks may nest
 
     def __enter__(self) -> Self:
@@ -25,6 +27,15 @@ class Signals:
         for number, handlers in self._before.items():
             signal.signal(number, handlers.pop() or signal.SIG_DFL)
 
+    @contextmanager
+    def at_once(self) -> Iterator[None]:
+        """For long work with nothing to save yet: the first signal abandons it."""
+        self._at_once = True
+        try:
+            yield
+        finally:
+            self._at_once = False
+
     def pass_on(self) -> None:
         """Once the work is saved, let a SIGTERM do what it would have done to the caller."""
         if self.received == signal.SIGTERM:
@@ -34,5 +45,7 @@ class Signals:
         now = time.monotonic()
         if self.received is None:
             self.received, self._when = number, now
+            if self._at_once:
+                raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
         elif number == signal.SIGINT and now - self._when > 1:  # launchers repeat one at once
             raise KeyboardInterrupt

@@ -16,6 +16,7 @@ from feint.experiments.display import Display, Progress
 from feint.experiments.grid import Grid, Trial, identity
 from feint.experiments.signals import Signals
 from feint.experiments.trials import run_trials
+from feint.solver.budget import grace
 from feint.solver.errors import FeintError, TooLargeError
 from feint.solver.files.places import Place
 from feint.solver.game import Game
@@ -135,7 +136,7 @@ def run_sweep(
         with replacing(path / FIGURE) as file:
             save(Sweep(path, table, None).plot(), file)
         if log is not None:
-            log.tracker.keep_to(max(deadline, time.perf_counter()), common.seconds)
+            log.tracker.keep_to(max(deadline, time.perf_counter()) + grace(common.seconds))
             log.end("interrupted" if signals.received else "finished", record)
     return Sweep(path, table, record["mlflow_run_id"])
 

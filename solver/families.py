@@ -28,6 +28,7 @@ class Family(NamedTuple):
     measure: Callable[[Any, Settings], Measure]
     plan: Callable[[Any, Settings], Plan]
     verify: Callable[[Any, Mapping[str, Any], Tables], Bounds]
+    meaning: Callable[[Any, Mapping[str, Any], Bounds], list[str]]
 
 
 def _concealment(name: str) -> Callable[..., Any]:
@@ -37,9 +38,13 @@ def _concealment(name: str) -> Callable[..., Any]:
 
 
 FAMILIES = {
-    "swarm": Family(SwarmGame, planning.measure, planning.plan, planning.verify),
-    "observer": Family(TabularGame, planning.measure, planning.plan, planning.verify),
-    "concealment": Family(*map(_concealment, ("read_game", "measure", "plan", "verify"))),
+    "swarm": Family(SwarmGame, planning.measure, planning.plan, planning.verify, planning.meaning),
+    "observer": Family(
+        TabularGame, planning.measure, planning.plan, planning.verify, planning.meaning
+    ),
+    "concealment": Family(
+        *map(_concealment, ("read_game", "measure", "plan", "verify", "meaning"))
+    ),
 }
 
 

@@ -11,8 +11,9 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import pyarrow as pa
 
 from feint.solver.arrays import Floats
+from feint.solver.budget import Overhead
 from feint.solver.hosts import Host
-from feint.solver.loop import Bounds, Method, Point, Stopping
+from feint.solver.loop import Method, Point, Stopping
 from feint.solver.texts import digest
 
 
@@ -69,9 +70,6 @@ class Answer(Protocol):
     def facts(self) -> dict[str, Any]:
         """The family's own fields of the result, as JSON values."""
 
-    def meaning(self, bounds: Bounds) -> list[str]:
-        """Sentences that tell the user what the bounds prove."""
-
 
 class Solver(Method, Protocol):
     """A method that can be checkpointed, and can hand over its policies."""
@@ -108,6 +106,7 @@ class Plan:
     start: Callable[[Host], Solver]
     # Tables beside the game that are needed to plan the same run again.
     inputs: Mapping[str, Callable[[], Iterator[pa.Table]]] = field(default_factory=dict)
+    overhead: Overhead = field(default_factory=Overhead)
     # Set while the method is open. From its bounds, the plan to go on with, once that is clear.
     review: Callable[[Point], "Plan | None"] | None = None
     # In place of `start` where the user left the method open: it goes on if this one stalls.

@@ -411,7 +411,7 @@ def assert_no_edit_passes(run, spared=()):
             with pytest.raises(feint.VerificationError, match=key):
                 family(solution.game).verify(solution.game, edited.summary(), solution.tables)
     stored = json.loads(Path(run, "manifest.json").read_text())["meaning"]
-    assert meaning(solution.summary(), solution.bounds) == stored
+    assert meaning(solution.game, solution.summary(), solution.bounds) == stored
 
 
 @pytest.mark.parametrize("kind", ["", "-alpha", "-infeasible", "-log", "-stopped"])
@@ -437,7 +437,7 @@ def test_verify_recomputes_the_tables(name, column):
 def test_a_stalled_run_verifies_with_its_reason():
     solution = feint.solve(feint.example("cyber"), gap=0, out="run")
     assert solution.status == "stalled" and feint.open_run("run").verify() == solution.bounds
-    assert meaning(solution.summary(), solution.bounds) == solution.answer.meaning(solution.bounds)
+    assert feint.open_run("run").explain() == solution.explain()
 
 
 def test_a_reason_verifies_in_whatever_order_the_game_is_read():

@@ -222,11 +222,11 @@ def test_surrogates_in_settings_builders_and_file_names():
 
 @pytest.mark.parametrize("source", ["e.csv", "e.parquet", "frame"])
 def test_too_many_edges_are_refused_before_they_are_read(source):
-    frame = pd.DataFrame({"from": range(500_001), "to": 0, "cost": "unread"})
+    frame = pd.DataFrame({"from": range(2_000_001), "to": 0, "cost": "unread"})
     write = {"e.csv": frame.to_csv, "e.parquet": frame.to_parquet}
     if source in write:
         write[source](source)
-    with pytest.raises(feint.InputError, match="more than the limit of 500,000 rows"):
+    with pytest.raises(feint.InputError, match="more than the limit of 2,000,000 rows"):
         feint.swarm_game(agents=1, edges=source if source in write else frame)
 
 

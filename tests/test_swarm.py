@@ -156,8 +156,8 @@ def test_games_too_large_are_refused_with_what_would_fit():
 def test_limits_on_depth_and_on_layers():
     with pytest.raises(feint.InputError, match="longest path has 100,001 edges"):
         feint.swarm_game(agents=1, edges=[(x, x + 1) for x in range(100_001)])
-    with pytest.raises(feint.InputError, match="limit of 500,000 edges"):
-        feint.swarm_game(agents=1, graph=nx.path_graph(800), horizon=800, start=0)
+    with pytest.raises(feint.InputError, match="limit of 2,000,000 edges"):
+        feint.swarm_game(agents=1, graph=nx.path_graph(1600), horizon=1600, start=0)
 
 
 def test_only_routes_to_the_goal_count_towards_the_limit():

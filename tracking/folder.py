@@ -18,15 +18,16 @@ from typing import Any, Self
 import pyarrow as pa
 
 from feint.solver.errors import InputError, SolverError, VerificationError
-from feint.solver.families import read_game
+from feint.solver.families import family, read_game
 from feint.solver.game import Game, JsonFile
-from feint.solver.loop import Bounds, Point, Status
+from feint.solver.loop import Point, Status
 from feint.solver.result import Result
 from feint.solver.texts import checksum
 from feint.tracking.atomic import replacing, write_json
 from feint.tracking.checkpoints import Checkpoints
 from feint.tracking.claims import LOCK, MANIFEST, holds, locked, new_path, require_unused
 from feint.tracking.manifest import FORMAT, Manifest, Outcome
+from feint.tracking.migrations import from_format_1
 from feint.tracking.parquet import (
     is_whole,
     read_pieces,
@@ -43,31 +44,31 @@ class StoredAnswer:
     """An answer whose tables are read from a folder when they are wanted."""
 
     path: Path
-    checksums: Mapping[str, str]
+    manifest: Manifest
     fields: dict[str, Any]
-    sentences: list[str]
 
     def tables(self) -> Mapping[str, Callable[[], Iterator[pa.Table]]]:
-        return {name: partial(self._read, name) for name in self.checksums}
+        return {name: partial(self._read, name) for name in self.manifest.tables}
 
     def _read(self, name: str) -> Iterator[pa.Table]:
-        if RunFolder.open(self.path).manifest.tables != self.checksums:
+        if RunFolder.open(self.path).manifest.tables != self.manifest.tables:
             raise InputError(
                 f"the run in {self.path} has gone on since this solution was made; open it again"
             )
         return read_pieces(self.path / f"{name}.parquet")
 
     def check_unchanged(self) -> None:
-        """Fail unless the tables hold the rows that the run wrote."""
-        for name, written in self.checksums.items():
+        """Fail unless the manifest and the tables hold what the run wrote."""
+        if (
+            self.manifest.format > 1 or self.manifest.seal
+        ) and self.manifest.seal != self.manifest.digest():
+            raise VerificationError(f"{MANIFEST} has been edited since the run wrote it")
+        for name, written in self.manifest.tables.items():
             if f"{sum(map(checksum, self._read(name))) % 2**64:016x}" != written:
                 raise VerificationError(f"{name} has been edited since the run wrote it")
 
     def facts(self) -> dict[str, Any]:
         return dict(self.fields)
-
-    def meaning(self, bounds: Bounds) -> list[str]:
-        return list(self.sentences)
 
 
 class RunFolder:
@@ -143,20 +144,25 @@ class RunFolder:
     def write(self, result: Result) -> None:
         """Store a result. An earlier one stays whole until all of the new one is on disk."""
         history = pa.table(dict(zip(Point._fields, zip(*result.history, strict=True), strict=True)))
-        outcome, meaning = Outcome(**result.summary()), result.answer.meaning(result.bounds)
+        outcome = Outcome(**result.summary())
+        meaning = family(result.game).meaning(result.game, result.answer.facts(), result.bounds)
         makers = {
             **result.answer.tables(),
             HISTORY.removesuffix(".parquet"): lambda: iter([history]),
         }
         checksums = self._write_tables(makers, lambda: self.update(status="running", result=None))
-        self.update(
-            status=str(result.status),
-            result=outcome,
-            meaning=meaning,
-            history=checksums.popitem()[1],
-            tables=checksums,
-            settings=dict(result.settings),
+        self.manifest = self.manifest.model_copy(
+            update={
+                "format": FORMAT,
+                "status": str(result.status),
+                "result": outcome,
+                "meaning": meaning,
+                "history": checksums.popitem()[1],
+                "tables": checksums,
+                "settings": dict(result.settings),
+            }
         )
+        self.update(seal=self.manifest.digest())
 
     def update(self, **changes: Any) -> None:
         """Rewrite the manifest."""
@@ -211,21 +217,17 @@ class RunFolder:
         assert outcome is not None
         fields = outcome.model_dump(include=set(Outcome.model_fields) - {"game", "lower", "upper"})
         unbounded = math.inf if outcome.status == Status.INFEASIBLE else -math.inf
-        return Result(
+        result = Result(
             game=game or self.game(),
             lower=unbounded if outcome.lower is None else outcome.lower,
             upper=math.inf if outcome.upper is None else outcome.upper,
             settings=MappingProxyType(manifest.settings),
             size=MappingProxyType(manifest.size),
             history=history,
-            answer=StoredAnswer(
-                self.path.resolve(),
-                manifest.tables,
-                outcome.model_extra or {},
-                manifest.meaning,
-            ),
+            answer=StoredAnswer(self.path.resolve(), manifest, outcome.model_extra or {}),
             **fields,
         )
+        return from_format_1(result) if manifest.format == 1 else result
 
     def _write_tables(
         self,

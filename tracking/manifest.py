@@ -1,5 +1,7 @@
 """The manifest of a run folder: what was run, how it ended, and the checksums of its tables."""
 
+import hashlib
+import json
 import secrets
 from typing import Annotated, Any
 
@@ -7,7 +9,8 @@ import pydantic
 
 from feint.solver.loop import Status
 
-FORMAT = 1
+FORMAT = 2
+_SEALED = {"status", "game", "overrides", "params", "settings", "size", "result", "meaning"}
 
 
 def new_id() -> str:
@@ -46,3 +49,9 @@ class Manifest(pydantic.BaseModel, defer_build=True):
     history: str = ""  # its checksum
     mlflow: dict[str, Any] | None = None  # where the run is logged
     mlflow_run_id: str | None = None
+    seal: str = ""  # `digest()` when the result was written; format 1 has none
+
+    def digest(self) -> str:
+        """A hash of all that is stated about the result. It shows edits, but is no signature."""
+        stated = self.model_dump(mode="json", include=_SEALED)
+        return hashlib.sha256(json.dumps(stated, sort_keys=True).encode()).hexdigest()

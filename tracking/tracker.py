@@ -123,12 +123,9 @@ class Tracker:
     def __exit__(self, *error: object) -> None:
         self._process.close()
 
-    def keep_to(self, deadline: float, time_limit: float) -> None:
-        """Wait only so long past a time limit's deadline, on the clock of time.perf_counter.
-
-        A command may overrun by 10 s or 10%, and needs part of that to start and to end.
-        """
-        self._deadline = min(self._deadline, deadline + 0.6 * max(10, time_limit / 10))
+    def keep_to(self, end: float) -> None:
+        """Stop waiting in time for a command that must end then, by time.perf_counter."""
+        self._deadline = min(self._deadline, end - 1)
 
     def begin(
         self, key: str, name: str, params: Mapping[str, Any], parent: str = "", **tags: str

@@ -1,6 +1,7 @@
 """The commands that take a game."""
 
 import sys
+import time
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,7 @@ import typer
 from feint.experiments.cli import options
 from feint.experiments.display import Progress
 from feint.experiments.signals import Signals
+from feint.solver.budget import Budget
 from feint.solver.files.places import Place
 
 
@@ -40,12 +42,13 @@ def solve(
     no_track: options.NoTrack = False,
 ) -> None:
     """Solve a game, store the run and log it to MLflow."""
-    mlflow = options.read_destination(context.params)
+    began, mlflow = time.perf_counter(), options.read_destination(context.params)
     from feint.experiments.pipeline import Output, execute
 
     settings, signals = options.read_settings(context.params), Signals()
     output = Output(store=True, out=out, resume=resume, mlflow=mlflow)
-    with redirect_stdout(sys.stderr):  # stdout is for the result, whatever a user's memory prints
+    # stdout is for the result, whatever a user's memory prints.
+    with redirect_stdout(sys.stderr), Budget(settings.seconds, settings.ram, began).in_force():
         solution = execute(
             options.read_game(game, overrides), settings, output, Progress(), signals
         )

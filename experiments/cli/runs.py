@@ -18,8 +18,7 @@ from feint.tracking.process import OFFLINE, MlflowProcess
 def verify(run: options.RunPath, as_json: options.Json = False) -> None:
     """Recompute both bounds from a run's stored game and policies alone."""
     from feint.experiments.kinds import open_run
-    from feint.solver.observer.model import ObserverGame
-    from feint.solver.observer.recall import Recall
+    from feint.solver.families import family
 
     try:
         solution = open_run(run)
@@ -27,10 +26,9 @@ def verify(run: options.RunPath, as_json: options.Json = False) -> None:
     except VerificationError as error:
         raise VerificationError(f"{run} does not verify: {error}") from None
     fields = {key: finite(value) for key, value in bounds._asdict().items()}
-    lines, about = ["Verified: the value is in [{}, {}].".format(*bounds.text())], {}
-    if isinstance(solution.game, ObserverGame):  # said afresh: the stored words prove nothing
-        about["observer"] = solution.summary()["observer"]
-        lines += Recall.parse(about["observer"]).meaning(bounds, len(solution.game.model.stages))
+    about = {key: value for key, value in solution.summary().items() if key == "observer"}
+    lines = ["Verified: the value is in [{}, {}].".format(*bounds.text())]
+    lines += family(solution.game).meaning(solution.game, solution.summary(), bounds)
     options.answer(as_json, fields | about, lines)
 
 

@@ -11,7 +11,6 @@ import pyarrow as pa
 from feint.solver.arrays import Floats, Ints, owners
 from feint.solver.belief.controllers import Plays, Watches, occupancy, with_opening
 from feint.solver.belief.shelf import Shelf
-from feint.solver.loop import Bounds
 from feint.solver.observer import tables
 from feint.solver.observer.labels import label
 from feint.solver.observer.model import Model
@@ -41,9 +40,6 @@ class BeliefAnswer:
 
     def facts(self) -> dict[str, Any]:
         return {"observer": str(Recall())}
-
-    def meaning(self, bounds: Bounds) -> list[str]:
-        return Recall().meaning(bounds, len(self.model.stages))
 
     def _plays(self, t: int) -> Plays:
         opening = self.shelves[0].swarm

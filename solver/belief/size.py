@@ -15,6 +15,7 @@ SHELVES = 2**28  # bytes that nodes may take before the unused ones are dropped 
 
 class BeliefSize(NamedTuple):
     decisions: int  # (stage, support, state, move): the columns of one program for each support
+    distinct: int  # the part of those that like stages do not share
     columns: int  # of the largest program
     bytes: int
 
@@ -31,9 +32,9 @@ def belief_size(model: Model, brancher: Brancher) -> BeliefSize:
         for before, stage in zip([None, *stages], stages, strict=False)
     ]
     decisions = sum(int(moves.sum()) for _, moves in each)
-    frames = 200 * sum(int(moves.sum()) for moves in columns.values())
+    distinct = sum(int(moves.sum()) for moves in columns.values())
     # A sweep over all supports shelves about this much; a few such are held at the least.
     sweep = 20 * decisions + sum(8 * stage.states * len(moves) for stage, moves in each)
     largest = max(int(moves.max()) for moves in columns.values())
     held = max(6 * sweep, min(200 * sweep, 2 * SHELVES))
-    return BeliefSize(decisions, largest, frames + 2000 * largest + held)
+    return BeliefSize(decisions, distinct, largest, 200 * distinct + 2000 * largest + held)

@@ -79,9 +79,6 @@ class Equilibrium:
                 facts["warnings"] = describe_unseen(facts)
         return facts if game.feasible else facts | {"reason": explain.why_infeasible(game)}
 
-    def meaning(self, bounds: Bounds) -> list[str]:
-        return meaning(self._facts, bounds)
-
     def _values(self) -> pa.Table:
         playable = self.game.playable
         lower, upper = (np.where(playable, p.values, np.inf) for p in (self.lower, self.upper))
@@ -105,7 +102,7 @@ class Equilibrium:
         return average_players(Play(self.game, self.game.average, self.lower.policy))
 
 
-def meaning(facts: Mapping[str, Any], bounds: Bounds) -> list[str]:
+def meaning(game: ConcealmentGame, facts: Mapping[str, Any], bounds: Bounds) -> list[str]:
     """What a result says, in sentences that follow from its facts and bounds alone."""
     if bounds.lower == math.inf:
         return list(facts["reason"])

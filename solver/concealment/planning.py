@@ -1,6 +1,8 @@
 """What the family of concealment games offers a run: reading, sizing, planning and verifying."""
 
+from feint.solver.budget import Overhead
 from feint.solver.concealment import explain
+from feint.solver.concealment.answer import meaning as meaning
 from feint.solver.concealment.arena import Arena
 from feint.solver.concealment.game import ConcealmentGame
 from feint.solver.concealment.method import TolledNewton
@@ -36,8 +38,11 @@ def plan(game: ConcealmentGame, settings: Settings) -> Plan:
     require_precision(Place(game.name), game.alpha)
     require_room(Place(game.name), *_counts(game), settings.ram)
     size, arena = measure(game, settings), Arena.of(game)
+    overhead = Overhead(finish=1e-8 * size.figures["bytes"])
     params = {"objective": game.objective}
-    return Plan("newton", params, size, 1, 0, lambda _: TolledNewton(arena, settings.gap))
+    return Plan(
+        "newton", params, size, 1, 0, lambda _: TolledNewton(arena, settings.gap), overhead=overhead
+    )
 
 
 def _counts(game: ConcealmentGame) -> tuple[int, int, int]:

@@ -13,7 +13,6 @@ from feint.solver.explicit.bayes import against_recall
 from feint.solver.explicit.custom import memory_tables
 from feint.solver.explicit.policies import Moves, Policies
 from feint.solver.explicit.skeleton import Skeleton
-from feint.solver.loop import Bounds
 from feint.solver.observer.labels import label
 from feint.solver.observer.model import Model
 from feint.solver.observer.recall import Recall
@@ -85,12 +84,3 @@ class ExplicitAnswer:
     def facts(self) -> dict[str, Any]:
         sampled = {"against_recall": dict(self._against_recall)} if self.recall.limited else {}
         return {"observer": str(self.recall), **sampled}
-
-    def meaning(self, bounds: Bounds) -> list[str]:
-        lines = self.recall.meaning(bounds, len(self.model.stages))
-        if len(lines) > 1:
-            lines[-1] += (
-                " Against such an observer this swarm policy earns about "
-                "{mean:.4g} ± {ci95:.2g} (sampled; 95% confidence).".format(**self._against_recall)
-            )
-        return lines

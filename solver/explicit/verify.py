@@ -15,7 +15,7 @@ from feint.solver.explicit.partition import partition
 from feint.solver.explicit.policies import swarm_nodes
 from feint.solver.explicit.shard import Blueprint, Shard
 from feint.solver.explicit.skeleton import Skeleton
-from feint.solver.hosts import Exchange, ThreadHost
+from feint.solver.hosts import Exchange, Host, ThreadHost
 from feint.solver.loop import Bounds
 from feint.solver.observer.model import Model
 from feint.solver.observer.stored import (
@@ -30,12 +30,15 @@ from feint.solver.observer.tables import OBSERVER, OCCUPANCY, SWARM
 from feint.solver.result import Tables
 
 
-def verify_explicit(model: Model, skeleton: Skeleton, tables: Tables) -> Bounds:
-    """What the policies prove. Fails unless they are complete, and the occupancy is the swarm's."""
+def verify_explicit(model: Model, skeleton: Skeleton, tables: Tables) -> tuple[Bounds, Host]:
+    """What the policies prove, and a host that holds them.
+
+    Fails unless they are complete, and the occupancy is the swarm's.
+    """
     host = ThreadHost()
     host.start(Shard, Blueprint(skeleton, partition(skeleton, 1), model.prior))
     bounds: Bounds = host.run(_verify, model, tables)[0]
-    return bounds
+    return bounds, host
 
 
 def _verify(shard: Shard, model: Model, tables: Tables) -> Exchange[Bounds]:

@@ -16,7 +16,7 @@ from feint.solver.files.graphml import read_graphml
 from feint.solver.files.nodelink import read_node_link
 from feint.solver.files.places import Place
 
-MOST_BYTES = 32 * 2**20
+MOST_BYTES = 256 * 2**20
 _READERS = {
     ".graphml": read_graphml,
     ".xml": read_graphml,

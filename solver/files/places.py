@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from stat import S_ISREG
 
+from feint.solver import budget
 from feint.solver.errors import InputError
 
 Keys = tuple[str | int, ...]
+_RAM_PER_BYTE = 8  # of a file, while it is parsed
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Place:
     def error(self, message: str) -> InputError:
         return InputError(f"{self}: {message}".encode(errors="backslashreplace").decode())
 
-    def file(self, name: str | Path, most_bytes: int) -> Path:
+    def file(self, name: str | Path, most_bytes: int, seconds_per_mb: float = 0.3) -> Path:
         """The file that this place names, once it is known to be there and not too large."""
         try:
             found = (path := self.folder / Path(name).expanduser()).stat()
@@ -52,11 +54,13 @@ class Place:
             raise self.error(f"{shown!r} cannot be opened ({reason}); check the path") from None
         if not S_ISREG(found.st_mode):
             raise self.error(f"{str(path)!r} is not a file; check the path")
-        if (size := found.st_size) > most_bytes and not self.stored:
+        if (size := found.st_size) > most_bytes:
             raise self.error(
                 f"{str(path)!r} has {size:,} bytes, and the limit for its format is "
                 f"{most_bytes:,}; put long lists in a CSV or Parquet table, and name that"
             )
+        work = f"{self}: reading {str(path)!r}"
+        budget.current().require(work, seconds_per_mb * size / 1e6, _RAM_PER_BYTE * size)
         return path
 
 

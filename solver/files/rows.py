@@ -138,7 +138,7 @@ def read_rows(
     """
     known = (*required, *optional)
     if isinstance(source, str | Path):
-        path = place.file(source, MOST_BYTES)
+        path = place.file(source, MOST_BYTES, seconds_per_mb=0.05)
         table, place = read_table(path, known, most), Place(str(path))
         rows = _from_columns(_arrow_columns(table, known, place), place, required, optional)
         del table

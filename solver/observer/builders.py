@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from feint.solver.files.fields import to_count
 from feint.solver.files.naming import Namer, read_labels, table_of
 from feint.solver.files.places import Place
-from feint.solver.observer.tabular import MOST_DISTINCT, MOST_ROWS, TabularGame
+from feint.solver.observer.tabular import MOST_ROWS, TabularGame
 
 
 def observer_game(*, name: str = "observer", **keys: Any) -> TabularGame:
@@ -41,10 +41,6 @@ def observer_game_from_functions(
         horizon = to_count(horizon)
     except ValueError as error:
         raise (place / "horizon").error(f"{horizon!r} is not valid; {error}") from None
-    if horizon >= MOST_DISTINCT:  # the functions give each stage rows of its own
-        raise (place / "horizon").error(
-            f"{horizon:,} is not valid; give less than {MOST_DISTINCT:,}"
-        )
     name_state, name_move, name_sight, name_guess = (
         Namer(kind, place) for kind in ("state", "move", "observation", "guess")
     )

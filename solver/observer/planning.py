@@ -7,10 +7,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from feint.solver import budget
 from feint.solver.errors import InputError, TooLargeError, VerificationError
+from feint.solver.explicit.bayes import against_recall
 from feint.solver.explicit.branching import Brancher
 from feint.solver.explicit.custom import Tabulated, custom_skeleton, memory_tables
 from feint.solver.explicit.method import Problem
+from feint.solver.explicit.policies import OnShards
 from feint.solver.explicit.size import window_size
 from feint.solver.explicit.skeleton import window_skeleton
 from feint.solver.explicit.verify import verify_explicit
@@ -52,6 +55,7 @@ def plan(game: ObserverGame, settings: Settings) -> Plan:
     _check(settings)
     if game.outline().bytes > settings.ram:
         raise TooLargeError(f"{game.name}: {too_wide(game, settings)}")
+    budget.current().require(f"{game.name}: building its tables", 3e-9 * game.outline().bytes)
     choice = Choice(sizing := Sizing(game, settings))
     if not sizing.fits(choice.method):
         raise TooLargeError(f"{game.name}: {sizing.refusal(choice.method)}")
@@ -89,6 +93,7 @@ def _plan(choice: Choice, method: str) -> Plan:
         most_workers=1 if method == "lp" else None,
         start=lambda host: _start(sizing, host, method, 0),
         inputs=inputs,
+        overhead=sizing.overhead(method),
         start_with_fallback=start_with_fallback,
     )
 
@@ -138,4 +143,24 @@ def verify(game: ObserverGame, result: Mapping[str, Any], tables: Tables) -> Bou
         if (size := window_size(model, window, brancher, enough=ram)).bytes > ram:
             raise TooLargeError(f"verifying {recall} needs over {format_bytes(size.bytes)} of RAM")
         skeleton = window_skeleton(model, window, brancher)
-    return verify_explicit(model, skeleton, tables)
+    bounds, host = verify_explicit(model, skeleton, tables)
+    if recall.limited:
+        found = against_recall(model, skeleton, OnShards(host, skeleton), result["seed"])
+        stated, scale = (
+            result.get("against_recall") or {},
+            max(map(abs, (*bounds, *found.values()))),
+        )
+        if not all(abs(stated.get(key, math.nan) - found[key]) <= 1e-7 * scale for key in found):
+            raise VerificationError(f"against_recall is {found}, but the run states {stated}")
+    return bounds
+
+
+def meaning(game: ObserverGame, facts: Mapping[str, Any], bounds: Bounds) -> list[str]:
+    """What a result says, in sentences that follow from its facts and bounds alone."""
+    lines = Recall.parse(facts["observer"]).meaning(bounds, game.outline().stages)
+    if len(lines) > 1:
+        lines[-1] += (
+            " Against such an observer this swarm policy earns about "
+            "{mean:.4g} ± {ci95:.2g} (sampled; 95% confidence).".format(**facts["against_recall"])
+        )
+    return lines

@@ -4,6 +4,7 @@ import time
 from functools import cached_property
 
 from feint.solver.belief.size import BeliefSize, belief_size
+from feint.solver.budget import Overhead
 from feint.solver.explicit.branching import Brancher
 from feint.solver.explicit.custom import custom_skeleton
 from feint.solver.explicit.size import Size, window_size
@@ -56,6 +57,23 @@ class Sizing:
         if method == "belief":
             return self._beside_tables(self.belief.bytes)
         return self._needs(self.size, method)
+
+    def overhead(self, method: str) -> Overhead:
+        """Rates rounded up from one core. Policies are taken to be dense, as they are at first."""
+        stages = self.model.stages
+        moves = sum(len(stage.reward) for stage in stages)
+        if method == "belief":
+            successors = sum(len(stage.chance) for stage in stages) / moves
+            programs = (4e-7 + 7e-8 * successors) * self.belief.distinct
+            start = 5e-4 * len(stages) + 4e-8 * self.belief.decisions + programs
+            return Overhead(start, 3e-4 * len(stages), 2e-3 * len(stages) + 1e-7 * moves)
+        size, span = self.size, min(self.window, len(stages))
+        rows = (size.decisions + size.choices) * (1 + span / 12)  # long histories have long labels
+        return Overhead(
+            start=2e-4 * len(stages) + 1e-7 * size.decisions + 6e-7 * size.distinct,
+            finish=4e-4 * len(stages) + 1.5e-7 * size.decisions,
+            write=1.2e-3 * len(stages) + 4.5e-7 * rows,
+        )
 
     def fits(self, method: str) -> bool:
         return self.bytes(method) <= self.ram

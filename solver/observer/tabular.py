@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from feint.solver import budget
 from feint.solver.arrays import Floats, Ints, Ragged, distinct, offsets
 from feint.solver.errors import listing, suggest
 from feint.solver.files.fields import (
@@ -25,8 +26,8 @@ from feint.solver.files.twins import refuse_twins
 from feint.solver.observer.labels import Words
 from feint.solver.observer.model import MOST_STAGES, Model, ObserverGame, Outline, Stage, assemble
 
-MOST_ROWS = 20_000_000  # that functions may produce, and that copying rows into stages may add
-MOST_DISTINCT = 10_000  # stages that differ in their states or their rows
+MOST_ROWS = 20_000_000  # that functions may produce
+_TELLING = 1000  # stages that differ, after which their rate is taken to hold
 NO_GUESS = "no guess"  # the only guess at a stage that has no payoffs
 
 
@@ -137,15 +138,14 @@ class TabularGame(ObserverGame):
             names.append(words)
         return Model(stages, names, prior)
 
-    def _check_size(self, t: int, distinct_stages: int, entries: int) -> None:
+    def _check_size(self, t: int, distinct: int, entries: int) -> None:
         """A row without a stage is copied into every stage that differs from the others."""
-        most = MOST_ROWS + self._moves.rows.count + self._payoffs.rows.count
-        if (distinct_stages > MOST_DISTINCT or entries > most) and not self._place.stored:
-            raise (self._place / "horizon").error(
-                f"by stage {t:,}, {distinct_stages:,} stages differ in their states or rows, and "
-                f"hold {entries:,} rows; the limits are {MOST_DISTINCT:,} and {most:,}, so use a "
-                "shorter horizon"
-            )
+        left = (self._horizon - t) * (distinct > _TELLING) * distinct / (t + 1)  # at this rate
+        budget.current().require(
+            f"{self._place / 'horizon'}: building {distinct + left:,.0f} stages that differ",
+            left * (1e-3 + 3e-7 * entries / distinct),
+            50 * entries,
+        )
 
     def _stage(self, t: int, states: Ints) -> tuple[Stage, ListedNames, Ints]:
         state_words, move_words, observation_words, _ = self._words

@@ -7,12 +7,13 @@ from functools import cache, cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
+from feint.solver import budget
 from feint.solver.errors import listing
 from feint.solver.files.places import Place
 from feint.solver.observer.labels import quote
 from feint.solver.observer.model import MOST_STAGES
 
-MOST_LEGS = 500_000  # in the graph, and in all distinct layers together
+MOST_LEGS = 2_000_000  # in the graph, and in all distinct layers together
 
 
 class Edge(NamedTuple):
@@ -270,3 +271,4 @@ def check_legs(legs: int, place: Place) -> None:
             f"the graph or its layers hold more than the limit of {MOST_LEGS:,} edges; use a "
             "smaller graph or horizon"
         )
+    budget.current().require(f"{place}: laying out {legs:,} edges", 1.5e-5 * legs, 750 * legs)

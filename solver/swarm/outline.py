@@ -43,7 +43,7 @@ def _outline_layer(
     sent = np.arange(max(totals) + 1)
 
     def times(a: Floats, b: Floats) -> Floats:
-        return np.minimum(np.convolve(a, b)[: len(sent)], _CEILING)
+        return np.asarray(np.minimum(np.convolve(a, b)[: len(sent)], _CEILING))
 
     def count(factors: Iterable[tuple[Floats, int]]) -> int:
         """Σ over flows of the product over legs of factor[agents on it]. Each is for many legs."""

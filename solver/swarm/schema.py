@@ -162,6 +162,7 @@ def _find(rows: Rows, key: str, nodes: Nodes) -> list[int]:
 
 def _listed(source: Any, place: Place) -> tuple[Graph, Rows]:
     rows = read_rows(source, place, ("from", "to"), ATTRIBUTES, MOST_LEGS)
+    check_legs(rows.count, place)
     index: dict[str, int] = {}
     ends = np.column_stack([rows.names("from", index), rows.names("to", index)])
     # Number the nodes as they first appear, so that like layers list theirs in a like order.
