@@ -11,8 +11,8 @@ from ray.exceptions import RayError, RayTaskError
 
 from feint.cluster.links import Address, Links
 from feint.cluster.resources import require_cpus, room_for
-from feint.solver.errors import FeintError, SolverError, WorkerLostError
-from feint.solver.hosts import ThreadHost
+from feint.solver.core.errors import FeintError, SolverError, WorkerLostError
+from feint.solver.core.hosts import ThreadHost
 
 _SECONDS_TO_START = 120
 _INLINE = 100_000  # bytes up to which Ray sends an argument with the call

@@ -14,7 +14,7 @@ import ray
 
 from feint.cluster import internals
 from feint.cluster.embedded import own_sigterm_handler
-from feint.solver.errors import InputError
+from feint.solver.core.errors import InputError
 
 _SECONDS_TO_ANSWER = 8
 _TOKEN = "put the cluster's token in ~/.ray/auth_token or RAY_AUTH_TOKEN"

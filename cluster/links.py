@@ -19,8 +19,8 @@ from multiprocessing.connection import Connection, answer_challenge, deliver_cha
 
 import numpy as np
 
-from feint.solver.arrays import Floats
-from feint.solver.errors import WorkerLostError
+from feint.solver.core.arrays import Floats
+from feint.solver.core.errors import WorkerLostError
 
 Address = tuple[str, int]
 Parcel = Sequence[Floats]

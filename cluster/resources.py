@@ -5,7 +5,7 @@ import time
 import ray
 
 from feint.cluster.internals import free_resources
-from feint.solver.errors import InputError
+from feint.solver.core.errors import InputError
 
 
 def nodes() -> list[dict[str, float]]:

@@ -7,8 +7,8 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from feint.cluster.resources import nodes
-from feint.solver.errors import SolverError, TooLargeError
-from feint.solver.units import format_bytes
+from feint.solver.core.errors import SolverError, TooLargeError
+from feint.solver.core.units import format_bytes
 
 
 class Call(NamedTuple):

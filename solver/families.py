@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feint.solver.errors import InputError, suggest
+from feint.solver.core.errors import InputError, suggest
+from feint.solver.core.game import Game, Measure, Plan
+from feint.solver.core.loop import Bounds
+from feint.solver.core.places import Place
+from feint.solver.core.result import Tables
+from feint.solver.core.settings import Settings
 from feint.solver.files.documents import read_document
-from feint.solver.files.places import Place
-from feint.solver.game import Game, Measure, Plan
-from feint.solver.loop import Bounds
-from feint.solver.observer import planning
+from feint.solver.observer import family as planning
+from feint.solver.observer.swarm.game import SwarmGame
 from feint.solver.observer.tabular import TabularGame
-from feint.solver.result import Tables
-from feint.solver.settings import Settings
-from feint.solver.swarm.game import SwarmGame
 
 _MOST_SHOWN = 1000  # items of a value that is logged
 
@@ -33,7 +33,7 @@ class Family(NamedTuple):
 
 def _concealment(name: str) -> Callable[..., Any]:
     """Imported when it is called: observer games have no need of SciPy's sparse solvers."""
-    module = "feint.solver.concealment.planning"
+    module = "feint.solver.concealment.family"
     return lambda *arguments: getattr(importlib.import_module(module), name)(*arguments)
 
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from feint.solver.concealment.schema import ConcealmentFile
-from feint.solver.files.fields import Schema
+from feint.solver.concealment.game.schema import ConcealmentFile
+from feint.solver.core.fields import Schema
+from feint.solver.observer.swarm.schema import SwarmFile
 from feint.solver.observer.tabular import ObserverFile
-from feint.solver.swarm.schema import SwarmFile
 
 _Json = dict[str, Any]
 _NAME: _Json = {"type": ["string", "number", "boolean"]}

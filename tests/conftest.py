@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from feint.tracking.process import OFFLINE
+from feint.tracking.mlflow.process import OFFLINE
 
 os.environ.update(OFFLINE)  # before any test imports MLflow
 os.environ.pop("MLFLOW_TRACKING_URI", None)

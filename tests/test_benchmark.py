@@ -2,7 +2,7 @@
 
 import math
 
-from feint.experiments.benchmark.measures import maker, python, to_gap
+from benchmarks.measures import maker, python, to_gap
 
 
 def test_a_run_that_misses_the_gap_has_no_time():

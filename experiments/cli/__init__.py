@@ -15,8 +15,8 @@ import typer
 
 from feint.experiments.cli import answers, concealment, games, runs
 from feint.experiments.cli.repeats import OnceEach
-from feint.experiments.display import say
-from feint.solver.errors import FeintError, InputError
+from feint.experiments.runs.display import say
+from feint.solver.core.errors import FeintError, InputError
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -11,11 +11,11 @@ from typer import Argument, Option
 
 from feint.experiments.cli import options
 from feint.experiments.cli.options import text
-from feint.experiments.display import Progress
-from feint.solver.files.places import FlagPlace
+from feint.experiments.runs.display import Progress
+from feint.solver.core.places import FlagPlace
 
 if TYPE_CHECKING:
-    from feint.experiments.answers.report import Page
+    from feint.experiments.reports.report import Page
 
 Rows = Annotated[str | None, text("--rows", "N", "Rows to print of each table (default 20).")]
 Player = Annotated[
@@ -37,7 +37,7 @@ def show(
     as_json: options.Json = False,
 ) -> None:
     """Put a run's result and policies in words and tables; compare several runs."""
-    from feint.experiments.answers.show import show_at
+    from feint.experiments.reports.show import show_at
 
     view = {"stage": stage, "state": state, "table": table, "rows": rows}
     overview = show_at(FlagPlace(""), runs, view)
@@ -63,10 +63,10 @@ def simulate(
     as_json: options.Json = False,
 ) -> None:
     """Play seeded episodes with a run's policies, or against others."""
-    from feint.experiments.answers.runs import solution_of
-    from feint.experiments.answers.simulate import FORMATS, Match, simulate_at
-    from feint.experiments.answers.text import table_lines
-    from feint.tracking.atomic import require_new
+    from feint.experiments.reports.runs import solution_of
+    from feint.experiments.reports.simulate import FORMATS, Match, simulate_at
+    from feint.experiments.reports.text import table_lines
+    from feint.tracking.folder.atomic import require_new
 
     if out is not None:
         require_new(out, FORMATS)
@@ -92,7 +92,7 @@ def report(
 ) -> None:
     """Write one HTML page of a run or a sweep, with its figures as PNG and PDF."""
     to = options.read_destination(context.params)
-    from feint.experiments.answers.report import report_at
+    from feint.experiments.reports.report import report_at
 
     given = {"player": player, "opponent": opponent}
     _announce(report_at(FlagPlace(""), run, out, given, to, Progress().warn), as_json, [], {})
@@ -112,7 +112,7 @@ def export(
     as_json: options.Json = False,
 ) -> None:
     """Write a game for Gambit and OpenSpiel (.efg), or its linear program (.mps)."""
-    from feint.experiments.answers.export import export_with
+    from feint.experiments.reports.export import export_with
 
     settings, found = options.read_settings(context.params), options.read_game(game, overrides)
     with redirect_stdout(sys.stderr):
@@ -147,8 +147,8 @@ def reproduce(
 ) -> None:
     """Regenerate both papers' figures and table, beside the published numbers."""
     to = options.read_destination(context.params)
-    from feint.experiments.answers.text import records, table_lines
     from feint.experiments.papers.reproduce import reproduce_at
+    from feint.experiments.reports.text import records, table_lines
 
     given = {"quick": quick, "seed": seed}
     page = reproduce_at(FlagPlace(""), parts or [], given, out, to, Progress())

@@ -9,13 +9,13 @@ from typer import Argument
 
 from feint.experiments.cli import options
 from feint.experiments.cli.options import text
-from feint.experiments.display import say
-from feint.solver.errors import InputError
-from feint.solver.files.places import FlagPlace
+from feint.experiments.runs.display import say
+from feint.solver.core.errors import InputError
+from feint.solver.core.places import FlagPlace
 
 if TYPE_CHECKING:
-    from feint.experiments.concealment.policies import Policies
-    from feint.experiments.concealment.report import Report
+    from feint.experiments.studies.policies import Policies
+    from feint.experiments.studies.report import Report
 
 _FORMS = "a table, a run folder, uniform, equilibrium or prefer:ACTION[=P]"
 Source = Annotated[
@@ -38,7 +38,7 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Play policies of a concealment game against each other and their best responses."""
-    from feint.experiments.concealment.evaluate import evaluate_at
+    from feint.experiments.studies.evaluate import evaluate_at
 
     read = _open("evaluate", game, overrides, out)
     _show(evaluate_at(FlagPlace(""), read, player, opponent), out, as_json)
@@ -72,8 +72,8 @@ def learn(
     as_json: options.Json = False,
 ) -> None:
     """Learn a hostile policy from average players' runs, recorded or sampled."""
-    from feint.experiments.concealment.learn import Lesson, learn_at
-    from feint.tracking.claims import new_path
+    from feint.experiments.studies.learn import Lesson, learn_at
+    from feint.tracking.folder.claims import new_path
 
     read = _open("learn", game, overrides, out)
     report = learn_at(FlagPlace(""), read, _given(context, Lesson))
@@ -106,7 +106,7 @@ def detect(
     as_json: options.Json = False,
 ) -> None:
     """Work out the test that tells an attacker from average players, and score a log."""
-    from feint.experiments.concealment.detect import Trial, detect_at
+    from feint.experiments.studies.detect import Trial, detect_at
 
     read = _open("detect", run, overrides, out)
     _show(detect_at(FlagPlace(""), read, _given(context, Trial)), out, as_json)
@@ -117,8 +117,8 @@ def _given(context: typer.Context, schema: Any) -> dict[str, Any]:
 
 
 def _open(study: str, source: str, overrides: list[str] | None, out: Path | None) -> "Policies":
-    from feint.experiments.concealment.policies import Policies
-    from feint.tracking.atomic import require_new
+    from feint.experiments.studies.policies import Policies
+    from feint.tracking.folder.atomic import require_new
 
     if out is not None:
         require_new(out)
@@ -130,7 +130,7 @@ def _open(study: str, source: str, overrides: list[str] | None, out: Path | None
 
 
 def _show(report: "Report", out: Path | None, as_json: bool) -> None:
-    from feint.solver.concealment.explain import describe
+    from feint.solver.concealment.game.explain import describe
 
     report = report if out is None else report.save(out)
     say(describe(report.game), sys.stderr)

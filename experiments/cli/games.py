@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 from feint.experiments.cli import options
-from feint.experiments.display import Progress
-from feint.experiments.signals import Signals
-from feint.solver.budget import Budget
-from feint.solver.files.places import Place
+from feint.experiments.runs.display import Progress
+from feint.experiments.runs.signals import Signals
+from feint.solver.core.budget import Budget
+from feint.solver.core.places import Place
 
 
 def solve(
@@ -43,7 +43,7 @@ def solve(
 ) -> None:
     """Solve a game, store the run and log it to MLflow."""
     began, mlflow = time.perf_counter(), options.read_destination(context.params)
-    from feint.experiments.pipeline import Output, execute
+    from feint.experiments.runs.pipeline import Output, execute
 
     settings, signals = options.read_settings(context.params), Signals()
     output = Output(store=True, out=out, resume=resume, mlflow=mlflow)
@@ -90,8 +90,8 @@ def sweep(
 ) -> None:
     """Solve a grid of settings in parallel. The same command again finishes what is left."""
     mlflow = options.read_destination(context.params)
-    from feint.experiments.grid import Grid
-    from feint.experiments.sweep import run_sweep
+    from feint.experiments.sweeps.grid import Grid
+    from feint.experiments.sweeps.sweep import run_sweep
     from feint.solver.files.documents import parse_yaml
 
     windows, memories, methods, seeds = (
@@ -135,7 +135,7 @@ def size(
 
 def examples(as_json: options.Json = False) -> None:
     """List the built-in games and their parameters."""
-    from feint.experiments.examples import EXAMPLES, defaults
+    from feint.experiments.examples.catalogue import EXAMPLES, defaults
 
     lines = []
     for name, build in EXAMPLES.items():

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from feint.experiments.display import say
-from feint.experiments.signals import Signals
-from feint.solver.errors import InputError, suggest
-from feint.solver.files.places import FlagPlace, Place
-from feint.solver.observer.memory import Memory
-from feint.tracking.process import MlflowProcess
+from feint.experiments.runs.display import say
+from feint.experiments.runs.signals import Signals
+from feint.solver.core.errors import InputError, suggest
+from feint.solver.core.memory import Memory
+from feint.solver.core.places import FlagPlace, Place
+from feint.tracking.mlflow.process import MlflowProcess
 
 if TYPE_CHECKING:
-    from feint.experiments.solution import Solution
-    from feint.solver.game import Game
-    from feint.solver.settings import Settings
-    from feint.tracking.tracker import Destination
+    from feint.experiments.runs.solution import Solution
+    from feint.solver.core.game import Game
+    from feint.solver.core.settings import Settings
+    from feint.tracking.mlflow.tracker import Destination
 
 
 def text(flag: str, metavar: str, purpose: str) -> Any:
@@ -88,7 +88,7 @@ def pairs(flag: str, items: list[str] | None) -> dict[str, str]:
 
 def read_game(name: str, overrides: list[str] | None) -> "Game":
     """The game that GAME and `--set` name. Each value is read as YAML."""
-    from feint.experiments.examples import named_game
+    from feint.experiments.examples.catalogue import named_game
     from feint.solver.files.documents import parse_yaml
 
     values = {
@@ -100,7 +100,7 @@ def read_game(name: str, overrides: list[str] | None) -> "Game":
 
 def read_settings(arguments: Mapping[str, Any]) -> "Settings":
     """The settings among a command's arguments."""
-    from feint.solver.settings import Settings
+    from feint.solver.core.settings import Settings
 
     given = {key: arguments.get(key) for key in Settings.model_fields}
     if given["memory"] is not None:
@@ -114,7 +114,7 @@ def read_destination(arguments: Mapping[str, Any]) -> "Destination | None":
     if arguments.get("no_track"):
         return None
     MlflowProcess.start_early()
-    from feint.tracking.tracker import Destination
+    from feint.tracking.mlflow.tracker import Destination
 
     uri, experiment, name = map(arguments.get, ("tracking_uri", "experiment", "name"))
     return Destination(uri, experiment, name, tags)

@@ -8,16 +8,16 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from feint.experiments.cli import options
-from feint.experiments.display import Progress, say
-from feint.experiments.signals import Signals
-from feint.solver.errors import InputError, VerificationError
-from feint.solver.units import finite
-from feint.tracking.process import OFFLINE, MlflowProcess
+from feint.experiments.runs.display import Progress, say
+from feint.experiments.runs.signals import Signals
+from feint.solver.core.errors import InputError, VerificationError
+from feint.solver.core.units import finite
+from feint.tracking.mlflow.process import OFFLINE, MlflowProcess
 
 
 def verify(run: options.RunPath, as_json: options.Json = False) -> None:
     """Recompute both bounds from a run's stored game and policies alone."""
-    from feint.experiments.kinds import open_run
+    from feint.experiments.runs.kinds import open_run
     from feint.solver.families import family
 
     try:
@@ -49,7 +49,7 @@ def resume(
 ) -> None:
     """Go on from a run's last checkpoint, in the same folder and MLflow run."""
     mlflow = options.read_destination(context.params)
-    from feint.experiments.pipeline import go_on
+    from feint.experiments.runs.pipeline import go_on
 
     changes, signals = options.read_settings(context.params), Signals()
     options.conclude(go_on(run, changes, mlflow, Progress(), signals), signals, as_json)
@@ -65,8 +65,8 @@ def log(
 ) -> None:
     """Send finished runs to MLflow. A run that the store already has is brought up to date."""
     MlflowProcess.start_early()
-    from feint.experiments.run import send
-    from feint.tracking.tracker import Destination
+    from feint.experiments.api import send
+    from feint.tracking.mlflow.tracker import Destination
 
     to = Destination(tracking_uri, experiment, name, options.pairs("--tag", tags))
     ids = {str(run): send(run, to, Progress()) for run in runs}
@@ -78,7 +78,7 @@ def ui(
     port: Annotated[int, Option(min=1, max=65535, help="The port, on 127.0.0.1.")] = 5000,
 ) -> None:
     """Serve MLflow's pages for the logged runs, to this machine only."""
-    from feint.tracking.stores import follow_move, local_store, store_uri
+    from feint.tracking.mlflow.stores import follow_move, local_store, store_uri
 
     uri = store_uri(tracking_uri)
     if uri.startswith(("http://", "https://")):

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from feint.solver.files.fields import Count, Schema
-from feint.tracking.pages import Section
+from feint.experiments.reports.pages import Section
+from feint.solver.core.fields import Count, Schema
 
 
 class Effort(Schema):

@@ -6,12 +6,12 @@ from typing import Any
 import pyarrow as pa
 from matplotlib.figure import Figure
 
-from feint.experiments.concealment.detect import detect
-from feint.experiments.concealment.learn import learn
-from feint.experiments.examples import example
+from feint.experiments.api import solve
+from feint.experiments.examples.catalogue import example
 from feint.experiments.papers.findings import Effort, Finding, verdict
-from feint.experiments.run import solve
-from feint.tracking.pages import Section
+from feint.experiments.reports.pages import Section
+from feint.experiments.studies.detect import detect
+from feint.experiments.studies.learn import learn
 
 PAIRS = {
     "equilibrium client, equilibrium server": ("equilibrium", "equilibrium"),

@@ -5,16 +5,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from feint.experiments.answers.report import Page, publish
-from feint.experiments.display import Display, Progress
 from feint.experiments.papers import identity, swarm
 from feint.experiments.papers.findings import Effort, Finding
-from feint.solver.errors import suggest
-from feint.solver.files.places import Place
-from feint.tracking.atomic import require_new
-from feint.tracking.claims import new_path
-from feint.tracking.manifest import new_id
-from feint.tracking.tracker import Destination, Tracker
+from feint.experiments.reports.report import Page, publish
+from feint.experiments.runs.display import Display, Progress
+from feint.solver.core.errors import suggest
+from feint.solver.core.places import Place
+from feint.tracking.folder.atomic import require_new
+from feint.tracking.folder.claims import new_path
+from feint.tracking.folder.manifest import new_id
+from feint.tracking.mlflow.tracker import Destination, Tracker
 
 PARTS: dict[str, Callable[[Effort], Finding]] = {
     "swarm-figure-2": swarm.figure_2,

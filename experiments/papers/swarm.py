@@ -10,16 +10,16 @@ import pyarrow as pa
 from matplotlib.figure import Figure
 from scipy import sparse
 
-from feint.experiments.examples import example
+from feint.experiments.examples.catalogue import example
 from feint.experiments.papers.findings import Effort, Finding, verdict
-from feint.solver import highs
-from feint.solver.explicit.fictitious import FictitiousShard
-from feint.solver.explicit.programs import game_program
+from feint.experiments.reports.pages import Section
+from feint.solver.core import highs
+from feint.solver.core.game import Solver
+from feint.solver.core.hosts import Exchange, ThreadHost
+from feint.solver.core.settings import Settings
 from feint.solver.families import family
-from feint.solver.game import Solver
-from feint.solver.hosts import Exchange, ThreadHost
-from feint.solver.settings import Settings
-from feint.tracking.pages import Section
+from feint.solver.observer.methods.explicit.fictitious import FictitiousShard
+from feint.solver.observer.sequence_form.programs import game_program
 
 WINDOWS: dict[str, int | str] = {"no compression": "full", "window 2": 2, "window 1": 1}
 PUBLISHED = {("no compression", 3): 4.5, ("no compression", 4): 186.4, ("window 1", 6): 4.6}

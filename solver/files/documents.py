@@ -11,8 +11,8 @@ from typing import Any
 
 import yaml
 
-from feint.solver.errors import InputError
-from feint.solver.files.places import Keys, Place
+from feint.solver.core.errors import InputError
+from feint.solver.core.places import Keys, Place
 
 MOST_BYTES = 64 * 2**20
 MOST_DEPTH = 32

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from feint.solver.files.fields import show, to_name, to_text
-from feint.solver.files.places import Place
+from feint.solver.core.fields import show, to_name, to_text
+from feint.solver.core.places import Place
 
 Pairs = Iterable[tuple[Any, Any]]
 _FLAGS = {"1": True, "true": True, "0": False, "false": False}

@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from feint.solver.errors import InputError
+from feint.solver.core.errors import InputError
+from feint.solver.core.fields import show
+from feint.solver.core.places import Place
 from feint.solver.files.drawings import Drawing
-from feint.solver.files.fields import show
-from feint.solver.files.places import Place
 
 _Block = list[tuple[str, Any]]  # each value is text, or another block
 _ENTRY = re.compile(

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from feint.solver.errors import listing, suggest
+from feint.solver.core.errors import listing, suggest
+from feint.solver.core.fields import show, to_number
+from feint.solver.core.places import Place
 from feint.solver.files.drawings import Clash, Drawing
-from feint.solver.files.fields import show, to_number
 from feint.solver.files.gml import read_gml
 from feint.solver.files.graphml import read_graphml
 from feint.solver.files.nodelink import read_node_link
-from feint.solver.files.places import Place
 
 MOST_BYTES = 256 * 2**20
 _READERS = {

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from feint.solver.errors import suggest
-from feint.solver.files.fields import show, to_name
-from feint.solver.files.places import Place
+from feint.solver.core.errors import suggest
+from feint.solver.core.fields import show, to_name
+from feint.solver.core.places import Place
 
 
 class Namer:

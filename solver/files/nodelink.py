@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from feint.solver.core.fields import show, to_text
 from feint.solver.files.documents import parse_json
 from feint.solver.files.drawings import Drawing
-from feint.solver.files.fields import show, to_text
 
 _Item = dict[str, Any]
 _NESTED = ("attributes", "data", "metadata", "properties", "position")  # hold more attributes

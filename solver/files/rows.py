@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from feint.solver.arrays import Flags, Floats, Ints
-from feint.solver.errors import listing, suggest
-from feint.solver.files import fields
-from feint.solver.files.fields import show, to_text
-from feint.solver.files.places import Place
+from feint.solver.core import fields
+from feint.solver.core.arrays import Flags, Floats, Ints
+from feint.solver.core.errors import listing, suggest
+from feint.solver.core.fields import show, to_text
+from feint.solver.core.places import Place
 from feint.solver.files.sheets import check_length, read_table
 
 MOST_BYTES = 4 * 2**30

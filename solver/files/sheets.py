@@ -12,8 +12,8 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from feint.solver.errors import InputError
-from feint.solver.files.places import Place
+from feint.solver.core.errors import InputError
+from feint.solver.core.places import Place
 
 PARQUET = (".parquet", ".pq")
 _TEXT = (pa.string(), pa.large_string())

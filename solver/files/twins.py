@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from decimal import Decimal
 
-from feint.solver.errors import InputError
-from feint.solver.files.places import Place
+from feint.solver.core.errors import InputError
+from feint.solver.core.places import Place
 
 AS_TYPED = "set `exact_names: true`"
 _UNSEEN = re.compile(r"[\0\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from feint.solver.files.fields import to_count
+from feint.solver.core.fields import to_count
+from feint.solver.core.places import Place
 from feint.solver.files.naming import Namer, read_labels, table_of
-from feint.solver.files.places import Place
 from feint.solver.observer.tabular import MOST_ROWS, TabularGame
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from feint.solver.arrays import Floats, Ints, Ragged, inlined, kernel
+from feint.solver.core.arrays import Floats, Ints, Ragged, inlined, kernel
 from feint.solver.observer.model import Stage
 
 _AT_ONCE = 8  # states between looks at the verdict, which a processor cannot predict sooner

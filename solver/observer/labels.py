@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from feint.solver.arrays import Ints, renumber
+from feint.solver.core.arrays import Ints, renumber
 
 LABEL = pa.dictionary(pa.int32(), pa.string())
 NO_HISTORY, SEPARATOR = "none", " | "  # in the labels of memories

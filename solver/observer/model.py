@@ -16,9 +16,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from feint.solver.arrays import Floats, Ints, Ragged, offsets, owners
-from feint.solver.game import Game
-from feint.solver.loop import Bounds, Stopping
+from feint.solver.core.arrays import Floats, Ints, Ragged, offsets, owners
+from feint.solver.core.game import Game
+from feint.solver.core.loop import Bounds, Stopping
 from feint.solver.observer.labels import Words
 
 MOST_STAGES = 100_000

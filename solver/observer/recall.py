@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from feint.solver.loop import Bounds
+from feint.solver.core.loop import Bounds
 
 
 @dataclass(frozen=True)

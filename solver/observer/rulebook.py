@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from types import MappingProxyType
 from typing import NamedTuple
 
-from feint.solver.errors import InputError, suggest
+from feint.solver.core.errors import InputError, suggest
 from feint.solver.observer.model import Model
 
 _KEPT = 2**14  # states whose moves stay spelt out

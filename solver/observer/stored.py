@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from feint.solver.arrays import Flags, Floats, Ints, Ragged, among, offsets, renumber
-from feint.solver.errors import VerificationError
+from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, among, offsets, renumber
+from feint.solver.core.errors import VerificationError
+from feint.solver.core.result import Tables
+from feint.solver.core.texts import hashes
 from feint.solver.observer.labels import LABEL, PAGE, Words
 from feint.solver.observer.model import Model
 from feint.solver.observer.tables import SWARM
-from feint.solver.result import Tables
-from feint.solver.texts import hashes
 
 ROUNDING = 1e-9  # allowed in a stored sum
 _PIECE = 2**15  # labels that are spelt at once

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 import pyarrow as pa
 
-from feint.solver.arrays import Floats, Ints
+from feint.solver.core.arrays import Floats, Ints
 from feint.solver.observer.labels import label
 from feint.solver.observer.model import Names, Stage
 

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from feint.solver import budget
-from feint.solver.arrays import Floats, Ints, Ragged, distinct, offsets
-from feint.solver.errors import listing, suggest
-from feint.solver.files.fields import (
+from feint.solver.core import budget
+from feint.solver.core.arrays import Floats, Ints, Ragged, distinct, offsets
+from feint.solver.core.errors import listing, suggest
+from feint.solver.core.fields import (
     ByName,
     Count,
     GameFile,
@@ -20,7 +20,7 @@ from feint.solver.files.fields import (
     sums_to_one,
     to_title,
 )
-from feint.solver.files.places import Place
+from feint.solver.core.places import Place
 from feint.solver.files.rows import Rows, read_rows
 from feint.solver.files.twins import refuse_twins
 from feint.solver.observer.labels import Words

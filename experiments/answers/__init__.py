@@ -1,1 +1,0 @@
-"""Understanding an answer: show, simulate, report and export."""

@@ -1,1 +1,0 @@
-"""Concealment games as users meet them: examples, solutions and studies of policies."""

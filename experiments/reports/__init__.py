@@ -1,0 +1,1 @@
+"""`show`, `simulate`, `report` and `export`."""

@@ -1,0 +1,201 @@
+"""A swarm's graph, with the expected flow and concealment on each edge."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
+from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import FancyArrowPatch
+
+from feint.experiments.reports.figures.basics import BLUE, GREY, literal
+from feint.experiments.reports.figures.layouts import Layout, lay_out
+from feint.solver.core.arrays import Floats
+from feint.solver.observer.policies.traffic import DUST
+from feint.solver.observer.swarm.game import SwarmGame
+
+_SHADES = ListedColormap(colormaps["plasma"](np.linspace(0, 0.85, 256)))
+_MOST_LABELS, _MOST_ARROWS, _WIDEST = 45, 600, 6
+_FAINTEST = 1e-3  # of the largest flow
+_ENDS = {"start": ("s", "#009e73"), "goal": ("*", "#56b4e9")}  # a marker and its colour
+_Row = dict[str, Any]  # of `edge_totals`, with the edge's `tail` and `head`
+
+
+def _ends(game: SwarmGame) -> dict[str, tuple[int, int]]:
+    """The tail and the head of each edge, by its name. Exits have none."""
+    network = game.network
+    ends = {name: edge[:2] for edges in network.leaving() for edge, name in edges}
+    return ends | {network.waiting(x)[1]: (x, x) for x in range(len(network.names))}
+
+
+def edge_totals(game: SwarmGame, traffic: pa.Table) -> pa.Table:
+    """Each edge's expected crossings in an episode, and the share of them that is hidden."""
+    sums: dict[tuple[str, bool], Floats] = defaultdict(lambda: np.zeros(3))
+    for row in traffic.to_pylist():
+        sums[row["edge"], row["watched"]] += (
+            row["agents"] * row["enters"],
+            row["agents"],
+            row["hidden"],
+        )
+    rows = [
+        {"edge": edge, "agents": entered, "share_hidden": hidden / on if watched else None}
+        for (edge, watched), (entered, on, hidden) in sums.items()
+        if entered > DUST
+    ]
+    schema = pa.schema({"edge": "string", "agents": "double", "share_hidden": "double"}.items())
+    totals = pa.Table.from_pylist(rows, schema).sort_by([("agents", "descending")])
+    captions = {name: game.captions.get(pair) for name, pair in _ends(game).items()}
+    column = [captions.get(name) for name in totals["edge"].to_pylist()]
+    return totals.add_column(1, "caption", [column]) if any(column) else totals
+
+
+def flow_map(game: SwarmGame, totals: pa.Table) -> Figure:
+    """Width is flow and colour is the share hidden. A ring around a node is waiting there."""
+    layout = lay_out(game)
+    at, points = layout.at, layout.points
+    ends = {name: pair for name, pair in _ends(game).items() if pair[0] in at and pair[1] in at}
+    rows = [row for row in totals.to_pylist() if row["edge"] in ends][:_MOST_ARROWS]
+    rows = [
+        row | dict(zip(("tail", "head"), ends[row["edge"]], strict=True))
+        for row in rows
+        if row["agents"] >= _FAINTEST * rows[0]["agents"]
+    ]
+    wide, tall = np.ptp(points, axis=0) + 1e-12
+    height = 8.5 * (tall / wide + 0.2) + 0.5 if layout.mapped else 3.5 + 0.6 * tall
+    figure = Figure(figsize=(10, np.clip(height, 4, 8)), layout="constrained")
+    axes, small = figure.subplots(), min(1.0, 6 / math.sqrt(len(points)))
+    used = {frozenset(ends[row["edge"]]) for row in rows}
+    idle = [(at[x], at[y]) for x, y in ends.values() if x != y and {x, y} not in used]
+    axes.add_collection(LineCollection(idle, colors="#dde1e5", linewidths=0.8, zorder=0))
+    keys = _arrows(axes, layout, [row for row in rows if row["tail"] != row["head"]], small)
+    keys |= _rings(axes, layout, [row for row in rows if row["tail"] == row["head"]], small)
+    if game.network.sensors is not None:
+        keys["no sensor"] = Line2D([], [], color=GREY, lw=3)
+    dot: dict[str, Any] = {"ls": "", "mec": "black", "mew": 0.8, "zorder": 3}
+    axes.plot(*points.T, "o", ms=6.7 * small, color="white", **dot)
+    marked = _start_and_goal(game, layout)
+    for role, nodes in marked.items():
+        (marker, colour), size = _ENDS[role], max(small, 0.6) * (18 if role == "goal" else 10)
+        x, y = np.array([at[node] for node in nodes]).T
+        (keys[role],) = axes.plot(x, y, marker, ms=size, color=colour, **dot)
+    _frame(axes, layout)
+    _label(axes, layout, _labels(game, layout, rows, marked))
+    shades = ScalarMappable(Normalize(0, 1), _SHADES)
+    figure.colorbar(shades, ax=axes, shrink=0.6, label="share hidden")
+    figure.legend(keys.values(), keys, loc="outside lower center", ncols=6, frameon=False)
+    return figure
+
+
+def _start_and_goal(game: SwarmGame, layout: Layout) -> dict[str, list[int]]:
+    """The nodes of each that are drawn."""
+    goal = set(game.document().get("goal", ()))
+    found = {
+        "start": [x for x, t in layout.first.items() if t == 0],
+        "goal": [x for x in layout.first if game.network.names[x] in goal],
+    }
+    return {role: nodes for role, nodes in found.items() if nodes}
+
+
+def _arrows(axes: Axes, layout: Layout, moves: list[_Row], small: float) -> dict[str, Line2D]:
+    """Draw the moves, and return their part of the legend."""
+    most = max((row["agents"] for row in moves), default=1.0)
+    pairs, earlier = {(row["tail"], row["head"]) for row in moves}, Counter[tuple[int, int]]()
+    for row in moves:
+        tail, head = row["tail"], row["head"]
+        # An arrow is bent only if it could hide another, or pass through a node.
+        straight = layout.mapped or layout.first[head] == layout.first[tail] + 1
+        bend = 0.15 * (earlier[tail, head] + ((head, tail) in pairs or not straight))
+        earlier[tail, head] += 1
+        width = (0.3 + _WIDEST * row["agents"] / most) * small
+        arrow = FancyArrowPatch(layout.at[tail], layout.at[head])
+        arrow.set_connectionstyle("arc3", rad=bend)
+        arrow.set_arrowstyle("-|>", head_length=0.5, head_width=0.22)
+        arrow.shrinkA = arrow.shrinkB = 6 * small
+        arrow.set(color=_shade(row), linewidth=width, mutation_scale=12 * small, joinstyle="miter")
+        axes.add_artist(arrow).set_in_layout(False)
+    return {
+        f"flow {most * part:.3g}": Line2D([], [], color="black", lw=(0.3 + _WIDEST * part) * small)
+        for part in (1, 1 / 4)
+    }
+
+
+def _rings(axes: Axes, layout: Layout, waits: list[_Row], small: float) -> dict[str, Line2D]:
+    """Draw the waiting, and return its part of the legend."""
+    if not waits:
+        return {}
+    longest = waits[0]["agents"]
+    for row in waits:
+        size = (9 + 14 * math.sqrt(row["agents"] / longest)) * small
+        axes.plot(*layout.at[row["tail"]], "o", ms=size, color=_shade(row), alpha=0.75, zorder=2)
+    key = Line2D([], [], color="black", marker="o", ms=12, ls="", alpha=0.6)
+    return {f"waiting (largest: {longest:.3g} agent-stages)": key}
+
+
+def _shade(row: _Row) -> str | tuple[float, ...]:
+    return GREY if row["share_hidden"] is None else _SHADES(float(row["share_hidden"]))
+
+
+def _frame(axes: Axes, layout: Layout) -> None:
+    points, mapped = layout.points, layout.mapped
+    low, high = points.min(axis=0), points.max(axis=0)
+    margin = np.full(2, 0.1 * (high - low).max()) if mapped else 0.5 + 0.03 * (high - low)
+    axes.set(xlim=(low[0] - margin[0], high[0] + margin[0]))
+    axes.set(ylim=(low[1] - margin[1], high[1] + margin[1]), yticks=[])
+    if mapped:
+        axes.set(aspect="equal", xticks=[])
+    else:
+        axes.locator_params("x", integer=True)
+        axes.set_xlabel("first stage at which a node can be reached")
+    axes.spines[["top", "right", "left", *["bottom"] * mapped]].set_visible(False)
+    if len(points) < layout.in_play:
+        axes.set_title(f"the first {len(points):,} of {layout.in_play:,} nodes", size=10)
+
+
+def _labels(
+    game: SwarmGame, layout: Layout, rows: list[_Row], marked: dict[str, list[int]]
+) -> Iterator[tuple[str, Any, bool]]:
+    """Texts with their places and whether they are of an edge, the most wanted first."""
+    names, at = game.network.names, layout.at
+    busy = [(row["tail"], row["head"]) for row in rows]
+    in_play = [pair for pair in game.captions if set(pair) <= layout.first.keys()]
+    # A node's bare number says less than an edge's caption.
+    first = [x for nodes in marked.values() for x in nodes[:4]]
+    first += [x for x in chain(*busy) if not names[x].isdigit()]
+    yield from ((names[x], at[x], False) for x in first)
+    for tail, head in busy + in_play:
+        if caption := game.captions.get((tail, head)):
+            yield caption, np.add(at[tail], at[head]) / 2, True
+    yield from ((names[x], at[x], False) for x in chain(*busy, layout.first))
+
+
+def _label(axes: Axes, layout: Layout, labels: Iterable[tuple[str, Any, bool]]) -> None:
+    """Write each text once, above a node or below an edge, where it covers no earlier one."""
+    span = np.ptp(layout.points, axis=0) + 1e-12
+    room = np.array([0.13, 0.04]) * (span.max() if layout.mapped else span)
+    taken: dict[tuple[str, bool], Floats] = {}
+    for text, point, of_edge in labels:
+        if len(taken) == _MOST_LABELS:
+            return
+        spot = np.add(point, (0, room[1] * (-0.6 if of_edge else 0.6)))
+        near = abs(np.reshape(list(taken.values()), (-1, 2)) - spot) < room
+        if (text, of_edge) not in taken and not near.all(axis=1).any():
+            taken[text, of_edge] = spot
+            axes.annotate(
+                literal(text, 22),
+                point,
+                (0, -15 if of_edge else 12),
+                textcoords="offset points",
+                ha="center",
+                size=8,
+                color=BLUE if of_edge else "black",
+                bbox={"fc": "white", "ec": "none", "alpha": 0.6, "pad": 0.6},
+            )

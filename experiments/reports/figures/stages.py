@@ -1,0 +1,85 @@
+"""Figures of an observer game, stage by stage."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from matplotlib.figure import Figure
+
+from feint.experiments.reports.figures.basics import BLUE, ORANGE, literal
+from feint.solver.core.arrays import Ints
+from feint.solver.observer.swarm.game import SwarmGame
+from feint.solver.observer.swarm.names import SwarmNames
+
+_MOST_ROWS, _MOST_STAGES = 24, 25
+
+
+def error_by_stage(errors: pa.Table, quantity: str) -> Figure:
+    """Each observer's mean at each stage, in a band of its confidence interval."""
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    axes, stage = figure.subplots(), errors["stage"].to_numpy()
+    for key, label, colour in (
+        ("stored", "the run's observer", BLUE),
+        ("bayes", "the Bayes observer", ORANGE),
+    ):
+        mean, ci95 = errors[key].to_numpy(), errors[f"{key}_ci95"].to_numpy()
+        axes.plot(stage, mean, ".-" if key == "stored" else ".--", color=colour, label=label)
+        axes.fill_between(stage, mean - ci95, mean + ci95, color=colour, alpha=0.18, lw=0)
+    axes.axhline(0, color="black", lw=0.5)
+    axes.locator_params("x", integer=True)
+    axes.set(xlabel="stage", ylabel=quantity)
+    axes.legend()
+    return figure
+
+
+def fullest_episodes(game: SwarmGame, steps: pa.Table) -> Ints:
+    """The episodes that have the most agents in the stages that `episode` draws."""
+    stages = len(game.layers)
+    agents = np.zeros(len(steps) // stages, np.int64)
+    for t, names in enumerate(game.model.names[:_MOST_STAGES]):
+        assert isinstance(names, SwarmNames)
+        state = pc.index_in(
+            steps["state"].take(np.arange(t, len(steps), stages)), names.state.all()
+        )
+        agents += names.built.states.sum(axis=1)[state.to_numpy()]
+    return np.flatnonzero(agents == agents.max())
+
+
+def episode(game: SwarmGame, steps: pa.Table) -> Figure:
+    """Where the agents were, how many were seen leaving, and where the observer put them."""
+    panels: dict[str, dict[tuple[str, int], float]] = {"truth": {}, "seen leaving": {}, "guess": {}}
+    rows: dict[str, None] = {}
+    stages = 0
+    for t, step in enumerate(steps.slice(0, _MOST_STAGES).to_pylist()):
+        names = game.model.names[t]
+        assert isinstance(names, SwarmNames)
+        layer, built = names.layer, names.built
+        state, sight, guess = (
+            getattr(names, key).all().index(step[key]).as_py()
+            for key in ("state", "observation", "guess")
+        )
+        tails = np.array([leg.tail for leg in layer.shape.legs if leg.watched], np.int64)
+        seen = np.bincount(tails, built.shown[sight], len(layer.positions))
+        counts = built.states[state], seen, built.guesses[guess]
+        used = dict.fromkeys(layer.positions[x] for x in np.flatnonzero(sum(counts)))
+        if t and len(rows | used) > _MOST_ROWS:
+            break
+        rows, stages = rows | used, t + 1
+        for cells, row in zip(panels.values(), counts, strict=True):
+            cells.update({(x, t): n for x, n in zip(layer.positions, row, strict=True) if n})
+    figure = Figure(figsize=(11, 1.3 + 0.27 * max(len(rows), 3)), layout="constrained")
+    for axes, (title, cells), shades in zip(
+        figure.subplots(1, 3, sharey=True),
+        panels.items(),
+        ("Greys", "Blues", "Oranges"),
+        strict=True,
+    ):
+        grid = np.array([[cells.get((x, t), 0) for t in range(stages)] for x in rows or [""]])
+        axes.imshow(grid, shades, vmin=0, vmax=1.8 * game.agents, aspect="auto")
+        for y, x in zip(*np.nonzero(grid), strict=True):
+            axes.text(x, y, f"{grid[y, x]:g}", ha="center", va="center", size=8)
+        if not cells:
+            axes.text(0.5, 0.5, "nobody, at any stage", ha="center", transform=axes.transAxes)
+        axes.set(title=title, xlabel="stage")
+        axes.locator_params("x", integer=True)
+        axes.set_yticks(range(len(rows)), [literal(x, 26) for x in rows], size=8)
+    return figure

@@ -1,0 +1,149 @@
+"""A run or a sweep as one HTML page, with its figures and tables as files."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from feint.experiments.reports import sections
+from feint.experiments.reports.pages import PAGE, Section, write_page
+from feint.experiments.reports.runs import Run, solution_of
+from feint.experiments.runs.concealment_solution import ConcealmentSolution
+from feint.experiments.runs.display import Display
+from feint.experiments.runs.observer_solution import ObserverSolution
+from feint.experiments.runs.solution import Solution
+from feint.experiments.sweeps.record import is_sweep, read_sweep
+from feint.solver.core.places import Place
+from feint.tracking.folder.atomic import drafted, require_new
+from feint.tracking.folder.claims import new_path
+from feint.tracking.folder.manifest import new_id
+from feint.tracking.folder.run import RunFolder
+from feint.tracking.mlflow.process import TrackingError
+from feint.tracking.mlflow.tracker import Destination, Tracker
+
+Log = Callable[[Tracker, Path], str]  # logs a page's folder, and returns the MLflow run's id
+
+
+@dataclass(frozen=True)
+class Page:
+    """A page that has been written. Its `figures` are matplotlib's, to restyle for a paper."""
+
+    path: Path
+    sections: Sequence[Section] = field(repr=False)
+    mlflow_run_id: str | None = None
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        return {part.name: part.figure for part in self.sections if part.figure is not None}
+
+    @property
+    def tables(self) -> dict[str, Any]:
+        return {part.name: part.table for part in self.sections if part.table is not None}
+
+    def summary(self) -> dict[str, Any]:
+        files = sorted(file.name for file in self.path.parent.iterdir())
+        return {
+            "page": str(self.path.resolve()),
+            "files": files,
+            "mlflow_run_id": self.mlflow_run_id,
+        }
+
+
+def report(
+    run: Run,
+    *,
+    out: str | PathLike[str] | None = None,
+    player: Any = None,
+    opponent: Any = None,
+    track: bool | None = None,
+    tracking_uri: str | None = None,
+    experiment: str | None = None,
+) -> Page:
+    """Write a report of a run or of a sweep's folder, by default in a new folder inside it.
+
+    In a concealment game, `player` and `opponent` are policies to show in place of the run's.
+    Nothing is logged to MLflow unless `track` is true or `tracking_uri` or `experiment` is given.
+    """
+    to = Destination(tracking_uri, experiment).if_wanted(track)
+    given = {"player": player, "opponent": opponent}
+    return report_at(Place("report"), run, out, given, to, Display().warn)
+
+
+def report_at(
+    place: Place,
+    run: Run,
+    out: str | PathLike[str] | None,
+    policies: Mapping[str, Any],
+    to: Destination | None,
+    warn: Callable[[str], None],
+) -> Page:
+    if out is not None:
+        require_new(Path(out))
+    given = {role: policy for role, policy in policies.items() if policy is not None}
+    source = Path(str(run)) if is_sweep(run) else solution_of(run)
+    if given and not isinstance(source, ConcealmentSolution):
+        raise (place / next(iter(given))).error(
+            "it applies only to a concealment run; leave it out"
+        )
+    if isinstance(source, Path):
+        home, (title, parts, log) = source, _sweep(source)
+    else:
+        title, parts, log = source.game.name, sections.common(source), _log_run(source)
+        home = source.run or new_path(title)
+        if isinstance(source, ConcealmentSolution):
+            parts += sections.concealed(source, place, given)
+        elif isinstance(source, ObserverSolution):
+            parts += sections.observed(source)
+        if to is not None and source.run is not None:
+            to = to.after(RunFolder.open(source.run).manifest.mlflow, source.run)
+    names = (home / ("report" if n == 1 else f"report-{n}") for n in itertools.count(1))
+    folder = next(path for path in names if not path.exists()) if out is None else Path(out)
+    return publish(folder, title, parts, to, log, warn)
+
+
+def publish(
+    folder: Path,
+    title: str,
+    parts: Sequence[Section],
+    to: Destination | None,
+    log: Log,
+    warn: Callable[[str], None],
+) -> Page:
+    """Write the page's folder, and log it. A failure to log is only a warning."""
+    run_id = None
+    with Tracker(to, warn) if to else nullcontext() as tracker:  # it starts while figures are drawn
+        with drafted(folder) as draft:
+            write_page(draft, title, parts)
+        try:
+            run_id = log(tracker, folder) if tracker else None
+        except TrackingError as error:
+            warn(f"{error}; {folder} is complete")
+    return Page(folder / PAGE, parts, run_id)
+
+
+def _log_run(solution: Solution) -> Log:
+    """The report joins the run's own MLflow run, which is made if the store has none."""
+
+    def log(tracker: Tracker, folder: Path) -> str:
+        if solution.run is None:
+            tracker.begin(new_id(), solution.game.name, solution.settings)
+        else:
+            tracker.begin_folder(RunFolder.open(solution.run))
+        tracker.log(solution.history)
+        return tracker.end(solution.status, root=solution.run or folder, extra=folder)
+
+    return log
+
+
+def _sweep(home: Path) -> tuple[str, list[Section], Log]:
+    title, key, trials = read_sweep(home)
+    unfinished = {"missing", "interrupted"} & set(trials["status"].to_pylist())
+
+    def log(tracker: Tracker, folder: Path) -> str:
+        tracker.begin(key, title, {})
+        return tracker.end("interrupted" if unfinished else "finished", root=home, extra=folder)
+
+    return title, sections.swept(trials), log

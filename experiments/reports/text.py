@@ -1,0 +1,39 @@
+"""Small tables as lines of text, and as strict JSON."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pyarrow as pa
+
+from feint.experiments.reports.pages import cell_text
+from feint.solver.core.units import finite
+
+_ALIGNED = 64  # a longer cell pushes the rest of its own row along
+
+
+def table_lines(table: pa.Table, most: int | None, more: str = "") -> list[str]:
+    """The first rows under a header, and how to see the others."""
+    shown = table.slice(0, most)
+    columns = [
+        [name, *(cell_text(cell, name) for cell in shown[name].to_pylist())]
+        for name in shown.column_names
+    ]
+    widths = [min(max(map(len, column)), _ALIGNED) for column in columns]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True)]
+    if left := len(table) - len(shown):
+        lines.append(f"... and {left:,} more rows{more}")
+    return lines
+
+
+def filled(table: pa.Table) -> pa.Table:
+    """The table less its empty columns."""
+    return table.select([key for key in table.column_names if table[key].null_count < len(table)])
+
+
+def records(table: pa.Table) -> list[dict[str, Any]]:
+    """The rows, with None for a number that is not finite."""
+    return [strict(row.items()) for row in table.to_pylist()]
+
+
+def strict(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    return {k: finite(v) if isinstance(v, float) else v for k, v in fields}

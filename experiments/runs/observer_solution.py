@@ -1,0 +1,57 @@
+"""The solution of a swarm or observer game."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+
+from feint.experiments.runs.solution import Solution
+from feint.solver.observer.model import ObserverGame
+from feint.solver.observer.policies.players import Lookup, ObserverPlayer, SwarmPlayer
+from feint.solver.observer.recall import Recall
+from feint.solver.observer.rulebook import Rulebook
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ObserverSolution(Solution):
+    """A solution of a swarm or observer game."""
+
+    @property
+    def observer(self) -> str:
+        """Which game the bounds are about: "perfect recall", "window 2" or "memory NAME"."""
+        return str(self.answer.facts()["observer"])
+
+    @property
+    def against_recall(self) -> dict[str, float] | None:
+        """With a window or a memory: the swarm policy's sampled earnings against perfect recall."""
+        return self.answer.facts().get("against_recall")
+
+    @property
+    def swarm_policy(self) -> pa.Table:
+        return self.tables["swarm_policy"]
+
+    @property
+    def observer_policy(self) -> pa.Table:
+        return self.tables["observer_policy"]
+
+    @property
+    def occupancy(self) -> pa.Table:
+        return self.tables["occupancy"]
+
+    @cached_property
+    def rules(self) -> Rulebook:
+        """The game's prior, moves and payoffs, in the labels that the players use."""
+        assert isinstance(self.game, ObserverGame)
+        return Rulebook(self.game.model)
+
+    def swarm_player(self, seed: int | None = None) -> SwarmPlayer:
+        """The swarm's policy, to be stepped: `step(state)` gives a move and its observation."""
+        return SwarmPlayer(self._lookup, Recall.parse(self.observer), self.size["stages"], seed)
+
+    def observer_player(self, seed: int | None = None) -> ObserverPlayer:
+        """The observer's policy, to be stepped: `step(observation)` gives a guess."""
+        return ObserverPlayer(self._lookup, Recall.parse(self.observer), self.size["stages"], seed)
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self.tables)

@@ -1,0 +1,1 @@
+"""`evaluate`, `learn` and `detect`."""

@@ -1,0 +1,180 @@
+"""The defender's side: how well a likelihood-ratio test tells an attacker from average players."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BeforeValidator, Field
+
+from feint.experiments.reports.naming import STORED, policy_name
+from feint.experiments.studies.policies import Policies, Source
+from feint.experiments.studies.report import Report
+from feint.solver.concealment.game.logs import read_log
+from feint.solver.concealment.policies.sampling import sample_runs
+from feint.solver.concealment.studies.detection import MOST_RUNS, Scores, score_log
+from feint.solver.concealment.studies.thresholds import log_rules
+from feint.solver.core.arrays import Floats
+from feint.solver.core.fields import Count, Number, Schema
+from feint.solver.core.places import Place
+from feint.solver.core.units import finite
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+CAVEAT = (
+    "These rates hold for the attacker modelled, not for every attacker: one who plays otherwise "
+    "may be caught less often."
+)
+_BATCHES = 10  # whose spread gives the AUC's interval
+_T_QUANTILE = 2.262  # Student's, at 97.5% for that many
+
+
+def _to_counts(value: Any) -> Any:
+    return value.split(",") if isinstance(value, str) else np.atleast_1d(value).tolist()
+
+
+class Trial(Schema):
+    """The settings of `feint detect`."""
+
+    player: Any = STORED
+    opponent: Any = STORED
+    runs: Annotated[
+        list[Annotated[Count, Field(ge=1, le=MOST_RUNS)]],
+        BeforeValidator(_to_counts),
+        Field(min_length=1, max_length=100),
+    ] = Field(default_factory=lambda: [1])
+    false_positive_rate: Annotated[Number, Field(ge=1e-9, lt=1)] = 0.05
+    detection_rate: Annotated[Number, Field(gt=0, le=1 - 1e-9)] = 0.95
+    log: Any = None
+    samples: Annotated[Count, Field(ge=1000, le=10**8)] | None = None
+    seed: Count = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Detection(Report):
+    """The test's figures, its `roc` table, and with a log, each run's `scores`."""
+
+    def plot(self) -> "Figure":
+        """A matplotlib figure of the ROC curves."""
+        from feint.experiments.reports.figures.states import roc_curves
+
+        return roc_curves(self.tables["roc"], {test["runs"]: test["auc"] for test in self["tests"]})
+
+
+def detect(game: Source, **settings: Any) -> Detection:
+    """The likelihood-ratio test for the attacker `player` against `opponent`.
+
+    Both are the equilibrium's by default, and take any form that `evaluate` does. `runs` is a
+    number of runs seen together, or several. The threshold is for `false_positive_rate` (0.05), and
+    the runs needed are for `detection_rate` (0.95). Each run in `log` gets a score, and the
+    thresholds then keep to the rate against its opponent. The score's distribution comes from
+    `samples` runs of each kind of player, drawn with `seed`. `game` may be a run folder.
+    """
+    return detect_at(Place("detect"), Policies(game, "detect"), settings)
+
+
+def detect_at(
+    place: Place, read: Policies, settings: dict[str, Any], effort: float = 1
+) -> Detection:
+    """`effort` scales the default number of samples."""
+    game, trial = read.game, Trial.read(settings, place)
+    player = read.player(trial.player, place / "player")
+    opponent = read.opponent(trial.opponent, place / "opponent")
+    log = None if trial.log is None else read_log(trial.log, place / "log", game.model)
+    plays = [read.play(p, opponent) for p in (player, player._replace(policy=game.average))]
+    usual = min(5e7 / (1 + sum(p.steps for p in plays)), 2e6)
+    samples = trial.samples or max(int(effort * usual), 1000)
+    rng, evidence = np.random.default_rng(trial.seed), game.evidence(player.policy)
+    drawn = [sample_runs(play, samples, rng, evidence).score for play in plays]
+    one_run, rate = Scores.of_samples(*drawn), trial.false_positive_rate
+    tests, curves, rules = [], [], {}
+    if log is not None:
+        rules = log_rules(game, player, log, rate, {1, *trial.runs})
+    for runs in dict.fromkeys(trial.runs):
+        scores = one_run.times(runs)
+        threshold, tie, detected, false = scores.operating(rate)
+        width = 0.0
+        if rule := rules.get(runs):
+            (threshold, tie, width), (detected, false) = rule, scores.rates(rule)
+        tests.append(
+            {
+                "runs": runs,
+                "auc": scores.auc,
+                "auc_ci95": _auc_interval(drawn, runs),
+                "threshold": finite(threshold),
+                "tie_probability": tie,
+                "tie_width": width,
+                "detection_rate": detected,
+                "false_positive_rate": false,
+            }
+        )
+        names = "threshold", "false_positive_rate", "detection_rate"
+        curve = pa.table(list(scores.roc), names=names)
+        curves.append(curve.add_column(0, "runs", pa.array(np.full(len(curve), runs))))
+    needed = one_run.runs_needed(rate, trial.detection_rate)
+    figures = {
+        "player": policy_name(read.solution, trial.player),
+        "opponent": policy_name(read.solution, trial.opponent),
+        "kl": finite(plays[0].kl),
+        "samples": samples,
+        "false_positive_rate": rate,
+        "rate_holds_for": "this opponent" if log is None else "the log's opponent",
+        "tests": tests,
+        "wanted_detection_rate": trial.detection_rate,
+        "runs_needed": needed,
+        "caveat": CAVEAT,
+    }
+    lines = [
+        f"Player {figures['player']} against opponent {figures['opponent']}: KL "
+        f"{plays[0].kl:.7g} nats a run. At a false-positive rate of "
+        + (
+            f"{rate:g} against this opponent:"
+            if log is None
+            else f"at most {rate:g} against the log's opponent (detection is against this one):"
+        ),
+        *map(_test_line, tests),
+        f"Runs needed to detect {100 * trial.detection_rate:g}% of attackers, if the opponent is "
+        f"known to be this one: {needed or f'over {MOST_RUNS:,}'}.",
+        CAVEAT,
+    ]
+    tables = {"roc": pa.concat_tables(curves)}
+    if log is not None:
+        tables["scores"] = table = score_log(game, player, log, rules[1], rate)
+        rows = table.to_pylist()
+        figures["scores"] = [row | {"score": finite(row["score"])} for row in rows]
+        lines += _score_lines(rows)
+    return Detection(game, figures, lines, tables).warned(read.warnings)
+
+
+def _auc_interval(drawn: list[Floats], runs: int) -> float:
+    batches = zip(*(np.array_split(scores, _BATCHES) for scores in drawn), strict=True)
+    aucs = [Scores.of_samples(*batch).times(runs).auc for batch in batches]
+    return float(_T_QUANTILE * np.std(aucs, ddof=1) / math.sqrt(_BATCHES))
+
+
+def _test_line(test: dict[str, Any]) -> str:
+    rule = f"every score that the attacker can get (a rate of {test['false_positive_rate']:.3g})"
+    if test["threshold"] is not None:
+        tied = f"up to {test['tie_width']:.2g} below" if test["tie_width"] else "equal to"
+        rule = (
+            f"total scores above {test['threshold']:.4f}, and {test['tie_probability']:.1%} of "
+            f"those {tied} it,"
+        )
+    return (
+        f"  {test['runs']} run{'s' * (test['runs'] > 1)}: AUC {test['auc']:.4f} ± "
+        f"{test['auc_ci95']:.4f}; flagging {rule} detects {test['detection_rate']:.2%}"
+    )
+
+
+def _score_lines(rows: list[dict[str, Any]], most: int = 20) -> list[str]:
+    flagged = sum(row["flagged"] for row in rows)
+    rest = f"; the top {most} follow, and --json or --out gives all" if len(rows) > most else ""
+    lines = [f"The log has {len(rows):,} runs, of which {flagged:,} are flagged{rest}:"]
+    for row in sorted(rows, key=lambda row: -row["score"])[:most]:
+        notes = ", unfinished" * (not row["finished"]) + ", flagged" * row["flagged"]
+        if 0 < row["flag_probability"] < 1:
+            notes += f", at the threshold: flag with probability {row['flag_probability']:.1%}"
+        lines.append(f"  {row['run']}: score {row['score']:.4f}, p ≤ {row['p_value']:.3g}{notes}")
+    return lines

@@ -1,0 +1,174 @@
+"""Given policies against each other and against their best responses."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from feint.experiments.reports.naming import policy_name
+from feint.experiments.studies.policies import Policies, Source
+from feint.experiments.studies.report import Report
+from feint.solver.concealment.game.explain import why_infeasible
+from feint.solver.concealment.policies.effects import average_players, describe_average_players
+from feint.solver.concealment.policies.play import Outcome, Play, Player
+from feint.solver.concealment.policies.responses import best_opponent, best_player, best_safe_player
+from feint.solver.core.arrays import Floats
+from feint.solver.core.errors import InputError, SolverError
+from feint.solver.core.places import Place
+from feint.solver.core.units import finite
+
+BEST = "best response"
+
+
+def evaluate(game: Source, *, player: Any = None, opponent: Any = None) -> Report:
+    """The exact KL divergence and probability of winning, and the effect on average players.
+
+    `player` and `opponent` are each a policy or a list of them. Every policy meets its best
+    response and every given policy of the other side. A policy is a table of `state, action, p` (a
+    path or a data frame), `{state: {action: p}}`, a solution or its folder, what `learn` returned,
+    or one of "average", "uniform", "equilibrium", "prefer:ACTION" and "prefer:ACTION=P".
+    """
+    return evaluate_at(Place("evaluate"), Policies(game, "evaluate"), player, opponent)
+
+
+def evaluate_at(place: Place, read: Policies, player: Any, opponent: Any) -> Report:
+    players = [
+        (name, read.player(p, place / "player")) for name, p in _several(read, player, "player")
+    ]
+    opponents = [
+        (name, read.opponent(p, place / "opponent"))
+        for name, p in _several(read, opponent, "opponent")
+    ]
+    if not players and not opponents:
+        raise InputError("no policy was given; give a player's or an opponent's, such as uniform")
+    study = _Study(read, paired=bool(players and opponents))
+    for number, (name, policy) in enumerate(opponents, 1):
+        study.opponent(number, name, policy, players)
+    for number, (name, play) in enumerate(players, 1):
+        if play.switch is None:
+            study.player(number, name, play)
+        elif not opponents:
+            raise (place / "player").error(
+                f"{name} switches to average play, so no stationary policy is its best response; "
+                "give an opponent to evaluate it against"
+            )
+    return study.report()
+
+
+class _Study:
+    """The meetings so far. If given policies are `paired`, a best response may be left out."""
+
+    def __init__(self, read: Policies, paired: bool) -> None:
+        self.read, self.game, self.model, self.paired = read, read.game, read.game.model, paired
+        self.results: list[dict[str, Any]] = []
+        self.safe: list[dict[str, Any]] = []
+        self.tables: dict[str, pa.Table] = {}
+        self.lines: list[str] = []
+
+    def opponent(
+        self, number: int, name: str, policy: Floats, players: list[tuple[str, Player]]
+    ) -> None:
+        game, model, lines = self.game, self.model, self.lines
+        effect = average_players(self.read.average_play(policy))
+        lines.append(f"Opponent {name}:")
+        with self._responding(f"the opponent {name}"):
+            if (best := best_player(game, policy)) is None:
+                players = players or [("average", Player(game.average))]
+                lines.append("  No policy is sure to win against it, so it has no best response.")
+                lines += [f"  {line}" for line in why_infeasible(game)]
+            else:
+                met = self.read.play(Player(best), policy)
+                self._meet(BEST, name, met, effect)
+                self.tables[f"response_to_opponent_{number}"] = model.policy_table(
+                    model.player, best
+                )
+                if game.alpha is None:
+                    self._safely(number, name, met)
+        for rival, play in players:
+            self._meet(rival, name, self.read.play(play, policy), effect)
+        lines.append(f"  {describe_average_players(effect)}")
+
+    def _safely(self, number: int, name: str, best: Play) -> None:
+        """The best safe response, if the best one would not be sure to win against others."""
+        game, model = self.game, self.model
+        risky = (best.player > 0) & ~game.regions.safe & best.reached[model.player.state]
+        if not risky.any():
+            return
+        kl, safe = math.inf, "No policy is sure to win against them all."
+        if game.feasible:
+            policy = best_safe_player(game, best.opponent)
+            kl = Play(game, policy, best.opponent).kl
+            safe = f"The best safe response has KL {kl:.7g} nats."
+            table = model.policy_table(model.player, policy)
+            self.tables[f"safe_response_to_opponent_{number}"] = table
+        self.safe.append({"opponent": name, "kl": finite(kl)})
+        self.lines.append(f"  That response could lose to other opponents. {safe}")
+
+    def player(self, number: int, name: str, play: Player) -> None:
+        game, model, lines = self.game, self.model, self.lines
+        lines.append(f"Player {name}:")
+        with self._responding(f"the player {name}"):
+            best, beatable = best_opponent(game, play.policy)
+            effect = average_players(self.read.average_play(best))
+            self._meet(name, BEST, self.read.play(play, best), effect)
+            self.tables[f"response_to_player_{number}"] = model.policy_table(model.opponent, best)
+            if beatable and game.alpha is None:
+                lines.append("  It is not sure to win, so that response makes it lose most often.")
+            lines.append(f"  {describe_average_players(effect)}")
+
+    def report(self) -> Report:
+        flat = [
+            {key: math.inf if value is None else value for key, value in row.items()}
+            | {"average_players": (row["average_players"] or {}).get("win_probability", math.nan)}
+            for row in self.results
+        ]
+        table = pa.Table.from_pylist(flat)
+        table = table.rename_columns({"average_players": "average_win_probability"})
+        figures = {
+            "objective": self.game.objective,
+            "results": self.results,
+            "safe_responses": self.safe,
+        }
+        report = Report(self.game, figures, self.lines, self.tables | {"results": table})
+        return report.warned(self.read.warnings)
+
+    @contextmanager
+    def _responding(self, whom: str) -> Iterator[None]:
+        try:
+            yield
+        except SolverError as error:
+            if not self.paired:
+                raise
+            self.lines.append("  against its best response: not known")
+            self.read.warnings.append(f"The best response to {whom} is left out: {error}.")
+
+    def _meet(self, player: str, opponent: str, play: Play, effect: dict[str, Any] | None) -> None:
+        """`value` is the objective: without `alpha`, infinite unless the player is sure to win."""
+        game, (kl, win, lose) = self.game, Outcome.of(play)
+        value = kl + ((math.inf if lose else 0) if game.alpha is None else game.alpha * lose)
+        self.results.append(
+            {
+                "player": player,
+                "opponent": opponent,
+                "kl": finite(kl),
+                "win_probability": win,
+                "lose_probability": lose,
+                "value": finite(value),
+                "average_players": effect,
+            }
+        )
+        who = "its best response" if player is BEST or opponent is BEST else f"the player {player}"
+        weighted = "" if game.alpha is None else f", {game.objective} = {value:.7g}"
+        self.lines.append(
+            f"  against {who}: KL {kl:.7g} nats, wins with probability {win:.7g}{weighted}"
+        )
+
+
+def _several(read: Policies, given: Any, role: str) -> list[tuple[str, Any]]:
+    listed = isinstance(given, list | tuple) and not any(
+        isinstance(item, Mapping) and isinstance(item.get("action"), str | int) for item in given
+    )
+    policies = [] if given is None else given if listed else [given]
+    return [(policy_name(read.solution, p, f"{role} {n}"), p) for n, p in enumerate(policies, 1)]

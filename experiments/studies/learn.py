@@ -1,0 +1,147 @@
+"""Learning an opponent passively, from average players' runs."""
+
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field
+
+from feint.experiments.studies.policies import LEARNED, Policies, Source
+from feint.experiments.studies.report import Report
+from feint.solver.concealment.game.logs import read_log
+from feint.solver.concealment.policies.play import Outcome, Play, Player
+from feint.solver.concealment.policies.responses import best_player, best_safe_player
+from feint.solver.concealment.policies.sampling import sample_runs
+from feint.solver.concealment.studies.learning import MOST_STEPS, Learner, count_replies
+from feint.solver.core.arrays import Floats
+from feint.solver.core.fields import Count, Number, Schema
+from feint.solver.core.loop import Bounds
+from feint.solver.core.places import Place
+from feint.solver.core.units import finite
+
+Chance = Annotated[Number, Field(gt=0, le=1)]
+
+
+class Lesson(Schema):
+    """The settings of `feint learn`."""
+
+    log: Any = None
+    opponent: Any = None
+    runs: Count | None = None
+    samples: Annotated[Count, Field(ge=1)] = 100
+    epsilon: Annotated[Number, Field(gt=0)] = 0.1
+    lose: Chance = 0.1
+    delta: Chance = 0.05
+    steps: Annotated[Count, Field(ge=1, le=MOST_STEPS)] | None = None
+    beta: Annotated[Number, Field(ge=0, lt=1)] | None = None
+    seed: Count = 0
+
+
+def learn(game: Source, **settings: Any) -> Report:
+    """Algorithm 1 of the identity paper: the best safe policy against an estimated opponent.
+
+    It learns from `log`, a table of average players' runs, or from `runs` (default 10,000) that it
+    samples against `opponent` with `seed`. A state is known once it has `samples` (m, default 100)
+    of the opponent's actions. Given the true `opponent`, the learned policy is evaluated exactly.
+    `epsilon`, `lose` (λ), `delta`, `steps` (L) and `beta` are the terms of the guarantee.
+    """
+    return learn_at(Place("learn"), Policies(game, "learn"), settings)
+
+
+def learn_at(place: Place, read: Policies, settings: dict[str, Any]) -> Report:
+    game, model, lesson = read.game, read.game.model, Lesson.read(settings, place)
+    if game.alpha is not None:
+        raise place.error(
+            f"learning is for a player who must win, and the game has alpha {game.alpha:g}; remove "
+            "that, as with --set alpha=null"
+        )
+    if lesson.log is None and lesson.opponent is None:
+        raise place.error("there is nothing to learn from; give a log, or an opponent to sample")
+    if lesson.log is not None and lesson.runs is not None:
+        raise (place / "runs").error("it applies only to sampling, and a log is given; keep one")
+    read.require_feasible()
+    true = None if lesson.opponent is None else read.opponent(lesson.opponent, place / "opponent")
+    if lesson.log is not None:
+        log = read_log(lesson.log, place / "log", model)
+        runs, (samples, replies) = len(log.names), count_replies(game, log, lesson.samples)
+    else:
+        assert true is not None
+        runs = 10_000 if lesson.runs is None else lesson.runs
+        play, rng = read.average_play(true), np.random.default_rng(lesson.seed)
+        _, samples, replies = sample_runs(play, runs, rng, kept=lesson.samples)
+    learner = Learner.fit(game, samples, replies, lesson.samples)
+    value = read.value
+    terms = learner.guarantee(
+        value, lesson.epsilon, lesson.lose, lesson.delta, lesson.steps, lesson.beta
+    )
+    candidates, known = game.regions.sure & ~model.over, learner.known
+    expected = read.play(learner.player, learner.estimate)
+    figures = {
+        "runs": runs,
+        "samples": lesson.samples,
+        "known_states": int(known.sum()),
+        "unknown_states": int((candidates & ~known).sum()),
+        "estimated_kl": finite(expected.kl),
+        "estimated_switch_probability": expected.chance(~model.over),
+        "equilibrium_value": finite(value),
+        "guarantee": terms,
+    }
+    lines = [
+        f"From {runs:,} runs, {known.sum():,} of {candidates.sum():,} states are known, with "
+        f"{lesson.samples:,} samples each: {model.named(known, 8) or 'none'}.",
+        "The learned policy switches to average play for good on entering any other state.",
+        f"Against the estimated opponent its KL is {expected.kl:.7g} nats, and it switches with "
+        f"probability {figures['estimated_switch_probability']:.4g}.",
+        f"At the equilibrium of the game, the KL is at most {Bounds(0, value).text()[1]} nats.",
+    ]
+    if true is not None:
+        figures |= _against(read, learner.player, true, lines)
+    shown = np.flatnonzero(candidates)
+    tables = {
+        LEARNED: model.policy_table(model.player, learner.player.policy, known),
+        "opponent_estimate": model.policy_table(model.opponent, learner.estimate, known),
+        "states": pa.table(
+            {"state": model.labels(shown), "samples": samples[shown], "known": known[shown]}
+        ),
+    }
+    return Report(game, figures, lines + _guarantee_lines(terms), tables).warned(read.warnings)
+
+
+def _against(read: Policies, learned: Player, true: Floats, lines: list[str]) -> dict[str, Any]:
+    game = read.game
+    kl, _, lose = Outcome.of(read.play(learned, true))
+    optimal = safe = Play(game, best_safe_player(game, true), true).kl
+    if (game.against(true).regions.safe != game.regions.safe).any():
+        best = best_player(game, true)
+        assert best is not None
+        optimal = Play(game, best, true).kl
+    ordinary = Outcome.of(read.average_play(true)).lose_probability
+    lines.append(
+        f"Against the true opponent its KL is {kl:.7g} nats (the best safe policy: {safe:.7g}; "
+        f"the best of all: {optimal:.7g}), and it loses with probability {lose:.7g} "
+        f"(an average player: {ordinary:.7g})."
+    )
+    return {
+        "kl": finite(kl),
+        "lose_probability": lose,
+        "best_safe_kl": finite(safe),
+        "optimal_kl": finite(optimal),
+        "average_lose_probability": ordinary,
+    }
+
+
+def _guarantee_lines(terms: dict[str, Any]) -> list[str]:
+    verdict = "holds" if terms["contraction_holds"] else "fails"
+    check = (
+        "Assumption 3 {verdict} for L = {L} and β = {beta:.6g}: the contraction is "
+        "{contraction:.6g}, and {contraction_allowed:.6g} is allowed (the least β that passes is "
+        "{least_beta:.6g})."
+    )
+    needs = (
+        "For ε = {epsilon:g}, λ = {lambda:g} and δ = {delta:g}, Proposition 4 asks for m = "
+        "10^{log10_m:.2f} samples a state and n = 10^{log10_n:.2f} runs; with fewer it promises "
+        "nothing."
+    )
+    if terms["log10_n"] is None:
+        needs = "Proposition 4 gives no finite sample sizes here; try a larger L."
+    return [check.format(verdict=verdict, **terms), needs.format(**terms)]

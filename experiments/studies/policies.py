@@ -1,0 +1,177 @@
+"""The ways in which a user can name a policy."""
+
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from feint.experiments.examples.catalogue import named_game
+from feint.experiments.reports.naming import STORED
+from feint.experiments.reports.runs import solution_of
+from feint.experiments.runs.kinds import open_run
+from feint.experiments.runs.solution import Solution
+from feint.experiments.studies.report import SUMMARY, Report
+from feint.solver.concealment.game.explain import why_infeasible
+from feint.solver.concealment.game.game import ConcealmentGame
+from feint.solver.concealment.game.model import Side
+from feint.solver.concealment.game.tables import read_policy
+from feint.solver.concealment.newton.solver import TolledNewton, converge
+from feint.solver.concealment.newton.subgame import UndecidedSubgame
+from feint.solver.concealment.policies.play import Play, Player
+from feint.solver.concealment.policies.verify import stored_policy
+from feint.solver.core.arrays import Floats
+from feint.solver.core.errors import InputError, suggest
+from feint.solver.core.fields import to_probability
+from feint.solver.core.game import Game
+from feint.solver.core.loop import Bounds
+from feint.solver.core.places import Place
+
+Source = Game | Solution | str | PathLike[str]  # a path is that of a run folder or a game file
+
+LEARNED = "learned_policy"
+_UNSEEN = (
+    "A sure win, or any win, needs actions that nobody in the log was seen to take, and that only "
+    "smoothing allows; `feint solve` names them, and gives the answer without them."
+)
+_ROUGH = 1e-2  # the relative gap past which a pair of policies is not called an equilibrium
+
+
+def _is_rough(bounds: Bounds) -> bool:
+    return bounds.lower < (1 - _ROUGH) * bounds.upper - 1e-6
+
+
+class Policies:
+    """Reads policies of a game, or of a solution's game, whose equilibrium is then its own."""
+
+    def __init__(self, source: Source, study: str) -> None:
+        if isinstance(source, str | PathLike):
+            path = Path(source).expanduser()
+            source = solution_of(path) if path.is_dir() else named_game(str(source), {})
+        game = source.game if isinstance(source, Solution) else source
+        if not isinstance(game, ConcealmentGame):
+            raise InputError(f"{study} is for concealment games, and {game!r} is not one")
+        self.game, self.solution = game, source if isinstance(source, Solution) else None
+        self.warnings: list[str] = []  # about the policies read so far
+        if game.needs_unseen:
+            stored = self.solution.answer.facts() if self.solution else {}
+            self.warnings += stored.get("warnings", [_UNSEEN])
+        self._stored: dict[Side, Floats] = {}
+        self._plays: dict[tuple[int, ...], tuple[Player, Play]] = {}
+
+    def play(self, player: Player, opponent: Floats) -> Play:
+        """Two policies' play. It is worked out once, however often these same arrays meet."""
+        if (key := tuple(map(id, (*player, opponent)))) not in self._plays:
+            self._plays[key] = player, Play(self.game, player.policy, opponent, player.switch)
+        return self._plays[key][1]
+
+    def average_play(self, opponent: Floats) -> Play:
+        return self.play(Player(self.game.average), opponent)
+
+    @property
+    def value(self) -> float:
+        """An upper bound on the game's value: the run's own, unless that is rough."""
+        if self.solution is None or _is_rough(self.solution.bounds):
+            return float(self.solved.upper.values[self.game.model.initial])
+        return self.solution.upper
+
+    @cached_property
+    def solved(self) -> TolledNewton:
+        self.require_feasible()
+        method = converge(UndecidedSubgame.of(self.game), 1e-8)
+        self._doubt(method.certify(), "play lasts too long for double precision to do better")
+        return method
+
+    def _doubt(self, bounds: Bounds, why: str) -> None:
+        lower, upper = bounds.text()
+        warning = (
+            f"The policies and the value called 'equilibrium' may be far from it: the value is "
+            f"only known to be in [{lower}, {upper}]; {why}."
+        )
+        if _is_rough(bounds) and warning not in self.warnings:
+            self.warnings.append(warning)
+
+    def require_feasible(self) -> None:
+        if not self.game.feasible:
+            raise InputError(" ".join([f"{self.game.name}:", *why_infeasible(self.game)]))
+
+    def player(self, given: Any, place: Place) -> Player:
+        """A policy of the player. What `learn` returned or stored keeps its switch."""
+        model = self.game.model
+        if isinstance(given, Report) and LEARNED in given.tables:
+            given = given.tables[LEARNED]
+        elif isinstance(given, str | PathLike) and Path(given, SUMMARY).is_file():
+            given = Path(given, f"{LEARNED}.parquet")
+        else:
+            return Player(self._read(given, place, model.player))
+        policy, _, listed = read_policy(given, place, model, model.player)
+        policy = np.where(listed[model.player.state], policy, self.game.average)
+        return Player(policy, ~listed & ~model.over)
+
+    def opponent(self, given: Any, place: Place) -> Floats:
+        return self._read(given, place, self.game.model.opponent)
+
+    def _read(self, given: Any, place: Place, side: Side) -> Floats:
+        game, model = self.game, self.game.model
+        mine = side is model.player
+        given = Path(given) if isinstance(given, PathLike) else given
+        if isinstance(given, str):
+            if given == "uniform":
+                return side.evenly(game.permissible if mine else None)
+            if given == "average" and mine:
+                return game.average
+            if given.startswith("prefer:"):
+                return self._prefer(given.removeprefix("prefer:"), place, side)
+            if given == STORED:
+                if self.solution is None:
+                    return (self.solved.upper if mine else self.solved.lower).policy
+                given = self.solution
+            elif not Path(given).expanduser().exists():
+                raise place.error(
+                    f"{given!r} is neither a file nor a folder; give a table of state, action, p, "
+                    f"a run folder, {'average, ' * mine}uniform, equilibrium or prefer:ACTION"
+                )
+        if isinstance(given, str | Path) and Path(given).is_dir():
+            given = open_run(given)
+        if isinstance(given, Solution):
+            if given is self.solution:
+                self.require_feasible()
+                self._doubt(given.bounds, "solve the game to a smaller gap")
+                if side not in self._stored:
+                    self._stored[side] = stored_policy(game, given.tables, side)
+                return self._stored[side]
+            if (name := f"{side.role}_policy") not in given.tables:
+                raise place.error(f"that run has no {name}; give a solved concealment game")
+            given = given.tables[name]
+        policy, missing, _ = read_policy(given, place, model, side)
+        if mine:
+            policy = np.where(missing[side.state], game.average, policy)
+            pair = policy, model.opponent.evenly()
+        else:
+            missing &= model.player.total(model.contested) > 0
+            pair = model.player.evenly(), policy
+        if missing.any() and (missing := missing & Play(game, *pair, stops=missing).reached).any():
+            raise place.error(
+                f"the {side.role}'s policy has no rows for {model.named(missing)}, which play can "
+                "reach; add them"
+            )
+        return policy
+
+    def _prefer(self, text: str, place: Place, side: Side) -> Floats:
+        """`ACTION` or `ACTION=P`: that action where there is one, and the rest uniformly."""
+        name, chance = text, 1.0
+        if text not in side.names and "=" in text:
+            name, _, number = text.rpartition("=")
+            try:
+                chance = to_probability(number)
+            except ValueError as error:
+                raise place.error(f"{number!r} is not valid; {error}") from None
+        used = [side.names[word] for word in np.unique(side.options.items[side.named])]
+        if name not in used:
+            raise place.error(f"the {side.role} has no action {name!r}; {suggest(name, used)}")
+        liked = side.options.items == side.names.index(name)
+        others = ~liked & (self.game.permissible if side is self.game.model.player else True)
+        share = chance * side.total(liked)[side.state]
+        share = np.where(side.total(others)[side.state] > 0, share, 1)
+        return np.asarray(share * liked + (1 - share) * side.evenly(others))

@@ -1,0 +1,1 @@
+"""A concealment game: its files, its rules and its regions."""

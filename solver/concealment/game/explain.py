@@ -1,0 +1,144 @@
+"""A game's regions in the user's own names, and why a game cannot be won."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+
+from feint.solver.concealment.game.game import RARE, ConcealmentGame
+from feint.solver.concealment.game.model import Model
+from feint.solver.core.errors import listing
+
+_STORY = 5  # states that an explanation goes through
+
+
+def describe(game: ConcealmentGame) -> list[str]:
+    """The lines that open a run."""
+    model, regions = game.model, game.regions
+    unsafe = np.flatnonzero(game.permissible & ~regions.safe & regions.sure[model.player.state])
+    risks = [f"{model.player.name(a)} at {model.states[model.player.state[a]]}" for a in unsafe[:6]]
+    more = f" and {len(unsafe) - 6:,} more" if len(unsafe) > 6 else ""
+    sets = {
+        "winning": model.winning,
+        "losing sinks (named only in 'to')": model.over & ~model.winning,
+        "trap states": regions.trap,
+        "almost-sure winning set": regions.sure,
+    }
+    lines = [
+        f"concealment game from {model.states[model.initial]}, objective {game.objective}",
+        f"{len(model.states):,} states and {len(model.cell_draw):,} pairs of actions",
+        *(f"{title}: {model.named(states, 8) or 'none'}" for title, states in sets.items()),
+        f"unsafe actions in that set: {', '.join(risks) or 'none'}{more}",
+    ]
+    if rare := game.rarely_seen:
+        counts = listing((f"{state} ({count})" for state, count in rare.items()), 8)
+        lines.append(f"rarely seen in the log of average runs (under {RARE} steps): {counts}")
+    if game.needs_unseen:
+        lines.append(
+            "a sure win, or any win, needs actions that the log of average runs never shows"
+        )
+    return lines
+
+
+def states_table(game: ConcealmentGame) -> pa.Table:
+    """Each state's region."""
+    model, regions = game.model, game.regions
+    table = {
+        "state": model.labels(np.arange(len(model.states))),
+        "winning": model.winning,
+        "trap": regions.trap,
+        "almost_sure": regions.sure,
+    }
+    return pa.table(table if game.logged is None else table | {"logged_steps": game.logged})
+
+
+def actions_table(game: ConcealmentGame) -> pa.Table:
+    """Each of the player's actions, how often average players take it, and whether it is safe."""
+    model, side = game.model, game.model.player
+    state, action = model.labels(side.state), side.labels(np.arange(len(side.state)))
+    return pa.table(
+        {"state": state, "action": action, "average": game.average, "safe": game.regions.safe}
+    )
+
+
+def why_infeasible(game: ConcealmentGame) -> list[str]:
+    """Follow the opponent's way of denying a sure win, from the initial state."""
+    model, told = game.model, [game.model.initial]
+    lines = [
+        f"No policy wins from {model.states[model.initial]!r} with probability 1 while keeping to "
+        "actions that average players take, so the KL divergence is infinite."
+    ]
+    for state in told:
+        sentence, ahead = _denial(game, state)
+        lines.append(sentence)
+        told += [s for s in ahead if s not in told and not model.over[s]][: _STORY - len(told)]
+    lines.append(
+        "To trade concealment against the chance of losing, set `alpha`, the cost of a loss in "
+        "nats (for example --set alpha=10)."
+    )
+    return lines
+
+
+def _denial(game: ConcealmentGame, state: int) -> tuple[str, list[int]]:
+    """Why a state is not in S⁺, and the states that the reason rests on."""
+    model, name = game.model, game.model.states[state]
+    if model.over[state]:
+        return f"The state {name!r} has no transitions, and is not winning.", []
+    (risky, left), reasons = risks(game, state), []
+    for action in model.player.at(state):
+        if action in risky:
+            reasons.append(risk(model, action, *risky[action]))
+        elif action not in left:
+            reasons.append(f"average players never take {model.player.name(action)!r}")
+    ahead = [to for _, to in risky.values()]
+    for reply, within in islice(stalls(game, state, left), 1):
+        words = listing(repr(model.player.name(action)) for action in left)
+        ends = listing((shown(model, to) for to in within), 3)
+        reasons.append(
+            f"{staller(model, reply)} keeps {words} from winning, leading only to {ends}"
+        )
+        ahead += within
+    return f"At {name!r}, {'; '.join(reasons)}.", ahead
+
+
+def risks(game: ConcealmentGame, state: int) -> tuple[dict[int, tuple[int, int]], list[int]]:
+    """The permissible actions that risk a worse state, with the reply and that state; the rest."""
+    model, fell, risky, left = game.model, game.regions.fell, {}, []
+    for action in filter(game.permissible.__getitem__, model.player.at(state)):
+        steps = ((b, to) for b in model.opponent.at(state) for to in leads(model, action, b))
+        worst = min(steps, key=lambda step: fell[step[1]])
+        if fell[worst[1]] < fell[state]:
+            risky[action] = worst
+        else:
+            left.append(action)
+    return risky, left
+
+
+def stalls(
+    game: ConcealmentGame, state: int, actions: list[int]
+) -> Iterator[tuple[int, list[int]]]:
+    """The replies against which these actions make no progress, and where they then lead."""
+    model, fell = game.model, game.regions.fell
+    for reply in model.opponent.at(state) if actions else ():
+        within = sorted({to for action in actions for to in leads(model, action, reply)})
+        if (fell[within] <= fell[state]).all():
+            yield reply, within
+
+
+def leads(model: Model, action: int, reply: int) -> list[int]:
+    return list(model.successors(int(model.cell(np.array(action), np.array(reply)))))
+
+
+def shown(model: Model, state: int) -> str:
+    return repr(model.states[state]) + " (lost)" * bool(model.over[state])
+
+
+def risk(model: Model, action: int, reply: int, to: int) -> str:
+    when = f" against {model.opponent.name(reply)!r}" if model.contested[action] else ""
+    return f"{model.player.name(action)!r} can lead to {shown(model, to)}{when}"
+
+
+def staller(model: Model, reply: int) -> str:
+    choice = model.opponent.sizes[model.opponent.state[reply]] > 1
+    return f"the opponent's {model.opponent.name(reply)!r}" if choice else "the game"

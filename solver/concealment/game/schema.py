@@ -1,0 +1,166 @@
+"""`kind: concealment` documents, checked and turned into a game."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+
+from feint.solver.concealment.game.game import ConcealmentGame
+from feint.solver.concealment.game.logs import read_log
+from feint.solver.concealment.game.model import UNNAMED, Model, Side
+from feint.solver.concealment.game.sizing import require_room
+from feint.solver.concealment.game.tables import read_counts, read_policy, rescaled, unknown_state
+from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, offsets, renumber
+from feint.solver.core.fields import GameFile, Name, Names, Number, Schema, to_title
+from feint.solver.core.places import Place
+from feint.solver.files.rows import read_rows
+from feint.solver.files.twins import refuse_twins
+
+Alpha = Annotated[Number, Field(ge=0, le=1e12)]
+
+
+class ConcealmentFile(GameFile):
+    kind: Literal["concealment"]
+    initial: Name
+    winning: Names
+    average: Any
+    transitions: Any
+    draws: Any = []
+    seen: Any = None
+    alpha: Alpha | None = None
+
+
+class LoggedAverage(Schema):
+    log: Any
+    smoothing: Annotated[Number, Field(ge=0)] = 0.5
+
+
+def read_game(data: dict[str, Any], place: Place, name: str) -> ConcealmentGame:
+    spec, name = ConcealmentFile.read(data, place), to_title(name)
+    model = _read_model(spec, place)
+    seen = None if spec.seen is None else read_counts(spec.seen, place / "seen", model)
+    place, source = place / "average", spec.average
+    if isinstance(source, Mapping) and any(
+        key in source and not isinstance(source[key], Mapping) for key in ("log", "smoothing")
+    ):
+        estimate = LoggedAverage.read(source, place)
+        log = read_log(estimate.log, place / "log", model)
+        average, logged = log.estimate_average(model, estimate.smoothing)
+        if not estimate.smoothing and (unseen := (logged == 0) & (model.player.sizes > 1)).any():
+            raise (place / "smoothing").error(
+                f"the log has no step at {model.named(unseen)}, so 0 leaves the average policy "
+                "undefined there; use a positive smoothing, such as 0.5"
+            )
+        if spec.seen is not None:
+            raise place.error("its log gives the counts that 'seen' would; keep one of the two")
+        seen = np.bincount(log.action[log.action >= 0], minlength=len(average))
+        return ConcealmentGame(name, model, average, spec.alpha, seen=seen)
+    average, missing, _ = read_policy(source, place, model, model.player)
+    if missing.any():
+        raise place.error(
+            f"it says nothing of {model.named(missing)}, where the player has a choice; add "
+            "{action: p, ...} for each"
+        )
+    return ConcealmentGame(name, model, average, spec.alpha, seen=seen)
+
+
+def _read_model(spec: ConcealmentFile, place: Place) -> Model:
+    rows = read_rows(
+        spec.transitions, place / "transitions", ("from", "player"), ("opponent", "to", "p", "draw")
+    )
+    if not rows.count:
+        raise (place / "transitions").error("there are none; add rows of {from, player, to}")
+    rows = rows.quoting("from", "player", "opponent")
+    shared = read_rows(spec.draws, place / "draws", ("draw", "to"), ["p"]).quoting("draw")
+    states, action_names, reply_names, draw_names = (dict[str, int]() for _ in range(4))
+    reply_names[UNNAMED] = 0
+    source, to = rows.names("from", states), rows.names("to", states, required=False)
+    shared_draw, shared_to = shared.names("draw", draw_names), shared.names("to", states)
+    defined = len(draw_names)
+    draw = rows.names("draw", draw_names, required=False)
+    rows.refuse(draw >= defined, "its 'draw' is not in `draws`; add it there, or check its name")
+    rows.refuse((to < 0) & (draw < 0), "'to' is missing; add it")
+    rows.refuse((to >= 0) & (draw >= 0), "it has both 'to' and 'draw'; keep one")
+    for key, name in (("initial", spec.initial), *(("winning", name) for name in spec.winning)):
+        if name not in states:
+            raise (place / key).error(unknown_state(name, states))
+    winning: Flags = np.zeros(len(states), np.bool_)
+    winning[[states[name] for name in spec.winning]] = True
+
+    word = rows.names("player", action_names)
+    reply_word = np.maximum(rows.names("opponent", reply_names, required=False), 0)
+    if not spec.as_typed(place):
+        for kind, names in (("state", states), ("action", action_names), ("action", reply_names)):
+            refuse_twins(names, kind, place / "transitions")
+    p = rows.probabilities("p", 1.0)
+    if winning[source].any():  # the game ends there, so those rows play no part
+        rows = rows.take(kept := np.flatnonzero(~winning[source]))
+        source, word, reply_word, to, draw, p = (
+            a[kept] for a in (source, word, reply_word, to, draw, p)
+        )
+    player, action = _side("player", source, word, list(action_names), len(states))
+    named = reply_word > 0
+    listed = named | (np.bincount(source[named], minlength=len(states)) == 0)[source]
+    choosing, replies = source[listed], list(reply_names)
+    opponent, reply = _side("opponent", choosing, reply_word[listed], replies, len(states))
+    cells = offsets(player.sizes * opponent.sizes)
+    require_room(place, len(states), int(cells[-1]), rows.count + shared.count)
+
+    blind = np.bincount(action[~named], minlength=len(player.state)) > 0
+    rows.refuse(
+        named & blind[action],
+        "another row of this state and action has no 'opponent'; name it in all of them or in none",
+    )
+    cell = action + (cells[:-1] - player.start[:-1])[source]  # for the first reply
+    cell[listed] += (reply - opponent.start[choosing]) * player.sizes[choosing]
+    p = rescaled(p, cell, rows, "these actions", " (a missing 'p' is 1)")
+    rows.refuse((draw >= 0) & (np.bincount(cell) > 1)[cell], "a row with 'draw' must stand alone")
+    shared_p = rescaled(shared.probabilities("p", 1.0), shared_draw, shared, "this draw")
+    own = draw < 0
+    spelt, own_draw = np.unique(cell[own], return_inverse=True)
+    draws, index = _distinct_draws(
+        np.append(shared_draw, defined + own_draw),
+        np.append(shared_to, to[own]),
+        np.append(shared_p, p[own]),
+        (defined + len(spelt), len(states)),
+    )
+    cell_draw = np.full(cells[-1], -1, np.int32)
+    cell_draw[cell[~own]], cell_draw[spelt] = index[draw[~own]], index[defined:]
+    model = Model(list(states), states[spec.initial], winning, player, opponent, cell_draw, draws)
+    _fill_cells(model, blind, place / "transitions")
+    return model
+
+
+def _side(role: str, state: Ints, word: Ints, names: list[str], states: int) -> tuple[Side, Ints]:
+    """The side with the options that some rows name, and each row's option."""
+    keys, option = renumber(state * len(names) + word)
+    at, words = np.divmod(keys, len(names))
+    return Side(role, Ragged(offsets(np.bincount(at, minlength=states)), words), names), option
+
+
+def _distinct_draws(
+    draw: Ints, to: Ints, p: Floats, shape: tuple[int, int]
+) -> tuple[sparse.csr_array, Ints]:
+    """Each distribution once, and the position of every given one among them."""
+    matrix = sparse.csr_array((p, (draw, to)), shape=shape)
+    matrix.eliminate_zeros()
+    (start, entries), index = Ragged(matrix.indptr, matrix.indices + 1j * matrix.data).intern()
+    parts = entries.imag.copy(), entries.real.astype(np.int32), start
+    return sparse.csr_array(parts, shape=(len(start) - 1, shape[1])), index
+
+
+def _fill_cells(model: Model, blind: Flags, place: Place) -> None:
+    """Copy each row with no `opponent` to all replies, and refuse a cell that is still empty."""
+    copies = np.flatnonzero(blind[model.cell_action])
+    action = model.cell_action[copies]
+    first = model.opponent.start[model.player.state[action]]
+    model.cell_draw[copies] = model.cell_draw[model.cell(action, first)]
+    if (empty := model.cell_draw < 0).any():
+        action, reply = model.cell_action[empty][0], model.cell_reply[empty][0]
+        raise place.error(
+            f"at {model.states[model.player.state[action]]!r}, the player's "
+            f"{model.player.name(action)!r} has no transition against the opponent's "
+            f"{model.opponent.name(reply)!r}; add one, or name no 'opponent' in that action's rows"
+        )

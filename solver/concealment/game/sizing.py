@@ -1,0 +1,36 @@
+"""The memory and the precision that a concealment game needs."""
+
+from feint.solver.core.errors import InputError, TooLargeError
+from feint.solver.core.places import Place
+from feint.solver.core.settings import Settings
+from feint.solver.core.units import format_bytes, format_count
+
+MOST_ALPHA = 1e9  # play can last α steps, and each adds a rounding error of about 1e-14 α
+
+
+def require_precision(place: Place, alpha: float | None) -> None:
+    """Refuse to solve a game whose bounds double precision may not bring together."""
+    if alpha is not None and alpha > MOST_ALPHA:
+        raise InputError(
+            f"{place}: alpha is {alpha:g}, and above {MOST_ALPHA:g} double precision cannot weigh "
+            "single nats against it; lower it, or leave it out if the player must win for sure"
+        )
+
+
+def bytes_needed(states: int, cells: int, entries: int) -> int:
+    """About the most RAM that reading, solving and storing a game of this size takes."""
+    buffers = min(150 * cells, 60_000_000)
+    return buffers + 800 * states + 115 * cells + 250 * entries
+
+
+def require_room(
+    place: Place, states: int, cells: int, entries: int, ram: int | None = None
+) -> None:
+    """Refuse a game that would not fit in `ram`, or in the memory that is free."""
+    needed, ram = bytes_needed(states, cells, entries), ram or Settings().ram
+    if needed > ram or max(cells, entries) >= 2**31:
+        raise TooLargeError(
+            f"{place}: with {format_count(states)} states and {format_count(cells)} pairs of "
+            f"actions it needs about {format_bytes(needed)} of RAM, and {format_bytes(ram)} is "
+            "allowed (--max-ram), for at most 2³¹ pairs; use a smaller game"
+        )

@@ -1,0 +1,101 @@
+"""Reading users' rows against a model: states, actions, and distributions over them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feint.solver.concealment.game.model import Model, Side
+from feint.solver.core.arrays import Flags, Floats, Ints
+from feint.solver.core.errors import suggest
+from feint.solver.core.fields import show, sums_to_one, to_name
+from feint.solver.core.places import Place
+from feint.solver.files.rows import Rows, read_rows
+
+
+class Reading(NamedTuple):
+    policy: Floats  # uniform where it has no rows
+    missing: Flags  # the states with a choice, and no rows
+    listed: Flags  # the states with rows
+
+
+def unknown_state(name: str, states: Mapping[str, int]) -> str:
+    return f"no transition names the state {name!r}; {suggest(name, states)}"
+
+
+def read_states(rows: Rows, key: str, model: Model) -> Ints:
+    for tidy in (str, to_name):  # tidying is slow, and most names need none
+        codes, names = rows.parse(key, tidy)
+        found = np.fromiter(map(model.index.get, names, repeat(-1)), np.int64, len(names))
+        if (found >= 0).all():
+            break
+    state = found[codes]
+    rows.refuse(state < 0, lambda row: unknown_state(names[codes[row]], model.index))
+    return state
+
+
+def read_options(rows: Rows, key: str, model: Model, side: Side, state: Ints, idle: Flags) -> Ints:
+    """Each row's option at its state; -1 where it is blank, or unknown in a row that is `idle`."""
+    words = {name: word for word, name in enumerate(side.names)}
+    word = rows.names(key, words, required=False)
+    option, names = side.options.find(state, word), list(words)
+    wrong = (option < 0) & (word >= 0) & ~idle
+    rows.refuse(
+        wrong, lambda row: side.lacks(state[row], model.states[state[row]], names[word[row]])
+    )
+    return option
+
+
+def rescaled(p: Floats, group: Ints, rows: Rows, what: str, hint: str = "") -> Floats:
+    """The rows' probabilities, once each group's sum to 1. Rescaling twice changes nothing."""
+    total = np.bincount(group, p)
+    rows.refuse(
+        ~sums_to_one(total)[group],
+        lambda row: (
+            f"the probabilities of {what} sum to {total[group[row]]:.7g}; make that 1{hint}"
+        ),
+    )
+    exact = abs(total - 1) <= 2.0**-52 * np.bincount(group)
+    return np.asarray(p / np.where(exact, 1, total)[group])
+
+
+def read_policy(source: Any, place: Place, model: Model, side: Side) -> Reading:
+    """A policy from rows of `state, action, p` or from `{state: {action: p}}`."""
+    if isinstance(source, Mapping):
+        rows = _nested_rows(source, place).quoting("state", "action")
+    else:
+        rows = read_rows(source, place, ("state", "action"), ["p"]).quoting("state", "action")
+    state, p = read_states(rows, "state", model), rows.probabilities("p", 1.0)
+    rows.parse("action")
+    option = read_options(rows, "action", model, side, state, (p == 0) | model.winning[state])
+    known = option >= 0
+    twice = known & (np.bincount(option + 1)[option + 1] > 1)
+    rows.refuse(twice, "this action has two rows; keep one")
+    p = rescaled(p, state, rows, "this state's actions")
+    given = np.bincount(state[known], minlength=len(model.states)) > 0
+    policy = np.where(given[side.state], 0.0, side.evenly())
+    policy[option[known]] = p[known]
+    return Reading(policy, ~given & (side.sizes > 1), given)
+
+
+def read_counts(source: Any, place: Place, model: Model) -> Ints:
+    """How often each of the player's actions was taken, from rows of `state, action, count`."""
+    rows = read_rows(source, place, ("state", "action", "count"), ()).quoting("state", "action")
+    state = read_states(rows, "state", model)
+    rows.parse("action")
+    action = read_options(rows, "action", model, model.player, state, np.zeros(len(state), bool))
+    return np.bincount(action, rows.counts("count", 0), len(model.player.state)).astype(np.int64)
+
+
+def _nested_rows(source: Mapping[Any, Any], place: Place) -> Rows:
+    rows = []
+    for state, odds in source.items():
+        if not (isinstance(odds, Mapping) and odds):
+            raise (place / str(state)).error(f"{show(odds)} is not valid; write {{action: p, ...}}")
+        rows += [
+            {"state": state, "action": a, "p": "" if p is None else p} for a, p in odds.items()
+        ]
+    found = read_rows(rows, place, ("state", "action"), ["p"])
+    return replace(found, place=lambda row: place / str(rows[row]["state"]))

@@ -1,0 +1,43 @@
+"""Large sets of states with one value, where the opponent can keep play for astronomically long.
+
+No computed policy is exact enough to be held there for 1e20 steps, except the average policy, whose
+cost is exactly 0. So an upper bound plays it there, and is level across the set and no lower than
+any state next to it.
+"""
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from feint.solver.concealment.linear.chains import step_graph
+from feint.solver.concealment.newton.subgame import UndecidedSubgame
+from feint.solver.core.arrays import Floats
+
+_LARGE = 100  # states; exact linear solves cope with smaller sets
+
+
+def plateau_limits(
+    arena: UndecidedSubgame, lower: Floats, margin: float
+) -> tuple[Floats, Floats] | None:
+    """A floor and a ceiling that hold an upper bound level, `margin` above each plateau.
+
+    A plateau is strongly connected, and no step from it gains a tenth of the margin.
+    """
+    game, model, count = arena.game, arena.game.model, len(lower)
+    if arena.open.sum() < _LARGE:
+        return None
+    highest = np.maximum.reduceat(lower[model.draws.indices], model.draws.indptr[:-1])
+    first = model.reply_cells[model.opponent.start[:-1][~model.over]]
+    ahead = np.zeros(count)  # the highest value one step away
+    ahead[~model.over] = np.maximum.reduceat(highest[model.cell_draw], first)
+    free = arena.open & (model.player.total(game.permissible & ~arena.allowed) == 0)
+    flat = free & (ahead - lower < margin / 10)
+    graph = step_graph(model, game.average, np.ones(len(model.opponent.state)), flat)
+    part = csgraph.connected_components(graph, connection="strong")[1][:count]
+    level = np.bincount(part)[part] >= _LARGE
+    if not level.any():
+        return None
+    tops = np.zeros(part.max() + 1)
+    np.maximum.at(tops, part[level], lower[level] + margin)
+    floor, tops = np.where(level, tops[part], 0), np.append(np.sort(tops[tops > 0]), np.inf)
+    ceiling = tops[np.searchsorted(tops, np.maximum(ahead, lower) + margin / 2)]
+    return floor, np.where(level, floor, np.where(free, ceiling, np.inf))

@@ -1,0 +1,178 @@
+"""The method for concealment games: a lower and an upper ascent, with a toll that shrinks."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+import numpy as np
+import pyarrow.compute as pc
+
+from feint.solver.concealment.newton.ascent import Ascent
+from feint.solver.concealment.newton.plateaus import plateau_limits
+from feint.solver.concealment.newton.subgame import UndecidedSubgame
+from feint.solver.concealment.policies.answer import Equilibrium, Proof
+from feint.solver.concealment.policies.proofs import backup_faults, upper_faults
+from feint.solver.core.arrays import Floats, Ints
+from feint.solver.core.loop import Bounds, Stopping, iterate
+
+
+class TolledNewton:
+    """Keeps the opponent's policy with the best lower bounds, and the player's with the upper."""
+
+    def __init__(self, arena: UndecidedSubgame, gap: float) -> None:
+        game, model = arena.game, arena.game.model
+        self.arena, self.iterations = arena, 0
+        self.stalled: str | None = None
+        self._gap = gap
+        self._unproven: Ascent | None = None  # an ascent that may have passed the lower bounds
+        opponent = arena.opponent
+        if opponent is None:
+            opponent = model.opponent.evenly(game.regions.trapping)
+        self.lower = Proof(opponent, arena.settled)
+        self.upper = Proof(game.average, np.full(len(arena.open), np.inf))
+        # A game that is settled at its initial state stays open until the other states are solved.
+        if not arena.open.any():
+            self.upper = Proof(game.average, arena.settled)
+        elif game.alpha is not None and arena.open[model.initial]:
+            self.upper = Proof(game.average, np.where(arena.open, game.alpha, arena.settled))
+        self._low: Ascent | None = None  # the lower ascent in progress
+        self._steps = self._run()
+
+    def step(self) -> bool:
+        self.iterations += 1
+        return next(self._steps, True)
+
+    def certify(self) -> Bounds:
+        if not self.arena.game.feasible:
+            return Bounds(math.inf, math.inf)
+        if self._unproven is not None:
+            self._offer_lower(self._unproven)
+        return Bounds(self._at_start(self.lower), self._at_start(self.upper))
+
+    def answer(self, gather: bool = True) -> Equilibrium:
+        return Equilibrium(self.arena.game, self.lower, self.upper)
+
+    def save(self) -> Iterator[tuple[str, Floats]]:
+        proofs = {"lower": self.lower, "upper": self.upper}
+        if self._low is not None:
+            proofs["ascent"] = Proof(self._low.opponent, self._low.value)
+        for name, proof in proofs.items():
+            for field, array, order in zip(Proof._fields, proof, self._orders(name), strict=True):
+                yield f"{name}.{field}", array[order]
+
+    def restore(self, saved: Mapping[str, Floats], iterations: int) -> None:
+        def read(name: str) -> Proof:
+            fields = zip(Proof._fields, self._orders(name), strict=True)
+            return Proof(*(saved[f"{name}.{field}"][np.argsort(order)] for field, order in fields))
+
+        game, self.iterations = self.arena.game, iterations
+        lower, upper = read("lower"), read("upper")
+        if not (backup_faults(game, *lower, care=2) & self.arena.open).any():
+            self.lower = lower
+        if self._at_start(upper) < math.inf and not upper_faults(game, *upper, care=2).any():
+            self.upper = upper
+        if "ascent.values" in saved:
+            opponent, values = read("ascent")
+            self._low = Ascent(self.arena, values, opponent, 0.0)
+
+    def _orders(self, proof: str) -> tuple[Ints, Ints]:
+        """Its options and states by name: a game that is read again may number them otherwise."""
+        model = self.arena.game.model
+        side = model.player if proof == "upper" else model.opponent
+        word = np.argsort(np.argsort(np.array(side.names)))[side.options.items]
+        return np.lexsort((word, np.argsort(self._by_name)[side.state])), self._by_name
+
+    @cached_property
+    def _by_name(self) -> Ints:
+        order: Ints = pc.sort_indices(self.arena.game.model.states).to_numpy().astype(np.int64)
+        return order
+
+    def _at_start(self, proof: Proof) -> float:
+        return float(proof.values[self.arena.game.model.initial])
+
+    def _run(self) -> Iterator[bool]:
+        """Yields after each step, to say whether the bounds are worth a look."""
+        arena, initial = self.arena, self.arena.game.model.initial
+        # At first the player heads for the winning states, and the opponent keeps it away.
+        cone = np.minimum(arena.depth * 1.0, arena.game.alpha or math.inf)
+        start = np.where(arena.open, cone, arena.settled)
+        low = self._low = self._low or Ascent(arena, start, self.lower.policy, 0.0)
+        yield from low.look(1e-3)
+        low.settle(0.03)
+        while low.settling:
+            yield from low.advance(1e-9)
+            self._unproven = low
+            yield False
+        steps = 64 * (arena.depth[initial] + 1)  # a generous guess at how many tolls a run pays
+        toll = max(self._gap, 1e-6) * max(low.value[initial], 1e-3) / steps
+        toll, gap, futile = min(toll, 1e-5), math.inf, 0
+        while futile < 3:
+            yield from self._raise_lower(low, toll)
+            yield from self._find_upper(low, toll)
+            lower, upper = self._at_start(self.lower), self._at_start(self.upper)
+            futile = futile + 1 if not upper - lower < 0.9 * gap else 0
+            if upper == math.inf:  # this much precision is out of reach: settle for less
+                toll *= 1000
+            elif (gap := upper - lower) > 0:
+                toll *= min(max(self._gap * upper / gap / 3, 1e-4), 0.3)
+            given_up, low = low.given_up, low.again(-toll)
+            self._low = low
+        self.stalled = self._why_stalled(given_up)
+
+    def _why_stalled(self, given_up: bool) -> str:
+        largest = self.lower.values[self.arena.open].max(initial=0)
+        cause = (
+            "the values no longer improve, as the game turns on very rare moves or very long play"
+            if given_up
+            else "rounding errors add up over the steps of play, and double precision can prove "
+            f"no smaller gap with values of up to {largest:.3g} nats"
+        )
+        remedy = "give `alpha`" if self.arena.game.alpha is None else "lower `alpha`"
+        return f"{cause}; accept a larger gap, {remedy}, or make the rarest moves less rare"
+
+    def _raise_lower(self, low: Ascent, toll: float) -> Iterator[bool]:
+        low.toll = -toll
+        yield from low.look(toll / 20)
+        for count in itertools.count(1):
+            if low.done(-0.7, 4):
+                break
+            yield from low.advance(toll / 20)
+            self._unproven = low
+            yield count % 25 == 0
+        self._offer_lower(low)
+        yield True
+
+    def _find_upper(self, low: Ascent, toll: float) -> Iterator[bool]:
+        """A plateau's margin must exceed the tolls around it, so wider ones are tried in turn."""
+        for margin in (1e4 * toll, 1e6 * toll, None):
+            limits = plateau_limits(self.arena, low.value, margin) if margin else None
+            high = low.again(toll, limits)
+            yield from high.look(toll / 20)
+            while not high.done(-3, 0.8):
+                yield from high.advance(toll / 20)
+                yield False
+            proof = Proof(high.player, high.value)
+            given = self.arena.opponent is not None  # then only the policy is wanted
+            if given or not upper_faults(self.arena.game, *proof, care=2).any():
+                if self._at_start(proof) <= self._at_start(self.upper):
+                    self.upper = proof
+                break
+            if limits is None:
+                break
+        yield True
+
+    def _offer_lower(self, low: Ascent) -> None:
+        self._unproven, proof = None, Proof(low.opponent.copy(), low.value)
+        if self._at_start(self.upper) == math.inf:  # unproven, but the best guess so far
+            self.upper = self.upper._replace(policy=low.player)
+        faults = backup_faults(self.arena.game, *proof, care=2) & self.arena.open
+        if not faults.any() and self._at_start(proof) >= self._at_start(self.lower):
+            self.lower = proof
+
+
+def converge(arena: UndecidedSubgame, gap: float) -> TolledNewton:
+    """Run the method to the end, for the studies that need an optimal policy on the way."""
+    method = TolledNewton(arena, gap)
+    iterate(method, Stopping(gap, floor=1e-3 * gap))
+    return method

@@ -1,0 +1,1 @@
+"""Stationary policies: their play, their proofs and their tables."""

@@ -1,0 +1,135 @@
+"""The equilibrium policies with their bounds, as tables, figures and sentences."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from feint.solver.concealment.game import explain
+from feint.solver.concealment.game.game import ConcealmentGame
+from feint.solver.concealment.policies.effects import average_players, describe_average_players
+from feint.solver.concealment.policies.play import Outcome, Play
+from feint.solver.concealment.policies.unseen import describe_unseen, unseen_facts
+from feint.solver.core.arrays import Floats
+from feint.solver.core.errors import SolverError
+from feint.solver.core.loop import Bounds
+from feint.solver.core.units import finite
+
+PLAYER, OPPONENT, VALUES, OCCUPANCY = "player_policy", "opponent_policy", "values", "occupancy"
+
+
+class Proof(NamedTuple):
+    """A policy, and the bound that it proves at each state."""
+
+    policy: Floats
+    values: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Equilibrium:
+    """The opponent's policy with its lower bounds, and the player's with its upper bounds."""
+
+    game: ConcealmentGame
+    lower: Proof
+    upper: Proof
+
+    def tables(self) -> Mapping[str, Callable[[], Iterator[pa.Table]]]:
+        game, model = self.game, self.game.model
+        makers: dict[str, Callable[[], pa.Table]] = {
+            "states": lambda: explain.states_table(game),
+            "actions": lambda: explain.actions_table(game),
+        }
+        if game.feasible:
+            makers[PLAYER] = lambda: model.policy_table(model.player, self.upper.policy)
+            makers[OPPONENT] = lambda: model.policy_table(model.opponent, self.lower.policy)
+            makers[VALUES] = self._values
+        if self._play is not None:
+            makers[OCCUPANCY] = self._play.occupancy
+        return {name: _whole(make) for name, make in makers.items()}
+
+    def facts(self) -> dict[str, Any]:
+        return dict(self._facts)
+
+    @cached_property
+    def _facts(self) -> dict[str, Any]:
+        game, model, regions = self.game, self.game.model, self.game.regions
+        outcome = Outcome.of(self._play) if self._play else None
+        sinks = np.flatnonzero(model.over & ~model.winning)
+        facts = {
+            "objective": game.objective,
+            "alpha": game.alpha,
+            "kl": outcome and finite(outcome.kl),
+            "win_probability": outcome and outcome.win_probability,
+            "average_players": self._average_players,
+            "trap_states": int(regions.trap.sum()),
+            "almost_sure_states": int(regions.sure.sum()),
+            "losing_sinks": [model.states[state] for state in sinks[:1000]],
+        }
+        if game.logged is not None:
+            rare = list(game.rarely_seen.items())[:1000]
+            facts["rarely_seen"] = [{"state": state, "steps": steps} for state, steps in rare]
+        if unseen := unseen_facts(game, self.upper.policy):
+            facts["unseen_actions"] = unseen
+            if unseen["needed"]:
+                facts["warnings"] = describe_unseen(facts)
+        return facts if game.feasible else facts | {"reason": explain.why_infeasible(game)}
+
+    def _values(self) -> pa.Table:
+        playable = self.game.playable
+        lower, upper = (np.where(playable, p.values, np.inf) for p in (self.lower, self.upper))
+        states = self.game.model.labels(np.arange(len(playable)))
+        return pa.table({"state": states, "lower": lower, "upper": upper})
+
+    # Figures that are beyond double precision are left out: they must not cost the bounds.
+
+    @cached_property
+    def _play(self) -> Play | None:
+        with suppress(SolverError):
+            if self.game.feasible:
+                play = Play(self.game, self.upper.policy, self.lower.policy)
+                return play if len(play.visits) else None
+        return None
+
+    @cached_property
+    def _average_players(self) -> dict[str, Any] | None:
+        if not self.game.feasible:
+            return None
+        return average_players(Play(self.game, self.game.average, self.lower.policy))
+
+
+def meaning(game: ConcealmentGame, facts: Mapping[str, Any], bounds: Bounds) -> list[str]:
+    """What a result says, in sentences that follow from its facts and bounds alone."""
+    if bounds.lower == math.inf:
+        return list(facts["reason"])
+    lower, upper = bounds.text()
+    if facts["alpha"] is None:
+        lines = [
+            "The player's policy wins with probability 1, at a KL divergence from average "
+            f"play of at most {upper} nats, whatever the opponent does.",
+            f"The opponent's policy forces at least {lower} nats on any player who is sure to "
+            "win against every opponent.",
+        ]
+    else:
+        lines = [
+            f"The player's policy holds {facts['objective']} to at most {upper}, whatever the "
+            "opponent does.",
+            f"The opponent's policy forces at least {lower} on any player.",
+        ]
+    if bounds.upper == math.inf:
+        lines[0] = "Nothing is proven yet of the player's policy."
+    if (win := facts["win_probability"]) is not None:
+        kl = math.inf if facts["kl"] is None else facts["kl"]
+        lines.append(
+            f"Against each other they give a KL of {kl:.7g} nats, and the player wins with "
+            f"probability {win:.7g}."
+        )
+    return [*describe_unseen(facts), *lines, describe_average_players(facts["average_players"])]
+
+
+def _whole(make: Callable[[], pa.Table]) -> Callable[[], Iterator[pa.Table]]:
+    return lambda: iter([make()])

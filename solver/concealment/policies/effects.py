@@ -1,0 +1,67 @@
+"""What an opponent's policy does to the average players that it also meets."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from feint.solver.concealment.game.model import Side
+from feint.solver.concealment.policies.play import Play
+from feint.solver.core.arrays import Floats
+from feint.solver.core.errors import SolverError
+
+_MOST_PAIRS = 1000
+
+
+def average_players(play: Play) -> dict[str, Any] | None:
+    """How average players fare in this play of theirs, and how their actions are answered.
+
+    `replies` covers the actions that the opponent can affect at some state, or the commonest
+    pairs if they are many. It is None if the play lasts too long for double precision.
+    """
+    try:
+        model, visits = play.game.model, play.action_visits()
+    except SolverError:
+        return None
+    words = model.player.options.items
+    matters = np.bincount(words, model.contested)[words] > 0
+    actions = _by_name(model.player, visits * matters)
+    met = actions.T @ _by_name(model.opponent, play.opponent * model.opponent.named)
+    pairs, taken = met.tocsr().sorted_indices().tocoo(), np.bincount(words, visits)
+    rows = np.arange(pairs.nnz)
+    if pairs.nnz > _MOST_PAIRS:  # ties go out together, or rounding would choose among them
+        rows = rows[pairs.data > np.sort(pairs.data)[-_MOST_PAIRS - 1] * (1 + 1e-6)]
+    answered = [
+        {
+            "player": model.player.names[action],
+            "opponent": model.opponent.names[reply],
+            "per_run": float(count),
+            "share": float(count / taken[action]),
+        }
+        for action, reply, count in zip(
+            pairs.row[rows], pairs.col[rows], pairs.data[rows], strict=True
+        )
+    ]
+    return {"win_probability": play.chance(model.winning), "steps": play.steps, "replies": answered}
+
+
+def _by_name(side: Side, weights: Floats) -> sparse.csr_array:
+    """The options' weights as a matrix [state, name]."""
+    shape = len(side.sizes), len(side.names)
+    return sparse.csr_array((weights, side.options.items, side.start), shape=shape)
+
+
+def describe_average_players(effect: dict[str, Any] | None) -> str:
+    """`average_players` as a sentence, with the commonest actions first."""
+    if effect is None:
+        return "Against this opponent, average players' runs last too long to be worked out."
+    answers: dict[str, list[str]] = {}
+    for row in sorted(effect["replies"], key=lambda row: -row["per_run"]):
+        answers.setdefault(row["player"], []).append(f"{row['opponent']} {row['share']:.1%}")
+    met = [
+        f"; their {action!r} meets {', '.join(shares[:4])}" for action, shares in answers.items()
+    ]
+    return (
+        f"Average players win with probability {effect['win_probability']:.4g} against this "
+        f"opponent, in runs of {effect['steps']:.4g} steps on average{''.join(met[:3])}."
+    )

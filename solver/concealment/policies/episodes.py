@@ -1,0 +1,44 @@
+"""Runs of a concealment game, step by step, in the form of a log."""
+
+import numpy as np
+import pyarrow as pa
+
+from feint.solver.concealment.game.game import ConcealmentGame
+from feint.solver.concealment.policies.play import Play, Player
+from feint.solver.concealment.policies.sampling import trace_runs
+from feint.solver.core.arrays import Floats, spans
+
+
+def phases(game: ConcealmentGame, player: Player, opponent: Floats) -> list[Play]:
+    """The player's own play, and where it can switch, the average play that follows."""
+    own = Play(game, player.policy, opponent, player.switch)
+    return [own] if player.switch is None else [own, Play(game, game.average, opponent)]
+
+
+def record(plays: list[Play], runs: int, seed: int) -> tuple[pa.Table, pa.Table]:
+    """The log, and each run's `steps`, `score` and whether it `won`.
+
+    A run's last row has only its state: where the game ended, or play began to circle for ever.
+    """
+    own, game, rng = plays[0], plays[0].game, np.random.default_rng(seed)
+    model, end = game.model, np.full(runs, game.model.initial)
+    traces = [trace_runs(own, end, rng)]
+    score = np.bincount(traces[0][:, 0], game.evidence(own.player)[traces[0][:, 2]], runs)
+    score = np.where(own.boundless[end], np.inf, score)
+    if len(switched := np.flatnonzero(own.stops[end] & ~model.over[end])):
+        traces.append(trace_runs(plays[1], later := end[switched], rng))
+        traces[1][:, 0], end[switched] = switched[traces[1][:, 0]], later
+    blank = np.full(runs, -1)
+    last = np.stack([np.arange(runs), end, blank, blank], axis=1)
+    rows = np.concatenate([*traces, last], dtype=np.int32)
+    run, state, action, reply = rows.take(np.argsort(rows[:, 0], kind="stable"), axis=0).T
+    length = np.bincount(run)
+    log = {
+        "run": run.astype(np.int64),
+        "step": spans(np.zeros(runs, np.int64), length),
+        "state": model.labels(state),
+        "player": model.player.labels(action),
+        "opponent": model.opponent.labels(reply),
+    }
+    totals = {"steps": length - 1, "score": score, "won": model.winning[end]}
+    return pa.table(log), pa.table({"run": np.arange(runs), **totals})

@@ -1,0 +1,1 @@
+"""Detecting a hostile player, and learning an opponent."""

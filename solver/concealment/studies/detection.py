@@ -1,0 +1,170 @@
+"""The likelihood-ratio test between a modelled attacker and average players.
+
+A run's score is Σ log(π(s,a) / π_avg(s,a)): the opponent's choices and chance cancel out. A score l
+is e^l times likelier from the attacker. So the attacker's sampled runs also give the average
+players' distribution above 0, however rare it is there, and theirs give the attacker's below 0.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy import fft
+
+from feint.solver.concealment.game.game import ConcealmentGame
+from feint.solver.concealment.game.logs import Log
+from feint.solver.concealment.policies.play import Player
+from feint.solver.concealment.studies.thresholds import Rule, step_evidence
+from feint.solver.core.arrays import Floats
+
+MOST_RUNS = 2**16  # that the test is worked out for
+_TIE = 1e-4  # nats; one run's scores are rounded to this
+_BINS = 2**15  # over the range of a sum of scores
+
+
+class Operating(NamedTuple):
+    """Flag a score above `threshold`, and a score equal to it with the chance `tie`."""
+
+    threshold: float
+    tie: float
+    detection_rate: float
+    false_positive_rate: float  # below the one asked for, if that is more than is of use
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The finite scores, highest first, with their chances from either kind of player.
+
+    The rest of the attacker's chance is at +inf, and the rest of the average player's at -inf.
+    """
+
+    score: Floats
+    attacker: Floats
+    average: Floats
+
+    @classmethod
+    def of_samples(cls, attackers: Floats, honest: Floats) -> "Scores":
+        attackers, honest = (np.round(scores / _TIE) * _TIE for scores in (attackers, honest))
+        high, many = np.unique(
+            attackers[(attackers >= 0) & (attackers < np.inf)], return_counts=True
+        )
+        low, few = np.unique(honest[(honest < 0) & (honest > -np.inf)], return_counts=True)
+        # Each player's chance below 0 is what its chance above leaves.
+        attacker_high = many / len(attackers)
+        average_high = attacker_high * np.exp(-high)
+        average_low = few * max(1 - average_high.sum(), 0) / max(np.sum(honest < 0), 1)
+        attacker_low = few * np.exp(low)
+        attacker_low *= np.mean(attackers < 0) / (attacker_low.sum() or 1)
+        parts = (low, high), (attacker_low, attacker_high), (average_low, average_high)
+        return cls(*(np.concatenate(part)[::-1] for part in parts))
+
+    def __add__(self, other: "Scores") -> "Scores":
+        """The scores of two independent sets of runs together."""
+        if not (len(self.score) and len(other.score)):
+            return self if not len(self.score) else other
+        width = max((np.ptp(self.score) + np.ptp(other.score)) / _BINS, _TIE)
+        bins = [
+            np.round((side.score[0] - side.score) / width).astype(int) for side in (self, other)
+        ]
+        length = int(bins[0][-1] + bins[1][-1]) + 1
+        padded = fft.next_fast_len(length, real=True)
+
+        def convolve(*chances: Floats) -> Floats:
+            first, second = (
+                fft.rfft(np.bincount(b, c), padded) for b, c in zip(bins, chances, strict=True)
+            )
+            return np.maximum(fft.irfft(first * second, padded)[:length], 0)  # type: ignore[no-any-return]
+
+        attacker, average = (
+            convolve(self.attacker, other.attacker),
+            convolve(self.average, other.average),
+        )
+        kept = np.flatnonzero((attacker > 1e-15) | (average > 1e-15))
+        score = self.score[0] + other.score[0] - width * kept
+        # Far above 0, rounding hides the average player's chance, and the score gives it.
+        rare = attacker[kept] * np.exp(-np.maximum(score, 0))
+        return Scores(
+            score,
+            attacker[kept],
+            np.where(average[kept] < 1e-14, np.minimum(rare, 1e-14), average[kept]),
+        )
+
+    def times(self, runs: int) -> "Scores":
+        """The scores of this many runs together."""
+        if runs == 1:
+            return self
+        half = self.times(runs // 2)
+        return half + half + self if runs % 2 else half + half
+
+    @cached_property
+    def roc(self) -> tuple[Floats, Floats, Floats]:
+        """Thresholds from +inf down, and the chance of a score at least that high: the false
+        positive rate, then the detection rate."""
+        false = np.cumsum(np.append(0, self.average))
+        true = 1 - np.append(np.cumsum(self.attacker[::-1])[::-1], 0)
+        rates = (np.append(np.clip(rate, 0, 1), 1) for rate in (false, true))
+        return np.concatenate([[np.inf], self.score, [-np.inf]]), next(rates), next(rates)
+
+    @property
+    def auc(self) -> float:
+        return float(np.trapezoid(self.roc[2], self.roc[1]))
+
+    def operating(self, false_positive_rate: float) -> Operating:
+        """The most powerful test with this rate, by the Neyman-Pearson lemma."""
+        threshold, false, true = self.roc
+        at = int(np.searchsorted(false, false_positive_rate, side="right"))
+        if threshold[at] == -np.inf:
+            return Operating(-math.inf, 0.0, 1.0, float(false[at - 1]))
+        tie = (false_positive_rate - false[at - 1]) / (false[at] - false[at - 1])
+        detected = true[at - 1] + tie * (true[at] - true[at - 1])
+        return Operating(float(threshold[at]), float(tie), float(detected), false_positive_rate)
+
+    def rates(self, rule: Rule) -> tuple[float, float]:
+        """The detection rate of a given rule, and its false-positive rate."""
+        flagged = rule.chances(self.score)
+        missed = self.attacker @ (1 - flagged)
+        return float(max(1 - missed, 0)), float(self.average @ flagged)
+
+    def runs_needed(self, false_positive_rate: float, detection_rate: float) -> int | None:
+        """The fewest runs that reach both rates; None if over MOST_RUNS."""
+
+        def enough(scores: Scores) -> bool:
+            return scores.operating(false_positive_rate).detection_rate >= detection_rate
+
+        powers = [self]
+        while not enough(powers[-1]):
+            if 2 ** len(powers) > MOST_RUNS:
+                return None
+            powers.append(powers[-1] + powers[-1])
+        if len(powers) == 1:
+            return 1
+        runs, short = 2 ** (len(powers) - 2), powers[-2]  # the most runs that fall short
+        for power in reversed(range(len(powers) - 2)):
+            if not enough(longer := short + powers[power]):
+                runs, short = runs + 2**power, longer
+        return int(runs + 1)
+
+
+def score_log(
+    game: ConcealmentGame, player: Player, log: Log, rule: Rule, false_positive_rate: float
+) -> pa.Table:
+    """Each run's score, and whether it is flagged: by the rule, if it is finished.
+
+    By Ville's inequality, an average player's score ever reaches l with a chance of at most e^-l,
+    against any opponent. That gives a p-value, and the threshold for unfinished runs.
+    """
+    acted, evidence = log.action >= 0, step_evidence(game, player, log)
+    alien = np.bincount(log.run, acted & ~game.permissible[log.action]) > 0
+    score = np.where(alien, np.inf, np.bincount(log.run, np.where(evidence < np.inf, evidence, 0)))
+    chance = np.where(log.finished, rule.chances(score), score >= -math.log(false_positive_rate))
+    columns = {
+        "run": pa.array(log.names, pa.string()),
+        "steps": np.bincount(log.run, acted).astype(np.int64),
+        "finished": log.finished,
+        "score": score,
+        "p_value": np.exp(-np.maximum(score, 0)),
+    }
+    return pa.table(columns | {"flagged": chance == 1, "flag_probability": chance})

@@ -1,0 +1,1 @@
+"""What all games and methods share: the loop, hosts, arrays, errors and results."""

@@ -1,1 +1,0 @@
-"""Seeded episodes of both families of games, with stored policies or others."""

@@ -1,1 +1,0 @@
-"""Observer games with a given memory, unrolled into explicit arrays and solved on shards."""

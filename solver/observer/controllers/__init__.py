@@ -1,0 +1,1 @@
+"""Finite-state controllers as arrays, and the bounds that they prove."""

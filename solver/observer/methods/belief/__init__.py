@@ -1,0 +1,1 @@
+"""Point-based bounds on the value of each belief, in the manner of HSVI."""

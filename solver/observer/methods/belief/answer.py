@@ -1,0 +1,115 @@
+"""Both controllers as tables, under the user's labels."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from feint.solver.core.arrays import Floats, Ints, owners
+from feint.solver.observer import tables
+from feint.solver.observer.controllers.nodes import (
+    ObserverNodes,
+    SwarmNodes,
+    occupancy,
+    with_opening,
+)
+from feint.solver.observer.labels import label
+from feint.solver.observer.methods.belief.stage_bounds import StageBounds
+from feint.solver.observer.model import Model
+from feint.solver.observer.recall import Recall
+from feint.solver.observer.tables import Columns, by_stage, move_columns
+
+
+@dataclass(frozen=True, eq=False)
+class BeliefAnswer:
+    """`shelves` hold the best controllers and nothing else, from the opening on."""
+
+    model: Model
+    shelves: Sequence[StageBounds]
+
+    def tables(self) -> Mapping[str, Callable[[], Iterator[pa.Table]]]:
+        stages = len(self.model.stages)
+        within, between = range(stages), range(-1, stages - 1)
+        return {
+            tables.SWARM: by_stage(self._moves, within),
+            tables.SWARM_BELIEFS: by_stage(self._beliefs, within),
+            tables.SWARM_TRANSITIONS: by_stage(self._links, between),
+            tables.OCCUPANCY: by_stage(self._occupancy, within),
+            tables.OBSERVER: by_stage(self._guesses, within),
+            tables.OBSERVER_NODES: by_stage(self._fallbacks, within),
+            tables.OBSERVER_TRANSITIONS: by_stage(self._nexts, between),
+        }
+
+    def facts(self) -> dict[str, Any]:
+        return {"observer": str(Recall())}
+
+    def _plays(self, t: int) -> SwarmNodes:
+        opening = self.shelves[0].swarm
+        if t < 0:
+            return opening.nodes.take(opening.value.argmax(0, keepdims=True))
+        return self.shelves[t + 1].swarm.nodes
+
+    def _beliefs(self, t: int) -> Columns:
+        beliefs = self._plays(t).beliefs
+        state = label(beliefs.items, self.model.names[t].state)
+        return {"node": beliefs.owner, "state": state, "probability": beliefs.weight}
+
+    def _moves(self, t: int) -> Columns:
+        stage, names, moves = self.model.stages[t], self.model.names[t], self._plays(t).moves
+        return {
+            "node": moves.owner,
+            **move_columns(stage, names, moves.items),
+            "observation": label(stage.shows[moves.items], names.observation),
+            "probability": moves.weight,
+        }
+
+    def _links(self, t: int) -> Columns:
+        plays = self._plays(t)
+        return {
+            "node": plays.links.owner,
+            "next_state": label(plays.link_state, self.model.names[t + 1].state),
+            "next_node": plays.links.items,
+            "probability": plays.links.weight,
+        }
+
+    @cached_property
+    def _masses(self) -> list[Floats]:
+        stages = with_opening(self.model)
+        return occupancy(stages, [self._plays(t) for t in range(-1, len(stages) - 1)])[1:]
+
+    def _occupancy(self, t: int) -> Columns:
+        moves, played = self._plays(t).moves, np.flatnonzero(self._masses[t])
+        return {
+            "node": moves.owner[played],
+            **move_columns(self.model.stages[t], self.model.names[t], moves.items[played]),
+            "occupancy": self._masses[t][played],
+        }
+
+    def _replies(self, t: int, reply: Ints) -> dict[str, Any]:
+        replies = self._watches(t).replies
+        shown = replies.items[reply] if t >= 0 else np.full(len(reply), -1)
+        observation = label(shown, self.model.names[t].observation)
+        return {"node": owners(replies.sizes)[reply], "observation": observation}
+
+    def _watches(self, t: int) -> ObserverNodes:
+        opening = self.shelves[0].observer
+        if t < 0:
+            return opening.nodes.take(opening.alpha.argmin(axis=0))
+        return self.shelves[t + 1].observer.nodes
+
+    def _guesses(self, t: int) -> Columns:
+        guesses = self._watches(t).guesses
+        guess = label(guesses.items, self.model.names[t].guess)
+        return {**self._replies(t, guesses.owner), "guess": guess, "probability": guesses.weight}
+
+    def _nexts(self, t: int) -> Columns:
+        nexts = self._watches(t).nexts
+        replies = self._replies(t, nexts.owner)
+        return {**replies, "next_node": nexts.items, "probability": nexts.weight}
+
+    def _fallbacks(self, t: int) -> Columns:
+        fallback = self._watches(t).fallback
+        return {"node": np.arange(len(fallback)), "fallback": fallback}

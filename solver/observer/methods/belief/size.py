@@ -1,0 +1,40 @@
+"""How much the belief method has to solve and to hold."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from feint.solver.core.arrays import Ints
+from feint.solver.observer.methods.belief.frames import following_supports
+from feint.solver.observer.model import Model, Stage
+from feint.solver.observer.sequence_form.branching import Brancher, count_moves
+
+SHELVES = 2**28  # bytes that nodes may take before the unused ones are dropped in earnest
+
+
+class BeliefSize(NamedTuple):
+    decisions: int  # (stage, support, state, move): the columns of one program for each support
+    distinct: int  # the part of those that like stages do not share
+    columns: int  # of the largest program
+    bytes: int
+
+
+def belief_size(model: Model, brancher: Brancher) -> BeliefSize:
+    """Counted from the stages' tables alone."""
+    stages = model.stages
+    columns: dict[tuple[Stage | None, Stage], Ints]
+    columns = {(None, stages[0]): np.array([len(stages[0].reward)])}
+    for before, stage in set(itertools.pairwise(stages)):
+        columns[before, stage] = count_moves(stage, following_supports(before, brancher)[0])
+    each = [
+        (stage, columns[before, stage])
+        for before, stage in zip([None, *stages], stages, strict=False)
+    ]
+    decisions = sum(int(moves.sum()) for _, moves in each)
+    distinct = sum(int(moves.sum()) for moves in columns.values())
+    # A sweep over all supports shelves about this much; a few such are held at the least.
+    sweep = 20 * decisions + sum(8 * stage.states * len(moves) for stage, moves in each)
+    largest = max(int(moves.max()) for moves in columns.values())
+    held = max(6 * sweep, min(200 * sweep, 2 * SHELVES))
+    return BeliefSize(decisions, distinct, largest, 200 * distinct + 2000 * largest + held)

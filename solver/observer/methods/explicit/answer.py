@@ -1,0 +1,86 @@
+"""The policies of an explicit method, under the user's labels."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from feint.solver.core.arrays import runs
+from feint.solver.observer.labels import label
+from feint.solver.observer.model import Model
+from feint.solver.observer.policies.bayes import against_recall
+from feint.solver.observer.recall import Recall
+from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
+from feint.solver.observer.sequence_form.policies import Moves, Policies
+from feint.solver.observer.sequence_form.tabulated import memory_tables
+from feint.solver.observer.tables import (
+    OBSERVER,
+    OCCUPANCY,
+    SWARM,
+    Columns,
+    by_stage,
+    move_columns,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class ExplicitAnswer:
+    model: Model
+    recall: Recall
+    skeleton: MemoryGraph
+    policies: Policies
+    seed: int
+
+    def tables(self) -> Mapping[str, Callable[[], Iterator[pa.Table]]]:
+        makers = {SWARM: self._swarm, OBSERVER: self._observer, OCCUPANCY: self._occupancy}
+        stages = range(len(self.model.stages))
+        tables = {name: by_stage(make, stages) for name, make in makers.items()}
+        return tables | memory_tables(self.model, self.skeleton)
+
+    def _decisions(self, t: int) -> Iterator[tuple[Columns, Moves]]:
+        for piece in runs(self.skeleton.layers[t].decisions, self.skeleton.piece):
+            yield self._piece(t, *piece)
+
+    @cached_property
+    def _piece(self) -> Callable[[int, int, int], tuple[Columns, Moves]]:
+        """The policy and the occupancy have the same rows, and are written side by side."""
+
+        @lru_cache(1)
+        def piece(t: int, first: int, end: int) -> tuple[Columns, Moves]:
+            model, rows = self.model, self.policies.moves(t, np.arange(first, end))
+            memory = label(rows.memory, self.skeleton.words(model.names, t))
+            moves = move_columns(model.stages[t], model.names[t], rows.move)
+            return {"memory": memory, **moves}, rows
+
+        return piece
+
+    def _swarm(self, t: int) -> Iterator[Columns]:
+        for columns, rows in self._decisions(t):
+            shown = label(self.model.stages[t].shows[rows.move], self.model.names[t].observation)
+            yield {**columns, "observation": shown, "probability": rows.probability}
+
+    def _occupancy(self, t: int) -> Iterator[Columns]:
+        for columns, rows in self._decisions(t):
+            yield {**columns, "occupancy": rows.occupancy}
+
+    def _observer(self, t: int) -> Iterator[Columns]:
+        names, updated = self.model.names, bool(self.skeleton.memory_names)
+        memories = self.skeleton.words(names, t + updated)
+        for rows in self.policies.guesses(t):
+            yield {
+                "memory": label(rows.memory, memories),
+                "observation": label(rows.observation, names[t].observation),
+                "guess": label(rows.guess, names[t].guess),
+                "probability": rows.probability,
+            }
+
+    @cached_property
+    def _against_recall(self) -> dict[str, float]:
+        return against_recall(self.model, self.skeleton, self.policies, self.seed)
+
+    def facts(self) -> dict[str, Any]:
+        sampled = {"against_recall": dict(self._against_recall)} if self.recall.limited else {}
+        return {"observer": str(self.recall), **sampled}

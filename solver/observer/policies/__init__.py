@@ -1,0 +1,1 @@
+"""Stored policies: how each form is verified, played and summarised."""

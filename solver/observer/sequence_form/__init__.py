@@ -1,0 +1,1 @@
+"""An observer game unrolled under a memory, and best responses on it."""

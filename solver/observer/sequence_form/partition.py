@@ -1,0 +1,61 @@
+"""Which shard owns each memory, and after which stages the shards must exchange vectors.
+
+Memories are keyed on their newest observations. While those stay in memory, all descendants keep
+the key, so the stages until then form a *block* that needs no exchange.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from feint.solver.core.arrays import Floats, Ints, largest_first
+from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
+
+_UNEVEN = 1.05  # the heaviest shard's load over the mean, that is good enough
+_SLIGHT = 0.002  # a stage with less of the work than this is not worth an exchange
+
+
+class Partition(NamedTuple):
+    owner: Sequence[Ints]  # [stage 0..H+1][memory]
+    cut: Sequence[bool]  # [stage] whether an exchange follows it
+
+
+def partition(skeleton: MemoryGraph, shards: int) -> Partition:
+    """Share out the memories by their decisions."""
+    layers = skeleton.layers
+    owner: list[Ints] = [np.zeros(skeleton.memories(t), np.uint16) for t in range(len(layers) + 1)]
+    cut = [False] * len(layers)
+    if shards == 1:
+        return Partition(owner, cut)
+    work = [layer.decisions.astype(float) for layer in layers]
+    done = np.cumsum([stage.sum() for stage in work])
+    t = max(1, int(np.searchsorted(done, _SLIGHT * done[-1])))
+    while t < len(layers):
+        end, owner[t] = _block(skeleton, work, t, shards)
+        cut[t - 1] = bool(owner[t - 1].any() or owner[t].any())
+        for stage in range(t + 1, end):
+            owner[stage] = owner[stage - 1][skeleton.origins[stage - 1].parent]
+        t = end
+    if skeleton.memory_names:  # the last stage's observer nodes have no swarm nodes to go with
+        owner[-1], cut[-1] = np.arange(len(owner[-1])) % shards, True
+    return Partition([shard.astype(np.uint16) for shard in owner], cut)
+
+
+def _block(skeleton: MemoryGraph, work: list[Floats], t: int, shards: int) -> tuple[int, Ints]:
+    """The end of the longest balanced block that starts at stage t, and the owners there."""
+    memory = np.arange(len(work[t]))
+    key: Ints = np.zeros(len(memory), np.int64)
+    for used, observation in enumerate(skeleton.recall(t, memory), start=1):
+        key = np.unique(key * (observation.max() + 1) + observation, return_inverse=True)[1]
+        end = min(t + skeleton.span - used + 1, len(work))
+        if skeleton.span == len(work) - 1:  # nothing is ever forgotten
+            end = len(work)
+        load, inherited = np.bincount(key, work[t]), key
+        for stage in range(t + 1, end):
+            inherited = inherited[skeleton.origins[stage - 1].parent]
+            load += np.bincount(inherited, work[stage], len(load))
+        shard = largest_first(load, shards)
+        if np.bincount(shard, load).max() <= _UNEVEN * load.sum() / shards:
+            return end, shard[key]
+    return t + 1, largest_first(work[t], shards)

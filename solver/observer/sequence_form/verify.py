@@ -1,0 +1,146 @@
+"""Both bounds again, from a game and stored policy tables alone.
+
+The tables go by a piece at a time, into the arrays of one shard that holds the whole game.
+"""
+
+import heapq
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
+
+import numpy as np
+
+from feint.solver.core.arrays import Flags, Floats, Ints, offsets, runs
+from feint.solver.core.hosts import Exchange, Host, ThreadHost
+from feint.solver.core.loop import Bounds
+from feint.solver.core.result import Tables
+from feint.solver.observer.model import Model
+from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
+from feint.solver.observer.sequence_form.partition import partition
+from feint.solver.observer.sequence_form.policies import swarm_nodes
+from feint.solver.observer.sequence_form.shard import Blueprint, Shard
+from feint.solver.observer.stored import (
+    ROUNDING,
+    Lexicon,
+    StageRows,
+    StageWords,
+    check_occupancy,
+    failure,
+)
+from feint.solver.observer.tables import OBSERVER, OCCUPANCY, SWARM
+
+
+def verify_explicit(model: Model, skeleton: MemoryGraph, tables: Tables) -> tuple[Bounds, Host]:
+    """What the policies prove, and a host that holds them.
+
+    Fails unless they are complete, and the occupancy is the swarm's.
+    """
+    host = ThreadHost()
+    host.start(Shard, Blueprint(skeleton, partition(skeleton, 1), model.prior))
+    bounds: Bounds = host.run(_verify, model, tables)[0]
+    return bounds, host
+
+
+def _verify(shard: Shard, model: Model, tables: Tables) -> Exchange[Bounds]:
+    reader, (swarm, observer), error = _Reader(shard, model), shard.best, shard.average.swarm
+    for rows in reader.side_by_side(tables):
+        if rows.name == OBSERVER:
+            reader.add_guesses(rows)
+        elif rows.name == SWARM:
+            np.add.at(swarm, reader.decisions(rows), rows.numbers("probability"))
+        else:
+            np.add.at(error, reader.decisions(rows), rows.numbers("occupancy"))
+    lower = yield from shard.lower(swarm)
+    yield from shard.push(swarm, weight=-1.0)  # takes the true occupancy from `error`
+    for t, (share, after) in enumerate(pairwise(shard.slice.shares)):
+        reader.check_moves(t)
+        observer[share.first_choice : after.first_choice] = reader.choices(t)
+    for t, (share, after) in enumerate(pairwise(shard.slice.shares)):
+        check_occupancy(OCCUPANCY, t, error[share.first_decision : after.first_decision])
+    upper = yield from shard.upper(observer)
+    return model.widen(lower, upper)
+
+
+class _Reader:
+    """Turns rows into positions in a shard's arrays."""
+
+    def __init__(self, shard: Shard, model: Model) -> None:
+        self.shard, self.model, self.layers = shard, model, shard.skeleton.layers
+        self.words = lru_cache(2)(lambda t: StageWords(model, t))
+        self.memories = lru_cache(2)(lambda t: Lexicon(shard.skeleton.words(model.names, t)))
+        self.first_guess = lru_cache(2)(self._first_guess)
+        self.guesses = [  # [stage][guess of an observer node], forced ones included
+            np.zeros(layer.per_owner(layer.doubts.guesses.sizes).sum()) for layer in self.layers
+        ]
+
+    def side_by_side(self, tables: Tables) -> Iterator[StageRows]:
+        """The rows of all three tables, so that each stage's labels are looked up together."""
+        stages = range(len(self.layers))
+        streams = (StageRows.stream(tables, name, stages) for name in (SWARM, OCCUPANCY, OBSERVER))
+        return heapq.merge(*streams, key=lambda rows: rows.stage)
+
+    def decisions(self, rows: StageRows) -> Ints:
+        t, side = rows.stage, self.shard.slice.swarm
+        stage, layer, move = self.model.stages[t], self.layers[t], rows.moves(self.words(t))
+        memory, state = rows.indices("memory", self.memories(t)), stage.state[move]
+        supports, support = layer.branching.supports, layer.support[memory]
+        node = rows.within(supports, support, state, "the memory rules this state out")
+        memory += self.shard.slice.shares[t].first_memory
+        node += side.first_node[side.pattern[memory]].view(np.int64) - supports.start[support]
+        first = (side.decision_shift[memory] + side.first_decision[node]).view(np.int64)
+        return np.asarray(first + move - stage.moves.start[state])
+
+    def add_guesses(self, rows: StageRows) -> None:
+        t, layer, words = rows.stage, self.layers[rows.stage], self.words(rows.stage)
+        memory = rows.indices("memory", self.memories(t + (layer.shared is not None)))
+        of_memory, of_cell = self.first_guess(t)
+        if layer.shared is None:
+            cells, support = layer.branching.cells, layer.support[memory]
+            shown = rows.indices("observation", words.observation)
+            cell = rows.within(cells, support, shown, "this observation cannot follow this memory")
+            doubt = layer.branching.seen[1][cell]
+            first = of_memory[memory] + of_cell[cell] - of_cell[cells.start[support]]
+        else:
+            doubt, first = layer.shared[memory], of_memory[memory]
+        kept, guess = layer.doubts.guesses, rows.indices("guess", words.guess)
+        problem = "the guess is a dominated one, which feint never stores"
+        position = rows.within(kept, doubt, guess, problem) - kept.start[doubt]
+        np.add.at(self.guesses[t], first + position, rows.numbers("probability"))
+
+    def _first_guess(self, t: int) -> tuple[Ints, Ints]:
+        """Where each memory's guesses start, and the running count of guesses over the cells."""
+        layer, sizes = self.layers[t], self.layers[t].doubts.guesses.sizes
+        per_cell = sizes[layer.branching.seen[1]] if layer.shared is None else sizes[:0]
+        return offsets(layer.per_owner(sizes)), offsets(per_cell)
+
+    def check_moves(self, t: int) -> None:
+        """The swarm's policy must be a distribution wherever it is given or its play gets to."""
+        shard, sizes = self.shard, self.model.stages[t].moves.sizes
+        for piece in runs(self.layers[t].decisions, self.shard.skeleton.piece):
+            memory, state, entry, first = swarm_nodes(shard, t, np.arange(*piece))
+            weights = shard.best.swarm[first[0] : first[-1] + sizes[state[-1]]]
+            total = np.add.reduceat(weights, first - first[0])
+            self._check_sums(SWARM, t, t, memory, total, (total > 0) | (shard.mass[entry] > 0))
+
+    def choices(self, t: int) -> Floats:
+        """The observer's policy where it has a choice. It must be a distribution everywhere."""
+        layer, kept = self.layers[t], []
+        at, first = t + (layer.shared is not None), 0
+        for piece in runs(layer.per_owner(layer.doubts.guesses.sizes), self.shard.skeleton.piece):
+            memory, _, doubt = layer.observer_nodes(np.arange(*piece))
+            sizes = layer.doubts.guesses.sizes[doubt]
+            weights = self.guesses[t][first : (first := first + sizes.sum())]
+            total = np.add.reduceat(weights, offsets(sizes)[:-1])
+            self._check_sums(OBSERVER, t, at, memory, total, sizes > 0)
+            kept.append(weights[np.repeat(sizes > 1, sizes)])
+        return np.concatenate(kept)
+
+    def _check_sums(
+        self, name: str, t: int, at: int, memory: Ints, total: Floats, needed: Flags
+    ) -> None:
+        if (wrong := needed & ~(abs(total - 1) <= ROUNDING)).any():
+            node = wrong.argmax()
+            problem = "the probabilities do not sum to 1" if total[node] else "rows are missing"
+            raise failure(
+                name, t, f"{problem} for the memory {self.memories(at).words(memory[node])!r}"
+            )

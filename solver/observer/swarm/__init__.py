@@ -1,0 +1,1 @@
+"""The swarm game on a graph."""

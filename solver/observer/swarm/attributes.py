@@ -1,0 +1,75 @@
+"""The attributes of a graph that a swarm game reads, and those that it must not pass over."""
+
+from difflib import SequenceMatcher
+from re import findall
+from typing import Any
+
+from feint.solver.core.fields import show, to_number
+from feint.solver.core.places import Place
+from feint.solver.files.drawings import Clash
+from feint.solver.files.graphs import Graph
+from feint.solver.files.rows import Rows, encode
+from feint.solver.files.twins import AS_TYPED
+
+ATTRIBUTES = ("hide", "cost", "loss")  # of edges
+_SENSORS = ("sensor", "sensors", "watched", "observed")
+
+
+def edge_rows(graph: Graph, place: Place) -> Rows:
+    """A row of attributes for each edge."""
+    columns = {}
+    for key in ATTRIBUTES:
+        cells = graph.of_edges.get(key, {})
+        for edge, value in cells.items():
+            if isinstance(value, Clash):
+                raise _edge(graph, edge, place).error(f"{key!r} is given twice, as {show(value)}")
+        columns[key] = encode(list(map(cells.get, range(len(graph.edges)))))
+    return Rows(len(graph.edges), columns, lambda edge: _edge(graph, edge, place))
+
+
+def node_weights(graph: Graph, place: Place) -> dict[int, float]:
+    weights = {}
+    for node, value in graph.of_nodes.get("weight", {}).items():
+        try:
+            weights[node] = to_number(value)
+            if weights[node] < 0:
+                raise ValueError("give 0 or more")
+        except ValueError as error:
+            here = place / graph.nodes.names[node]
+            raise here.error(f"'weight' is {show(value)}; {error}") from None
+    return weights
+
+
+def refuse_near_misses(graph: Graph, has_sensors: bool, place: Place) -> None:
+    """Refuse an attribute that seems meant for the game, but would not be read."""
+    otherwise = f"or, if it is no part of the game, {AS_TYPED}"
+    for key, cells in graph.of_edges.items():
+        for meant in (x for x in ATTRIBUTES if key not in ATTRIBUTES and _resembles(key, x)):
+            lacking = cells.keys() - graph.of_edges.get(meant, {}).keys()
+            if edges := [edge for edge in lacking if not _is_off(cells[edge])]:
+                raise _edge(graph, min(edges), place).error(
+                    f"it has {key!r} but no {meant!r}; rename that {otherwise}"
+                )
+        if key in _SENSORS and not has_sensors:
+            raise place.error(f"its edges have {key!r}; list those under 'sensors' {otherwise}")
+    for key in (key for key in ATTRIBUTES if key not in graph.of_edges):
+        if key in graph.of_nodes or key in graph.of_whole:
+            owner = "its nodes have" if key in graph.of_nodes else "the whole graph has"
+            raise place.error(f"{owner} {key!r}; move that to edges {otherwise}")
+    if "weights" in graph.of_nodes:
+        raise place.error(f"its nodes have 'weights'; rename that to 'weight' {otherwise}")
+
+
+def _resembles(key: str, meant: str) -> bool:
+    """Such as `costs`, `cots` or `edge_cost`, but not `host`."""
+    near = key[:1] == meant[0] and SequenceMatcher(None, key, meant).ratio() >= 0.75
+    return near or meant in findall("[a-z]+", key)
+
+
+def _is_off(value: Any) -> bool:
+    """Drawing tools write `hidden: false` on what they show."""
+    return str(value).lower() == "false"
+
+
+def _edge(graph: Graph, edge: int, place: Place) -> Place:
+    return place / "->".join(graph.nodes.names[end] for end in graph.edges[edge][:2])

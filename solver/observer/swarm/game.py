@@ -1,0 +1,205 @@
+"""The swarm game: agents cross a graph while an observer estimates where they are."""
+
+import bisect
+import copy
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from feint.solver.core.errors import listing
+from feint.solver.core.fields import sums_to_one, to_title
+from feint.solver.core.game import JsonFile
+from feint.solver.core.places import Place
+from feint.solver.core.units import format_count
+from feint.solver.files.graphs import Nodes
+from feint.solver.observer.model import Model, ObserverGame, Outline
+from feint.solver.observer.swarm.attributes import ATTRIBUTES
+from feint.solver.observer.swarm.counts import unrank, ways
+from feint.solver.observer.swarm.layers import Edge, Layer, Shape, layer_dag, unroll
+from feint.solver.observer.swarm.names import SwarmNames, spell_states
+from feint.solver.observer.swarm.outline import outline_swarm
+from feint.solver.observer.swarm.schema import (
+    SwarmFile,
+    read_captions,
+    read_network,
+    read_positions,
+    read_prior,
+)
+from feint.solver.observer.swarm.stages import Built, build_stage
+
+_Prior = dict[tuple[int, ...], float]  # agents on each first-layer position -> probability
+
+
+def swarm_game(*, name: str = "swarm", **keys: Any) -> "SwarmGame":
+    """A game from the keys of a `kind: swarm` file. `graph` may be a NetworkX graph."""
+    return SwarmGame({"kind": "swarm", **keys}, Place(name), name)
+
+
+class SwarmGame(ObserverGame):
+    """A validated swarm game. Its tables are built when it is first solved."""
+
+    kind = "swarm"
+
+    def __init__(self, data: dict[str, Any], place: Place, name: str) -> None:
+        spec = SwarmFile.read(data, place)
+        self.name, self.agents = to_title(name), spec.agents
+        self.network, nodes, self._sensors, self._unread = read_network(spec, place)
+        self.positions = read_positions(spec.positions, nodes, place / "positions")
+        self.captions = read_captions(spec.captions, nodes, place / "captions")
+        self._unrolling: dict[str, Any] = {}
+        if spec.horizon is None:
+            for key in ("start", "goal", "wait"):
+                if getattr(spec, key) is not None:
+                    raise (place / key).error("applies only to a graph with a 'horizon'; add one")
+            self.layers, self._first = layer_dag(self.network, place)
+        else:
+            if not spec.start:
+                raise place.error("'horizon' needs 'start': the nodes where agents may begin")
+            if spec.goal == []:
+                raise (place / "goal").error("is empty; list nodes, or leave it out to allow any")
+            start = {nodes.find(name, place / "start") for name in spec.start}
+            goal = {nodes.find(name, place / "goal") for name in spec.goal or ()}
+            goal = goal or set(range(len(nodes.names)))
+            wait = spec.wait is not False
+            self.layers, self._first = unroll(self.network, spec.horizon, start, goal, wait, place)
+            self._unrolling = {"horizon": spec.horizon, "wait": wait}
+            self._unrolling["start"] = [nodes.names[x] for x in sorted(start)]
+            if spec.goal:
+                self._unrolling["goal"] = [nodes.names[x] for x in sorted(goal)]
+        self._prior = None if spec.prior is None else self._read_prior(spec.prior, nodes, place)
+
+    def _read_prior(self, source: Any, nodes: Nodes, root: Place) -> _Prior:
+        place = root / "prior"
+        prior: _Prior = defaultdict(float)
+        for row, here in read_prior(source, place):
+            counts = dict.fromkeys(self._first, 0)
+            for name, count in row.at.items():
+                if (node := nodes.find(name, here)) in counts:
+                    counts[node] += self.agents if count is None else count
+                elif count != 0:
+                    raise here.error(
+                        f"agents cannot begin at {name!r}: it is not a start, or reaches no goal "
+                        f"in time; use {listing(nodes.names[x] for x in self._first)}"
+                    )
+            if (total := sum(counts.values())) > self.agents:
+                raise here.error(f"places {total} agents, but 'agents' is {self.agents}; raise it")
+            prior[tuple(counts.values())] += row.p
+        if not sums_to_one(mass := sum(prior.values())):
+            raise place.error(f"its probabilities sum to {mass:.7g}; make that 1")
+        return {counts: p for counts, p in prior.items() if p > 0}
+
+    def build(self) -> Model:
+        if self._prior is None:
+            places = len(self._first)
+            states = unrank(np.arange(ways(places, self.agents)), places, self.agents)
+            prior = np.ones(len(states))
+        else:
+            states = np.array(list(self._prior), np.int16)
+            prior = np.array(list(self._prior.values()))
+        built: dict[tuple[Shape, bytes], Built] = {}
+        named: dict[tuple[Layer, bytes], SwarmNames] = {}  # like stages spell their labels once
+        names = []
+        for layer in self.layers:
+            if (key := (layer.shape, states.tobytes())) not in built:
+                built[key] = build_stage(layer.shape, states, self.agents)
+            names.append(named.setdefault((layer, key[1]), SwarmNames(layer, built[key])))
+            states = built[key].ahead
+        return Model([name.built.stage for name in names], names, prior / prior.sum())
+
+    def outline(self) -> Outline:
+        return self._outline
+
+    @cached_property
+    def _outline(self) -> Outline:
+        return self._outline_for(self.agents)
+
+    def _outline_for(self, agents: int) -> Outline:
+        totals: range | frozenset[int] = range(agents + 1)
+        occupied = frozenset(range(len(self._first)))
+        if self._prior is not None:
+            totals = frozenset(min(sum(counts), agents) for counts in self._prior)
+            occupied = frozenset(x for counts in self._prior for x in occupied if counts[x])
+        return outline_swarm([layer.shape for layer in self.layers], agents, totals, occupied)
+
+    def remedy(self, ram: int) -> str:
+        fewer = range(1, self.agents)
+        most = bisect.bisect(fewer, ram, key=lambda agents: self._outline_for(agents).bytes)
+        narrower = "narrow the layers with a 'goal', a shorter 'horizon' or a smaller graph"
+        return f"the tables for {most} agents would fit; or {narrower}" if most else narrower
+
+    def describe(self) -> list[str]:
+        network, positions = self.network, self.layers[0].positions
+        sensors = "every edge" if network.sensors is None else f"{len(network.sensors)} edges"
+        if self._prior is None:
+            prior = (
+                f"uniform over all {format_count(ways(len(positions), self.agents))} ways to place "
+                f"0 to {self.agents} agents on {listing(positions, 6)}"
+            )
+        else:
+            states = spell_states(positions, np.array(list(self._prior))).to_pylist()
+            parts = map("{{{}}} {:.4g}".format, states, self._prior.values())
+            prior = listing(parts, 6)
+        lines = [
+            f"swarm game, up to {self.agents} agents, horizon {len(self.layers) - 1}, "
+            f"{len(network.names):,} nodes, {len(network.edges):,} edges, sensors on {sensors}",
+            f"prior: {prior}",
+        ]
+        if idle := self.idle_sensors:
+            lines.append(f"sensors that watch nothing that agents can use: {listing(idle, 6)}")
+        if self._unread:
+            lines.append(f"graph attributes that are no part of the game: {listing(self._unread)}")
+        return lines
+
+    @cached_property
+    def idle_sensors(self) -> list[str]:
+        """The sensors on edges that lie on no route from a start to a goal within the horizon."""
+        layers = {id(layer): layer for layer in self.layers}.values() if self._sensors else ()
+        used = {name for layer in layers for name in layer.legs}
+        used |= {f"{x}->{x}" for x in self.layers[-1].positions}  # their exits
+        edges = [[self.network.name(Edge(*ends, 0)) for ends in sorted(x)] for x in self._sensors]
+        return [x[0] for x in edges if not any(name in used or f"{name}#1" in used for name in x)]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """What only figures use is no part of the game."""
+        if not self.positions and not self.captions:
+            return super().fingerprint
+        bare = copy.copy(self)
+        bare.positions, bare.captions = {}, {}
+        return bare.fingerprint
+
+    def document(self) -> dict[str, Any]:
+        network, names = self.network, self.network.names
+        usual = Edge(-1, -1, network.hide)
+        links = [
+            {"source": names[edge.tail], "target": names[edge.head]}
+            | {key: v for key in ATTRIBUTES if (v := getattr(edge, key)) != getattr(usual, key)}
+            for edge in network.edges
+        ]
+        graph = {"directed": True, "nodes": [{"id": name} for name in names], "edges": links}
+        document = {"kind": self.kind, "agents": self.agents, "graph": JsonFile(graph)}
+        document["hide"] = network.hide
+        document["weights"] = {x: w for x, w in zip(names, network.weights, strict=True) if w != 1}
+        if network.sensors is not None:
+            document["sensors"] = [[names[a], names[b]] for a, b in sorted(network.sensors)]
+        if self._prior is not None:
+            first = [names[x] for x in self._first]
+            document["prior"] = [
+                {"at": {x: n for x, n in zip(first, counts, strict=True) if n}, "p": p}
+                for counts, p in self._prior.items()
+            ]
+        if self.positions:
+            x, y = zip(*self.positions.values(), strict=True)
+            placed = [names[node] for node in self.positions]
+            document["positions"] = pa.table({"node": placed, "x": x, "y": y})
+        if self.captions:
+            document["captions"] = pa.Table.from_pylist(
+                [
+                    {"from": names[a], "to": names[b], "caption": text}
+                    for (a, b), text in self.captions.items()
+                ]
+            )
+        return document | self._unrolling

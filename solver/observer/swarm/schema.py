@@ -1,0 +1,211 @@
+"""The keys of a `kind: swarm` file, and the network that they describe."""
+
+from itertools import repeat
+from operator import itemgetter
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from feint.solver.core.fields import (
+    ByName,
+    Count,
+    GameFile,
+    Name,
+    Names,
+    Number,
+    Probability,
+    Schema,
+    to_count,
+)
+from feint.solver.core.places import Place
+from feint.solver.files.graphs import Graph, Nodes, read_graph
+from feint.solver.files.rows import Rows, read_rows
+from feint.solver.files.twins import refuse_lost_zeros, refuse_twins
+from feint.solver.observer.model import MOST_STAGES
+from feint.solver.observer.swarm.attributes import (
+    ATTRIBUTES,
+    edge_rows,
+    node_weights,
+    refuse_near_misses,
+)
+from feint.solver.observer.swarm.layers import MOST_LEGS, Edge, Network, check_legs
+
+MOST_AGENTS = 1000
+
+
+def _to_headcount(value: Any) -> int | None:
+    """None stands for all agents."""
+    try:
+        return None if str(value).lower() == "all" else to_count(value)
+    except ValueError:
+        raise ValueError("give a whole number of agents, or all") from None
+
+
+Headcounts = Annotated[dict[Name, Annotated[int | None, BeforeValidator(_to_headcount)]], ByName]
+
+
+class PriorRow(Schema):
+    at: Headcounts
+    p: Probability = 1.0
+
+
+class SwarmFile(GameFile):
+    kind: Literal["swarm"]
+    agents: Annotated[Count, Field(ge=1, le=MOST_AGENTS)]
+    edges: Any = None
+    graph: Any = None
+    sensors: Any = None
+    hide: Count = 1
+    weights: Annotated[dict[Name, Annotated[Number, Field(ge=0)]], ByName] | None = None
+    graph_weights: bool | None = None
+    prior: Any = None
+    horizon: Annotated[Count, Field(le=MOST_STAGES)] | None = None
+    start: Names | None = None
+    goal: Names | None = None
+    wait: bool | None = None
+    positions: Any = None
+    captions: Any = None
+
+
+class Reading(NamedTuple):
+    network: Network
+    nodes: Nodes  # how to look up the network's nodes
+    sensors: list[set[tuple[int, int]]]  # the (tail, head) pairs that each one watches
+    unread: list[str]  # the graph's attributes that are no part of the game
+
+
+def read_network(spec: SwarmFile, place: Place) -> Reading:
+    """The graph with its weights and sensors."""
+    if (spec.edges is None) == (spec.graph is None):
+        raise place.error("give either 'edges' or 'graph', and only one of them")
+    if spec.graph is None:
+        graph, rows = _listed(spec.edges, source := place / "edges")
+    else:
+        graph = read_graph(spec.graph, source := place / "graph")
+        rows = edge_rows(graph, source)
+    nodes = graph.nodes
+    if not nodes.names:
+        raise place.error("the graph is empty; add an edge")
+    if not spec.as_typed(place):
+        refuse_twins(nodes.names, "node", source)
+        tails, heads = ({x[end] for x in graph.edges if x[2]} for end in (0, 1))
+        sources, sinks = ([nodes.names[x] for x in ends] for ends in (tails - heads, heads - tails))
+        refuse_lost_zeros(sources, sinks, source)
+        refuse_near_misses(graph, spec.sensors is not None, source)
+    edges, weights = _edges(graph, rows, spec.hide, source), _weights(spec, graph, place)
+    sensors = _sensors(spec.sensors, graph, place / "sensors")
+    watched = None if spec.sensors is None else set[tuple[int, int]]().union(*sensors)
+    unread = [key for key in graph.of_edges if key not in ATTRIBUTES]
+    unread += [key for key in graph.of_nodes if key not in ("weight", *ATTRIBUTES, *unread)]
+    return Reading(Network(nodes.names, weights, edges, spec.hide, watched), nodes, sensors, unread)
+
+
+def _weights(spec: SwarmFile, graph: Graph, place: Place) -> list[float]:
+    weights: dict[int, float] = {}
+    for name, weight in (spec.weights or {}).items():
+        here = place / "weights" / name
+        if weights.setdefault(graph.nodes.find(name, here), weight) != weight:
+            raise here.error("this node already has a weight, under its other name; keep one")
+    own = {} if spec.graph_weights is False else node_weights(graph, place / "graph")
+    if spec.graph_weights is None:
+        for node in (x for x, weight in own.items() if weight != 1 and x not in weights):
+            raise (place / "graph").error(
+                f"the node {graph.nodes.names[node]!r} has the 'weight' {own[node]:g}; set "
+                "`graph_weights: true` to weigh its error by that, or false to leave it out"
+            )
+    weights = own | weights
+    return [weights.get(node, 1.0) for node in range(len(graph.nodes.names))]
+
+
+def read_prior(source: Any, place: Place) -> list[tuple[PriorRow, Place]]:
+    """The prior's cases. In a table, the rows of one `case` place its agents and share its `p`."""
+    if isinstance(source, list | tuple):
+        return [(PriorRow.read(row, place / i), place / i) for i, row in enumerate(source)]
+    if not isinstance(source, str | Path) and not hasattr(source, "__arrow_c_stream__"):
+        return [(PriorRow.read({"at": source}, place), place)]
+    rows = read_rows(source, place, ("case", "node", "count"), ["p"])
+    case, chances = rows.names("case", {}), rows.probabilities("p", -1)
+    (node_codes, nodes), (count_codes, counts) = rows.parse("node"), rows.parse("count")
+    cases: dict[int, tuple[dict[str, Any], Place]] = {}
+    for row in range(rows.count):
+        found, _ = cases.setdefault(case[row], ({"at": {}}, rows.place(row)))
+        if (node := nodes[node_codes[row]]) in found["at"]:
+            raise rows.place(row).error(f"its case has {node!r} twice; keep one")
+        found["at"][node] = counts[count_codes[row]]
+        if chances[row] >= 0 and found.setdefault("p", chances[row]) != chances[row]:
+            raise rows.place(row).error("the rows of its case differ in 'p'; give them one value")
+    return [(PriorRow.read(found, here), here) for found, here in cases.values()]
+
+
+def read_positions(source: Any, nodes: Nodes, place: Place) -> dict[int, tuple[float, float]]:
+    """Where figures draw the nodes: the graph file's coordinates, then those of these rows."""
+    rows = read_rows([] if source is None else source, place, ("node", "x", "y"), ())
+    points = zip(rows.numbers("x").tolist(), rows.numbers("y").tolist(), strict=True)
+    return nodes.positions | dict(zip(_find(rows, "node", nodes), points, strict=True))
+
+
+def read_captions(source: Any, nodes: Nodes, place: Place) -> dict[tuple[int, int], str]:
+    """What reports call the edges: their names in the graph file, then those of these rows."""
+    rows = read_rows([] if source is None else source, place, ("from", "to", "caption"), ())
+    codes, texts = rows.parse("caption")
+    pairs = zip(_ends(rows, nodes), codes, strict=True)
+    return nodes.captions | {ends: texts[code] for ends, code in pairs}
+
+
+def _ends(rows: Rows, nodes: Nodes) -> list[tuple[int, int]]:
+    return list(zip(_find(rows, "from", nodes), _find(rows, "to", nodes), strict=True))
+
+
+def _find(rows: Rows, key: str, nodes: Nodes) -> list[int]:
+    codes, names = rows.parse(key)
+    firsts = np.unique(codes, return_index=True)[1].tolist()
+    found = [nodes.find(name, rows.place(row)) for name, row in zip(names, firsts, strict=True)]
+    return [found[code] for code in codes.tolist()]
+
+
+def _listed(source: Any, place: Place) -> tuple[Graph, Rows]:
+    rows = read_rows(source, place, ("from", "to"), ATTRIBUTES, MOST_LEGS)
+    check_legs(rows.count, place)
+    index: dict[str, int] = {}
+    ends = np.column_stack([rows.names("from", index), rows.names("to", index)])
+    # Number the nodes as they first appear, so that like layers list theirs in a like order.
+    order = np.argsort(np.unique(ends, return_index=True)[1])
+    names = np.array(list(index), object)[order].tolist()
+    tails, heads = np.argsort(order)[ends].T.tolist()
+    nodes = Nodes(names, {name: node for node, name in enumerate(names)})
+    return Graph(nodes, list(zip(tails, heads, repeat(True))), {}, {}), rows
+
+
+def _edges(graph: Graph, rows: Rows, hide: int, place: Place) -> list[Edge]:
+    """An undirected edge is listed both ways."""
+    columns = rows.counts("hide", hide), rows.numbers("cost", 0.0), rows.probabilities("loss", 0.0)
+    edges = []
+    for (a, b, directed), *rest in zip(graph.edges, *(x.tolist() for x in columns), strict=True):
+        edges.append(Edge(a, b, *rest))
+        if not directed and a != b:
+            edges.append(Edge(b, a, *rest))
+    check_legs(len(edges), place)
+    return sorted(edges, key=itemgetter(0, 1))  # labels list legs in this order, from any source
+
+
+def _sensors(source: Any, graph: Graph, place: Place) -> list[set[tuple[int, int]]]:
+    """A sensor on an undirected edge watches both ways."""
+    if source is None:
+        return []
+    rows, names = read_rows(source, place, ("from", "to"), ()), graph.nodes.names
+    one_way = {(a, b) for a, b, directed in graph.edges if directed}
+    two_way = {(min(a, b), max(a, b)) for a, b, directed in graph.edges if not directed}
+    sensors = []
+    for row, (tail, head) in enumerate(_ends(rows, graph.nodes)):
+        if (min(tail, head), max(tail, head)) in two_way:
+            sensors.append({(tail, head), (head, tail)})
+        elif tail == head or (tail, head) in one_way:
+            sensors.append({(tail, head)})
+        else:
+            remedy = "swap the two" if (head, tail) in one_way else "name an edge of the graph"
+            raise rows.place(row).error(
+                f"no edge runs from {names[tail]!r} to {names[head]!r}; {remedy}"
+            )
+    return sensors

@@ -1,1 +1,0 @@
-"""The swarm game on a graph, as a builder of the general observer model."""

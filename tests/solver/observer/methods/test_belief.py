@@ -1,0 +1,228 @@
+"""The belief method against the explicit tree, reference values and simulated play."""
+
+import collections
+import itertools
+import json
+import random
+import statistics
+
+import highspy
+import numpy as np
+import oracle
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from conftest import GAMES, assert_holds
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import feint
+from feint.solver.observer.controllers.distributions import Distributions
+from feint.solver.observer.controllers.nodes import Points, Rules, SwarmNodes, floors
+from feint.solver.observer.methods.belief import worker
+
+EXPECTED = json.loads((GAMES / "expected.json").read_text())
+seeds = st.integers(0, 10**6)
+
+
+@settings(max_examples=60)
+@given(seeds)
+def test_agrees_with_the_oracle(seed):
+    plain = oracle.random_game(seed)
+    solution = feint.solve(plain.game(), method="belief", gap=1e-7, seed=seed)
+    assert solution.status == "converged"
+    assert_holds(solution, oracle.value(plain))
+    solution.verify()
+
+
+@settings(max_examples=15)
+@given(seeds, st.integers(0, 3))
+def test_bounds_hold_and_never_worsen_on_longer_games(seed, sweeps):
+    game = oracle.random_game(seed, horizon=6).game()
+    value = feint.solve(game, window="full", method="lp").lower
+    early = feint.solve(game, method="belief", gap=0, max_iterations=sweeps)
+    assert_holds(early, value)
+    early.verify()
+    final = feint.solve(game, method="belief", gap=1e-6)
+    assert final.status == "converged"
+    assert_holds(final, value)
+    for before, after in itertools.pairwise(final.history):
+        assert before.lower <= after.lower <= after.upper <= before.upper
+
+
+@pytest.mark.parametrize("file", sorted(set(EXPECTED) - {"terrain-h20-n4.yaml"}))
+def test_reference_values(file):
+    solution = feint.solve(feint.load(GAMES / file), method="belief")
+    low, high = EXPECTED[file]["recall"]
+    assert solution.status == "converged"
+    assert solution.lower <= high and low <= solution.upper
+    solution.verify()
+
+
+def test_losses_costs_and_sensors():
+    edges = [{"from": a, "to": b, "loss": 0.15, "cost": 0.1 * (a == b)} for a in "xy" for b in "xy"]
+    game = feint.swarm_game(
+        agents=2, edges=edges, horizon=3, start="x", sensors=[["x", "y"], ["y", "y"]]
+    )
+    value = feint.solve(game, window="full", method="lp").lower
+    assert_holds(feint.solve(game, method="belief", gap=1e-7), value)
+
+
+def test_a_stop_in_mid_sweep_keeps_provable_bounds():
+    solution = feint.solve(feint.load(GAMES / "terrain-h20-n4.yaml"), time_limit=2.5)
+    assert solution.status == "time_limit"
+    assert_holds(solution, 28.4)
+    solution.verify()
+
+
+def test_little_memory_prunes_nodes_but_no_bound():
+    game = feint.example("mesh", horizon=10)
+    least = feint.size(game, method="belief")["bytes"]
+    solution = feint.solve(game, method="belief", max_ram=least)
+    assert_holds(solution, 11.875)
+    assert solution.status == "converged"
+    solution.verify()
+
+
+@pytest.mark.parametrize("second_try_fails_too", [False, True])
+def test_failed_programs_cost_no_bound(monkeypatch, second_try_fails_too):
+    """HiGHS really fails here: it is allowed too few iterations."""
+    monkeypatch.setitem(worker.OPTIONS[0], "simplex_iteration_limit", 3)
+    if second_try_fails_too:
+        monkeypatch.setitem(worker.OPTIONS[1], "simplex_iteration_limit", 3)
+    solution = feint.solve(feint.example("mesh"), method="belief", max_iterations=40)
+    assert_holds(solution, 31 / 6)
+    assert (solution.status == "converged") != second_try_fails_too
+    solution.verify()
+
+
+def test_workers_do_not_change_the_search():
+    game = feint.example("terrain", horizon=7, seed=3)
+    one, three = (feint.solve(game, method="belief", threads=n, max_iterations=5) for n in (1, 3))
+    assert three.bounds == pytest.approx(one.bounds, abs=1e-9)
+
+
+def mean_payoff(rules, swarm, observer, episodes=2500):
+    """The mean and its standard error. Players are factories of step functions."""
+    rng, totals = random.Random(0), []
+
+    def draw(odds):
+        return rng.choices(list(odds), list(odds.values()))[0]
+
+    for _ in range(episodes):
+        state, total, move_in, guess_on = draw(rules.prior), 0, swarm(), observer()
+        for t in range(rules.horizon + 1):
+            move = rules.moves(t, state)[move_in(t, state)]
+            total += move.reward + rules.payoffs(t, state)[guess_on(t, move.observation)]
+            state = move.next_states and draw(move.next_states)
+        totals.append(total)
+    return statistics.mean(totals), statistics.stdev(totals) / episodes**0.5
+
+
+def stepped(player, pick=lambda step: step):
+    def start():
+        player.reset()
+        return lambda t, label: pick(player.step(label))
+
+    return start
+
+
+@pytest.mark.parametrize(
+    "game", [oracle.random_game(11, horizon=5).game(), feint.example("ridge", horizon=5, agents=2)]
+)
+def test_simulated_play_never_beats_a_bound(game):
+    solution = feint.open_run(feint.solve(game, method="belief", out="run").run)
+    tree, rules, rng = feint.solve(game, window="full"), solution.rules, random.Random(1)
+    count = feint.Memory("count", 0, lambda t, z, o: (z + len(str(o))) % 3)
+    limited = [feint.solve(game, window=2), feint.solve(game, memory=count)]
+
+    def swarm(of):
+        return stepped(of.swarm_player(seed=2), lambda step: step.move)
+
+    def erratic():  # shows what no equilibrium does
+        return lambda t, state: rng.choice(list(rules.moves(t, state)))
+
+    for rival in (tree, *limited):
+        mean, error = mean_payoff(rules, swarm(solution), stepped(rival.observer_player(seed=3)))
+        assert solution.lower - 4 * error <= mean <= rival.upper + 4 * error
+    for rival in (erratic, swarm(tree), *map(swarm, limited)):
+        mean, error = mean_payoff(rules, rival, stepped(solution.observer_player(seed=4)))
+        assert mean <= solution.upper + 4 * error
+    mean, error = mean_payoff(rules, swarm(solution), stepped(solution.observer_player(seed=5)))
+    assert abs(mean - solution.lower) <= 4 * error + solution.gap
+
+
+def test_players_cope_with_any_state_and_name_a_wrong_one():
+    solution = feint.solve(feint.example("mesh", horizon=2), method="belief")
+    swarm, rules = solution.swarm_player(seed=0), solution.rules
+    for t, state in enumerate(["empty", "L1N0: 2, L1N1: 1", "L2N1: 1"]):  # an impossible path
+        assert swarm.step(state).move in rules.moves(t, state)
+    with pytest.raises(feint.InputError, match="reset"):
+        swarm.step("empty")
+    with pytest.raises(feint.InputError, match="did you mean 'nothing'"):
+        solution.observer_player().step("nothin")
+
+
+def redirect(column):
+    return lambda rows: [row | {column: 0} for row in rows]
+
+
+def skew(*keys):
+    """Still lotteries, but others: later rows gain weight."""
+
+    def change(rows):
+        weights = [row["probability"] * 2 ** (i % 3) for i, row in enumerate(rows)]
+        totals = collections.Counter()
+        for row, weight in zip(rows, weights, strict=True):
+            totals[*map(row.get, keys)] += weight
+        return [
+            r | {"probability": w / totals[*map(r.get, keys)]}
+            for r, w in zip(rows, weights, strict=True)
+        ]
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("table", "change"),
+    [
+        ("swarm_beliefs", skew("stage", "node")),
+        ("swarm_transitions", lambda rows: [row | {"probability": 0.3} for row in rows]),
+        ("swarm_transitions", redirect("next_node")),
+        ("swarm_transitions", lambda rows: rows[1:]),
+        ("swarm_policy", lambda rows: rows[:-1]),
+        ("occupancy", lambda rows: rows[:-1]),
+        ("observer_policy", skew("stage", "node", "observation")),
+        ("observer_transitions", redirect("next_node")),
+        ("observer_transitions", lambda rows: [row for row in rows if row["stage"] != 1]),
+        ("observer_nodes", lambda rows: [row | {"fallback": row["node"]} for row in rows]),
+    ],
+)
+def test_verify_needs_no_program_and_fails_on_a_tampered_controller(table, change, monkeypatch):
+    feint.solve(feint.load(GAMES / "terrain-h4-n3.yaml"), method="belief", out="run")
+    monkeypatch.delattr(highspy, "Highs")
+    file = f"run/{table}.parquet"
+    rows = pq.read_table(file).to_pylist()
+    pq.write_table(pa.Table.from_pylist(rows[::-1]), file)
+    feint.open_run("run").verify()
+    pq.write_table(pa.Table.from_pylist(change(rows)), file)
+    with pytest.raises(feint.VerificationError) as error:
+        feint.open_run("run").verify()
+    assert "edited" not in str(error.value)  # the proof failed, not only the checksum
+
+
+def test_a_link_to_a_node_that_lacks_the_state_proves_nothing():
+    first, second = Distributions.pure(np.array([0])), Distributions.pure(np.array([0, 1]))
+    halves = Distributions(np.array([0, 2]), np.array([0, 1]), np.array([0.5, 0.5]))
+    zero = np.zeros(1, np.int64)
+    rules = Rules(zero, zero, np.zeros(1), halves, np.zeros((1, 1)), 1)
+    ahead = Points(second, np.zeros((2, 3)))
+    right = Distributions(np.array([0, 2]), np.array([0, 1]), np.ones(2)), np.array([0, 1])
+    wrong = (
+        Distributions(np.array([0, 3]), np.array([0, 0, 1]), np.array([1, 0.5, 0.5])),
+        np.array([0, 1, 1]),
+    )
+    sure = [
+        floors(rules, SwarmNodes(first, first, *links), ahead, 2)[0, 0] for links in (right, wrong)
+    ]
+    assert sure == [0, -np.inf]
