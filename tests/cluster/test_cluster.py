@@ -9,10 +9,10 @@ from pathlib import Path
 from threading import Thread
 
 import numpy as np
-import oracle
 import psutil
 import pytest
 from conftest import assert_holds
+from oracles import observer as oracle
 
 import feint
 from feint.cluster.actors import RayHost

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-import oracle
 import psutil
 import pytest
 from conftest import (
@@ -19,6 +18,7 @@ from conftest import (
     started,
     wait_for,
 )
+from oracles import observer as oracle
 
 import feint
 from feint.solver.observer.methods.explicit import transfer

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from concealment_oracle import Toy, nested, random_toy
 from conftest import feint_command, feint_json
+from oracles.concealment import Toy, nested, random_toy
 from scipy.stats import binom
 
 import feint

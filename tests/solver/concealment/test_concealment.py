@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from concealment_oracle import nested, random_toy
 from conftest import GAMES, assert_holds, feint_command, feint_json
+from oracles.concealment import nested, random_toy
 from scipy import sparse
 from scipy.sparse import linalg
 

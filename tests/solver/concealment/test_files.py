@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from concealment_oracle import nested
+from oracles.concealment import nested
 
 import feint
 

@@ -5,8 +5,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from concealment_oracle import random_toy
 from conftest import assert_holds
+from oracles.concealment import random_toy
 from scipy import sparse
 from scipy.optimize import brentq
 from scipy.special import logsumexp

@@ -8,10 +8,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import oracle
 import pytest
 from conftest import GAMES, assert_holds
-from extremes import rescaled, with_closed_options
+from oracles import observer as oracle
+from oracles.extremes import rescaled, with_closed_options
 
 import feint
 from feint.solver.core import highs

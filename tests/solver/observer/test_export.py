@@ -7,10 +7,10 @@ from fractions import Fraction
 from pathlib import Path
 
 import highspy
-import oracle
 import pytest
 from conftest import COMMAND, GAMES, assert_holds, feint_command
-from extremes import rescaled
+from oracles import observer as oracle
+from oracles.extremes import rescaled
 
 import feint
 

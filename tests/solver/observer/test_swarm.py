@@ -5,9 +5,9 @@ import random
 
 import networkx as nx
 import numpy as np
-import oracle
 import pytest
 from conftest import GAMES, assert_holds
+from oracles import observer as oracle
 from scipy.optimize import linprog
 
 import feint

@@ -8,13 +8,13 @@ import statistics
 
 import highspy
 import numpy as np
-import oracle
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from conftest import GAMES, assert_holds
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from oracles import observer as oracle
 
 import feint
 from feint.solver.observer.controllers.distributions import Distributions

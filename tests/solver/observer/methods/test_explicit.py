@@ -4,11 +4,11 @@ import itertools
 from collections import defaultdict
 
 import numpy as np
-import oracle
 import pytest
 from conftest import assert_holds
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from oracles import observer as oracle
 
 import feint
 from feint.solver.core.arrays import Ragged, offsets

@@ -1,6 +1,6 @@
 """The oracle's games with payoffs of extreme sizes."""
 
-import oracle
+from oracles import observer as oracle
 
 
 def rescaled(plain, change):

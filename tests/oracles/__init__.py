@@ -1,0 +1,1 @@
+"""Slow, plain solvers that share no code with feint, and random games for them."""
