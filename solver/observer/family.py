@@ -135,9 +135,13 @@ def verify(game: ObserverGame, result: Mapping[str, Any], tables: Tables) -> Bou
     except (ValueError, KeyError) as error:
         raise VerificationError(f"the stored memory is incomplete: {error}") from None
     if result["method"] == "belief" and not recall.limited:
-        from feint.solver.observer.controllers.verify import verify_controllers
+        from feint.solver.observer.controllers.verify import (
+            verify_observer_controller,
+            verify_swarm_controller,
+        )
 
-        return verify_controllers(model, tables)
+        lower = verify_swarm_controller(model, tables)
+        return Bounds(lower, verify_observer_controller(model, tables))
     if recall.memory is None:
         window, brancher, ram = recall.window or len(model.stages), Brancher(), Settings().ram
         if (size := window_size(model, window, brancher, enough=ram)).bytes > ram:

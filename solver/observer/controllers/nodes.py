@@ -18,7 +18,7 @@ from feint.solver.observer.controllers.distributions import Distributions
 from feint.solver.observer.model import MARGIN, Model, Stage
 
 
-class Rules(NamedTuple):
+class StageArrays(NamedTuple):
     """A stage's tables, as kernels take them."""
 
     state: Ints  # [move]
@@ -29,7 +29,7 @@ class Rules(NamedTuple):
     observations: int
 
     @classmethod
-    def of(cls, stage: Stage) -> "Rules":
+    def of(cls, stage: Stage) -> "StageArrays":
         successors = Distributions(*stage.successors, stage.chance)
         return cls(
             stage.state, stage.shows, stage.reward, successors, stage.payoff, stage.observations
@@ -92,7 +92,9 @@ class SwarmNodes(NamedTuple):
 
 
 @kernel
-def ceilings(rules: Rules, nodes: ObserverNodes, fallbacks: ObserverNodes, ahead: Floats) -> Floats:
+def alpha_vectors(
+    rules: StageArrays, nodes: ObserverNodes, fallbacks: ObserverNodes, ahead: Floats
+) -> Floats:
     """α[node, state]: what the swarm's best response earns from there. `ahead` is the next α."""
     alpha = np.full((len(nodes.fallback), len(rules.payoff)), -np.inf)
     listed = np.full(rules.observations, -1)
@@ -115,7 +117,12 @@ def ceilings(rules: Rules, nodes: ObserverNodes, fallbacks: ObserverNodes, ahead
 
 @inlined
 def _worth(
-    rules: Rules, m: int, guesses: Distributions, nexts: Distributions, reply: int, ahead: Floats
+    rules: StageArrays,
+    m: int,
+    guesses: Distributions,
+    nexts: Distributions,
+    reply: int,
+    ahead: Floats,
 ) -> float:
     worth: float = rules.reward[m] + MARGIN * abs(rules.reward[m])
     for k in range(guesses.start[reply], guesses.start[reply + 1]):
@@ -130,7 +137,7 @@ def _worth(
     return worth
 
 
-class Points(NamedTuple):
+class SwarmValues(NamedTuple):
     """Swarm nodes as the stage before sees them."""
 
     beliefs: Distributions
@@ -142,8 +149,8 @@ _ROUNDING = 2.0**-48  # mass out of place by this share is float64's own, as in 
 
 
 @kernel
-def floors(rules: Rules, nodes: SwarmNodes, ahead: Points, states: int) -> Floats:
-    """Each node's `Points.worth`. It earns the first even if the observer is told every node.
+def lower_values(rules: StageArrays, nodes: SwarmNodes, ahead: SwarmValues, states: int) -> Floats:
+    """Each node's `SwarmValues.worth`. It earns the first even if the observer is told every node.
 
     A next node should receive the next stage's `states` in the proportions of its belief. Mass that
     is out of place is charged the range of what plays from that node can earn, which is the most

@@ -6,17 +6,16 @@ import numpy as np
 import pyarrow as pa
 
 from feint.solver.core.arrays import Floats, Ints, Ragged, distinct, offsets, renumber
-from feint.solver.core.loop import Bounds
 from feint.solver.observer import tables as names
 from feint.solver.observer.controllers.distributions import Distributions
 from feint.solver.observer.controllers.nodes import (
     SURE,
     ObserverNodes,
-    Points,
-    Rules,
+    StageArrays,
     SwarmNodes,
-    ceilings,
-    floors,
+    SwarmValues,
+    alpha_vectors,
+    lower_values,
     occupancy,
     with_opening,
 )
@@ -26,11 +25,6 @@ from feint.solver.observer.stored import StageRows, StageWords, check_occupancy
 _ONLY = np.zeros(1, np.int64)
 
 
-def verify_controllers(model: Model, tables: Mapping[str, pa.Table]) -> Bounds:
-    """What the controllers prove. Fails unless they are complete and the occupancy is theirs."""
-    return model.widen(_lower(model, tables), _upper(model, tables))
-
-
 def _split(
     model: Model, tables: Mapping[str, pa.Table], name: str, first: int
 ) -> dict[int, StageRows]:
@@ -38,8 +32,8 @@ def _split(
     return {rows.stage: rows for rows in StageRows.split(tables, name, stages)}
 
 
-def _upper(model: Model, tables: Mapping[str, pa.Table]) -> float:
-    """Backward: each node's α by the swarm's best response to it."""
+def verify_observer_controller(model: Model, tables: Mapping[str, pa.Table]) -> float:
+    """The upper bound that the observer's tables prove. Fails unless the controller is complete."""
     fallbacks, guesses = (
         _split(model, tables, name, 0) for name in (names.OBSERVER_NODES, names.OBSERVER)
     )
@@ -47,10 +41,10 @@ def _upper(model: Model, tables: Mapping[str, pa.Table]) -> float:
     alpha: Floats = np.zeros((1, 0))
     for t in reversed(range(len(model.stages))):
         nodes = _watches(model, fallbacks[t], guesses[t], transitions.get(t), len(alpha))
-        alpha = ceilings(Rules.of(model.stages[t]), nodes, nodes, alpha)
+        alpha = alpha_vectors(StageArrays.of(model.stages[t]), nodes, nodes, alpha)
     first = transitions[-1]
     start = _lotteries(first, first.nodes("node", 1), first.nodes("next_node", len(alpha)), 1)
-    return float(np.max(start.weight @ alpha[start.items] @ model.prior))
+    return model.widen(0, start.weight @ alpha[start.items] @ model.prior).upper
 
 
 def _watches(
@@ -94,21 +88,21 @@ def _lotteries(rows: StageRows, row: Ints, items: Ints, count: int) -> Distribut
     return Distributions.of_rows(row, items, probability, count)
 
 
-def _lower(model: Model, tables: Mapping[str, pa.Table]) -> float:
-    """Backward: what each node is sure to earn. Then forward: the occupancy measure."""
+def verify_swarm_controller(model: Model, tables: Mapping[str, pa.Table]) -> float:
+    """The lower bound that the swarm's tables prove. Fails unless the occupancy is its own."""
     beliefs, moves = (_split(model, tables, name, 0) for name in (names.SWARM_BELIEFS, names.SWARM))
     links, stages = _split(model, tables, names.SWARM_TRANSITIONS, -1), with_opening(model)
-    ahead, found = Points(Distributions.pure(_ONLY[:0]), np.zeros((0, 3))), []
+    ahead, found = SwarmValues(Distributions.pure(_ONLY[:0]), np.zeros((0, 3))), []
     for t in reversed(range(-1, len(model.stages))):
         own = _own_play(model, beliefs[t], moves[t]) if t >= 0 else (Distributions.pure(_ONLY),) * 2
         states = model.stages[t + 1].states if t in links else 0
         found.append(SwarmNodes(*own, *_links(model, links.get(t), own[0].rows, len(ahead.worth))))
-        worth = floors(Rules.of(stages[t + 1]), found[-1], ahead, states)
+        worth = lower_values(StageArrays.of(stages[t + 1]), found[-1], ahead, states)
         if not np.isfinite(value := worth[:, SURE]).all():
             raise links[t].fail(
                 f"node {value.argmin()} can get to a state for which it has no move"
             )
-        ahead = Points(own[0], worth)
+        ahead = SwarmValues(own[0], worth)
     masses = occupancy(stages, found[::-1])
     for t, rows in _split(model, tables, names.OCCUPANCY, 0).items():
         stage, played = model.stages[t], found[-2 - t].moves
@@ -118,7 +112,7 @@ def _lower(model: Model, tables: Mapping[str, pa.Table]) -> float:
         keys = np.append(stored, played.owner * len(stage.reward) + played.items)
         error = np.append(rows.numbers("occupancy"), -masses[t + 1])
         check_occupancy(rows.name, t, np.bincount(renumber(keys)[1], error))
-    return float(ahead.worth[0, SURE])
+    return model.widen(ahead.worth[0, SURE], 0).lower
 
 
 def _own_play(

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from feint.solver.core.arrays import Ints, Ragged, offsets
-from feint.solver.observer.controllers.nodes import Rules
+from feint.solver.observer.controllers.nodes import StageArrays
 from feint.solver.observer.model import Stage
 from feint.solver.observer.sequence_form.branching import Brancher, every_state
 
 
 class Frames(NamedTuple):
-    rules: Rules
+    rules: StageArrays
     supports: Ragged  # support -> states; the first ones are the single states
     cells: Ragged  # support -> observations
     columns: Ragged  # cell -> moves
@@ -59,7 +59,7 @@ def _frames(stage: Stage, supports: Ragged, brancher: Brancher) -> Frames:
     usual_guess = np.empty(stage.observations, np.int64)
     usual_guess[stage.shows] = stage.payoff.argmin(axis=1)[stage.state]
     return Frames(
-        Rules.of(stage),
+        StageArrays.of(stage),
         supports,
         branching.cells,
         Ragged(offsets(np.bincount(cell)), move[order]),

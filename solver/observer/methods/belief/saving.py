@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from feint.solver.core.arrays import Floats
-from feint.solver.observer.controllers.nodes import Points, ceilings, floors
+from feint.solver.observer.controllers.nodes import SwarmValues, alpha_vectors, lower_values
 from feint.solver.observer.methods.belief.stage_bounds import StageBounds
 from feint.solver.observer.methods.belief.value_bounds import ValueBounds
 
@@ -36,9 +36,9 @@ def load(library: ValueBounds, saved: Mapping[str, Floats]) -> None:
             for part in ("observer", "swarm", "sites")
         )
         rules, ahead = library.frames[t].rules, shelves[t + 1]
-        alpha = ceilings(rules, observer.nodes, observer.nodes, ahead.observer.alpha)
-        points = Points(ahead.swarm.nodes.beliefs, ahead.swarm.worth)
-        worth = floors(rules, swarm.nodes, points, ahead.observer.alpha.shape[1])
+        alpha = alpha_vectors(rules, observer.nodes, observer.nodes, ahead.observer.alpha)
+        points = SwarmValues(ahead.swarm.nodes.beliefs, ahead.swarm.worth)
+        worth = lower_values(rules, swarm.nodes, points, ahead.observer.alpha.shape[1])
         shelves[t] = StageBounds(observer._replace(alpha=alpha), swarm._replace(worth=worth))
         shelves[t].visit(sites.beliefs, sites.support)
         shelves[t].sites.latest[:] = sites.latest

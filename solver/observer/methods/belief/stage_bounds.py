@@ -10,7 +10,7 @@ import numpy as np
 
 from feint.solver.core.arrays import Floats, Ints, among, distinct
 from feint.solver.observer.controllers.distributions import Distributions
-from feint.solver.observer.controllers.nodes import SURE, ObserverNodes, Points, SwarmNodes
+from feint.solver.observer.controllers.nodes import SURE, ObserverNodes, SwarmNodes, SwarmValues
 from feint.solver.observer.methods.belief.growing import Growing, nbytes
 from feint.solver.observer.methods.belief.lower import SuccessorBeliefs
 from feint.solver.observer.methods.belief.worker import Outlook
@@ -37,7 +37,7 @@ class LowerValues(NamedTuple):
     """The first nodes are one for each state alone, and are always kept."""
 
     nodes: SwarmNodes
-    worth: Floats  # as in `Points`
+    worth: Floats  # as in `SwarmValues`
     key: Ints  # of the belief
     site: Ints
     used: Ints
@@ -109,7 +109,7 @@ class StageBounds:
             single = np.flatnonzero(beliefs.sizes == 1)
             alone = np.empty(self.observer.alpha.shape[1], np.int64)
             alone[beliefs.items[beliefs.start[single]]] = single
-            points = Points(beliefs, swarm.worth[best])
+            points = SwarmValues(beliefs, swarm.worth[best])
             self._offer = Offer(Outlook(self.observer.alpha, points, alone), best)
         return self._offer
 

@@ -11,8 +11,8 @@ from feint.solver.observer.controllers.nodes import (
     SURE,
     ObserverNodes,
     SwarmNodes,
-    ceilings,
-    floors,
+    alpha_vectors,
+    lower_values,
 )
 from feint.solver.observer.methods.belief.frames import Frames
 from feint.solver.observer.methods.belief.stage_bounds import (
@@ -144,7 +144,7 @@ class ValueBounds:
             fallback_node(frames, good_nodes(frames, ahead)),
             len(self.shelves[t].observer.site),
         )
-        alpha = ceilings(frames.rules, node, node, ahead)
+        alpha = alpha_vectors(frames.rules, node, node, ahead)
         self._add_observer(t, node._replace(fallback=np.array([position])), alpha, np.array([-1]))
         return position
 
@@ -163,7 +163,7 @@ class ValueBounds:
         nodes = SwarmNodes(
             Distributions.pure(np.arange(stage.states)), Distributions.pure(best), links, to.items
         )
-        worth = floors(rules, nodes, points, len(points.worth))
+        worth = lower_values(rules, nodes, points, len(points.worth))
         self._add_swarm(t, nodes, worth, np.full(stage.states, -1))
 
 

@@ -15,10 +15,10 @@ from feint.solver.observer.controllers.distributions import Distributions
 from feint.solver.observer.controllers.nodes import (
     SURE,
     ObserverNodes,
-    Points,
     SwarmNodes,
-    ceilings,
-    floors,
+    SwarmValues,
+    alpha_vectors,
+    lower_values,
 )
 from feint.solver.observer.methods.belief.frames import Frames, build_frames
 from feint.solver.observer.methods.belief.growing import join
@@ -44,7 +44,7 @@ class Outlook(NamedTuple):
     """The next stage's nodes on offer. Next nodes in jobs and results are indices into these."""
 
     alpha: Floats  # [observer node, next state]
-    points: Points
+    points: SwarmValues
     alone: Ints  # [next state] the best swarm node for it alone
 
 
@@ -223,7 +223,7 @@ class BeliefWorker:
             frames.cells.take(job.support[task]), guesses, nexts, np.zeros_like(task)
         )
         fallback = fallback_node(frames, cuts.base)
-        return Watched(task, nodes, ceilings(frames.rules, nodes, fallback, job.outlook.alpha))
+        return Watched(task, nodes, alpha_vectors(frames.rules, nodes, fallback, job.outlook.alpha))
 
     def _played(
         self, frames: Frames, job: Job, lowers: dict[int, tuple[SwarmNodes, SuccessorBeliefs]]
@@ -231,7 +231,7 @@ class BeliefWorker:
         parts = [plays for plays, _ in lowers.values()]
         task, nodes = np.repeat(list(lowers), [plays.beliefs.rows for plays in parts]), join(parts)
         ahead = job.outlook.points, len(job.outlook.alone)
-        return Played(task, nodes, floors(frames.rules, nodes, *ahead))
+        return Played(task, nodes, lower_values(frames.rules, nodes, *ahead))
 
 
 def _on_support(frames: Frames, job: Job, task: int) -> Floats:

@@ -18,7 +18,12 @@ from oracles import observer as oracle
 
 import feint
 from feint.solver.observer.controllers.distributions import Distributions
-from feint.solver.observer.controllers.nodes import Points, Rules, SwarmNodes, floors
+from feint.solver.observer.controllers.nodes import (
+    StageArrays,
+    SwarmNodes,
+    SwarmValues,
+    lower_values,
+)
 from feint.solver.observer.methods.belief import worker
 
 EXPECTED = json.loads((GAMES / "expected.json").read_text())
@@ -215,14 +220,15 @@ def test_a_link_to_a_node_that_lacks_the_state_proves_nothing():
     first, second = Distributions.pure(np.array([0])), Distributions.pure(np.array([0, 1]))
     halves = Distributions(np.array([0, 2]), np.array([0, 1]), np.array([0.5, 0.5]))
     zero = np.zeros(1, np.int64)
-    rules = Rules(zero, zero, np.zeros(1), halves, np.zeros((1, 1)), 1)
-    ahead = Points(second, np.zeros((2, 3)))
+    rules = StageArrays(zero, zero, np.zeros(1), halves, np.zeros((1, 1)), 1)
+    ahead = SwarmValues(second, np.zeros((2, 3)))
     right = Distributions(np.array([0, 2]), np.array([0, 1]), np.ones(2)), np.array([0, 1])
     wrong = (
         Distributions(np.array([0, 3]), np.array([0, 0, 1]), np.array([1, 0.5, 0.5])),
         np.array([0, 1, 1]),
     )
     sure = [
-        floors(rules, SwarmNodes(first, first, *links), ahead, 2)[0, 0] for links in (right, wrong)
+        lower_values(rules, SwarmNodes(first, first, *links), ahead, 2)[0, 0]
+        for links in (right, wrong)
     ]
     assert sure == [0, -np.inf]
