@@ -1,12 +1,11 @@
 """Both controllers as tables, under the user's labels."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from feint.solver.core.arrays import Floats, Ints, owners
 from feint.solver.observer import tables
@@ -19,6 +18,7 @@ from feint.solver.observer.controllers.nodes import (
 from feint.solver.observer.labels import label
 from feint.solver.observer.methods.belief.stage_bounds import StageBounds
 from feint.solver.observer.model import Model
+from feint.solver.observer.policies.pair import CONTROLLER_FORM, Pair, Side
 from feint.solver.observer.recall import Recall
 from feint.solver.observer.tables import Columns, by_stage, move_columns
 
@@ -30,21 +30,21 @@ class BeliefAnswer:
     model: Model
     shelves: Sequence[StageBounds]
 
-    def tables(self) -> Mapping[str, Callable[[], Iterator[pa.Table]]]:
+    def pair(self) -> Pair:
         stages = len(self.model.stages)
         within, between = range(stages), range(-1, stages - 1)
-        return {
+        swarm = {
             tables.SWARM: by_stage(self._moves, within),
             tables.SWARM_BELIEFS: by_stage(self._beliefs, within),
             tables.SWARM_TRANSITIONS: by_stage(self._links, between),
             tables.OCCUPANCY: by_stage(self._occupancy, within),
+        }
+        observer = {
             tables.OBSERVER: by_stage(self._guesses, within),
             tables.OBSERVER_NODES: by_stage(self._fallbacks, within),
             tables.OBSERVER_TRANSITIONS: by_stage(self._nexts, between),
         }
-
-    def facts(self) -> dict[str, Any]:
-        return {"observer": str(Recall())}
+        return Pair(Side(CONTROLLER_FORM, swarm), Side(CONTROLLER_FORM, observer), Recall())
 
     def _plays(self, t: int) -> SwarmNodes:
         opening = self.shelves[0].swarm

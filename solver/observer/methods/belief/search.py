@@ -30,6 +30,7 @@ from feint.solver.observer.methods.belief.size import SHELVES
 from feint.solver.observer.methods.belief.value_bounds import InUse, ValueBounds
 from feint.solver.observer.methods.belief.worker import BeliefWorker
 from feint.solver.observer.model import AT_FINEST_GAP, FINEST_GAP, Model
+from feint.solver.observer.policies.pair import Pair
 
 _PATHS = 5, 32  # the fewest and most beliefs a stage in a forward pass, for up to four workers
 _SHARED = 16  # beliefs a sweep that like stages pass to each other
@@ -63,9 +64,9 @@ class BeliefSearch:
     def certify(self) -> Bounds:
         return self.model.widen(*self.library.bounds())
 
-    def answer(self, gather: bool) -> BeliefAnswer:
+    def answer(self, gather: bool) -> Pair:
         self.library.prune(math.inf)
-        return BeliefAnswer(self.model, self.library.shelves)
+        return BeliefAnswer(self.model, self.library.shelves).pair()
 
     def save(self) -> Iterator[tuple[str, Floats]]:
         return saving.save(self.library)

@@ -1,17 +1,17 @@
 """The policies of an explicit method, under the user's labels."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from feint.solver.core.arrays import runs
 from feint.solver.observer.labels import label
 from feint.solver.observer.model import Model
 from feint.solver.observer.policies.bayes import against_recall
+from feint.solver.observer.policies.pair import MEMORY_FORM, Pair, Side
 from feint.solver.observer.recall import Recall
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
 from feint.solver.observer.sequence_form.policies import Moves, Policies
@@ -34,11 +34,15 @@ class ExplicitAnswer:
     policies: Policies
     seed: int
 
-    def tables(self) -> Mapping[str, Callable[[], Iterator[pa.Table]]]:
-        makers = {SWARM: self._swarm, OBSERVER: self._observer, OCCUPANCY: self._occupancy}
-        stages = range(len(self.model.stages))
-        tables = {name: by_stage(make, stages) for name, make in makers.items()}
-        return tables | memory_tables(self.model, self.skeleton)
+    def pair(self) -> Pair:
+        stages, memory = range(len(self.model.stages)), memory_tables(self.model, self.skeleton)
+        swarm = {SWARM: by_stage(self._swarm, stages), OCCUPANCY: by_stage(self._occupancy, stages)}
+        observer = {OBSERVER: by_stage(self._observer, stages)}
+        return Pair(
+            Side(MEMORY_FORM, swarm | memory, self._swarm_facts),
+            Side(MEMORY_FORM, observer | memory),
+            self.recall,
+        )
 
     def _decisions(self, t: int) -> Iterator[tuple[Columns, Moves]]:
         for piece in runs(self.skeleton.layers[t].decisions, self.skeleton.piece):
@@ -81,6 +85,5 @@ class ExplicitAnswer:
     def _against_recall(self) -> dict[str, float]:
         return against_recall(self.model, self.skeleton, self.policies, self.seed)
 
-    def facts(self) -> dict[str, Any]:
-        sampled = {"against_recall": dict(self._against_recall)} if self.recall.limited else {}
-        return {"observer": str(self.recall), **sampled}
+    def _swarm_facts(self) -> dict[str, Any]:
+        return {"against_recall": dict(self._against_recall)} if self.recall.limited else {}

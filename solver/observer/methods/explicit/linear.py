@@ -14,10 +14,10 @@ from feint.solver.core import highs
 from feint.solver.core.arrays import Floats
 from feint.solver.core.errors import SolverError
 from feint.solver.core.hosts import Host
-from feint.solver.observer.methods.explicit.answer import ExplicitAnswer
 from feint.solver.observer.methods.explicit.simplex import Tableau, TooDenseError
 from feint.solver.observer.methods.explicit.solver import ExplicitMethod, Problem
 from feint.solver.observer.model import MARGIN
+from feint.solver.observer.policies.pair import Pair
 from feint.solver.observer.sequence_form.programs import game_program
 from feint.solver.observer.sequence_form.shard import Shard
 
@@ -127,7 +127,7 @@ class LinearProgram(ExplicitMethod):
             self.stalled = ended if self.iterations >= len(self._algorithms) else None
         return not self._running
 
-    def answer(self, gather: bool) -> ExplicitAnswer:
+    def answer(self, gather: bool) -> Pair:
         if self._running:
             self.host.run(LinearShard.cancel)
         return super().answer(gather)

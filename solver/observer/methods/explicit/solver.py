@@ -12,6 +12,7 @@ from feint.solver.core.settings import Settings
 from feint.solver.observer.methods.explicit import transfer
 from feint.solver.observer.methods.explicit.answer import ExplicitAnswer
 from feint.solver.observer.model import AT_FINEST_GAP, FINEST_GAP, Model
+from feint.solver.observer.policies.pair import Pair
 from feint.solver.observer.recall import Recall
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
 from feint.solver.observer.sequence_form.partition import partition
@@ -92,9 +93,9 @@ class ExplicitMethod:
         self._bounds = self._prove(Shard.certify_best)
         self._progress = iterations, self._bounds.gap
 
-    def answer(self, gather: bool) -> ExplicitAnswer:
+    def answer(self, gather: bool) -> Pair:
         problem, held = self.problem, OnShards(self.host, self.problem.skeleton)
         policies = Gathered(held) if gather else held
         return ExplicitAnswer(
             problem.model, problem.recall, problem.skeleton, policies, problem.settings.seed
-        )
+        ).pair()
