@@ -14,7 +14,7 @@ from feint.solver.core.errors import InputError
 from feint.solver.core.places import FlagPlace
 
 if TYPE_CHECKING:
-    from feint.experiments.studies.policies import Policies
+    from feint.experiments.studies.policies import PolicyReader
     from feint.experiments.studies.report import Report
 
 _FORMS = "a table, a run folder, uniform, equilibrium or prefer:ACTION[=P]"
@@ -72,11 +72,11 @@ def learn(
     as_json: options.Json = False,
 ) -> None:
     """Learn a hostile policy from average players' runs, recorded or sampled."""
-    from feint.experiments.studies.learn import Lesson, learn_at
+    from feint.experiments.studies.learn import LearningSettings, learn_at
     from feint.tracking.folder.claims import new_path
 
     read = _open("learn", game, overrides, out)
-    report = learn_at(FlagPlace(""), read, _given(context, Lesson))
+    report = learn_at(FlagPlace(""), read, _given(context, LearningSettings))
     _show(report, out or new_path(f"{read.game.name}-learned"), as_json)
 
 
@@ -106,27 +106,27 @@ def detect(
     as_json: options.Json = False,
 ) -> None:
     """Work out the test that tells an attacker from average players, and score a log."""
-    from feint.experiments.studies.detect import Trial, detect_at
+    from feint.experiments.studies.detect import DetectionSettings, detect_at
 
     read = _open("detect", run, overrides, out)
-    _show(detect_at(FlagPlace(""), read, _given(context, Trial)), out, as_json)
+    _show(detect_at(FlagPlace(""), read, _given(context, DetectionSettings)), out, as_json)
 
 
 def _given(context: typer.Context, schema: Any) -> dict[str, Any]:
     return {key: context.params[key] for key in schema.model_fields}
 
 
-def _open(study: str, source: str, overrides: list[str] | None, out: Path | None) -> "Policies":
-    from feint.experiments.studies.policies import Policies
+def _open(study: str, source: str, overrides: list[str] | None, out: Path | None) -> "PolicyReader":
+    from feint.experiments.studies.policies import PolicyReader
     from feint.tracking.folder.atomic import require_new
 
     if out is not None:
         require_new(out)
     if not Path(source).is_dir():
-        return Policies(options.read_game(source, overrides), study)
+        return PolicyReader(options.read_game(source, overrides), study)
     if overrides:
         raise InputError("--set: a run's game cannot be changed; give the game's file instead")
-    return Policies(source, study)
+    return PolicyReader(source, study)
 
 
 def _show(report: "Report", out: Path | None, as_json: bool) -> None:

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 from scipy import sparse
 
-from feint.solver.concealment.game.model import Model, Side
+from feint.solver.concealment.game.model import ActionSets, MarkovGame
 from feint.solver.concealment.game.sizing import require_room
 from feint.solver.core.arrays import Floats, Ints, Ragged, offsets
 from feint.solver.core.places import Place
@@ -29,7 +29,7 @@ PURSUER = {"O": ["stay"], "C": ["stay", "x", "y", "-y", "-x"]}
 FLAGS = list(product("OC", repeat=2))  # the evader's intersection, then the pursuer's
 
 
-def pursuit_model(distance: int, can_stop: bool) -> tuple[Model, Floats]:
+def pursuit_model(distance: int, can_stop: bool) -> tuple[MarkovGame, Floats]:
     """The rules and the average policy. A state is (evader - pursuer, both intersections)."""
     places = 2 * distance * (distance - 1)
     require_room(
@@ -52,10 +52,10 @@ def pursuit_model(distance: int, can_stop: bool) -> tuple[Model, Floats]:
         dx, dy = np.subtract(MOVES[action], MOVES[reply])
         return np.asarray(draw[x + dx + reach, y + dy + reach])
 
-    def side(role: str, options: list[list[str]]) -> Side:
+    def side(role: str, options: list[list[str]]) -> ActionSets:
         sizes = np.append(np.tile([len(names) for names in options], places), [0, 0])
         items = np.tile([words.index(name) for names in options for name in names], places)
-        return Side(role, Ragged(offsets(sizes), items), words)
+        return ActionSets(role, Ragged(offsets(sizes), items), words)
 
     cells = [
         outcome(action, reply)
@@ -67,7 +67,7 @@ def pursuit_model(distance: int, can_stop: bool) -> tuple[Model, Floats]:
     draws = sparse.csr_array((np.repeat(1 / sizes, sizes), np.arange(count), offsets(sizes)))
     spots = zip(x.tolist(), y.tolist(), strict=True)
     states = [f"({i},{j},{own},{other})" for i, j in spots for own, other in FLAGS]
-    model = Model(
+    model = MarkovGame(
         states=[*states, "captured", "escaped"],
         initial=4 * int(draw[reach + 1, reach]),
         winning=np.arange(count) == count - 1,

@@ -109,9 +109,9 @@ def concealed(solution: ConcealmentSolution, place: Place, given: dict[str, Any]
     """`given` may name a `player` and an `opponent` to show in place of the run's."""
     from feint.experiments.studies.detect import detect_at
     from feint.experiments.studies.digests import concealment_digests
-    from feint.experiments.studies.policies import Policies
+    from feint.experiments.studies.policies import PolicyReader
 
-    read = Policies(solution, "report")
+    read = PolicyReader(solution, "report")
     tables = concealment_digests(read, place, **given)
     if "states" in tables:
         return [_digest("States", "states", tables["states"])]

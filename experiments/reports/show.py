@@ -123,9 +123,9 @@ def _tables(solution: Solution, view: View, place: Place) -> dict[str, pa.Table]
         return {view.table: at_stage(solution.tables[view.table])}
     if isinstance(solution, ConcealmentSolution):
         from feint.experiments.studies.digests import concealment_digests
-        from feint.experiments.studies.policies import Policies
+        from feint.experiments.studies.policies import PolicyReader
 
-        tables = concealment_digests(Policies(solution, "show"), place)
+        tables = concealment_digests(PolicyReader(solution, "show"), place)
     else:
         assert isinstance(solution, ObserverSolution)
         tables = {"swarm": digests.swarm_digest(at_stage(solution.occupancy))}

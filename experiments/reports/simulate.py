@@ -197,16 +197,15 @@ def _owner(
 def _concealed(
     solution: Solution, match: Match, place: Place, player: Any, opponent: Any
 ) -> tuple[pa.Table, pa.Table, Floats]:
-    from feint.experiments.studies.policies import Policies
-    from feint.solver.concealment.policies.episodes import phases, record
+    from feint.experiments.studies.policies import PolicyReader
+    from feint.solver.concealment.policies.episodes import record
 
-    read = Policies(solution, "simulate")
-    plays = phases(
-        read.game,
+    read = PolicyReader(solution, "simulate")
+    play = read.play(
         read.player(player, place / "player"),
         read.opponent(opponent, place / "opponent"),
     )
-    _require_room(match.episodes, 1 + sum(phase.steps for phase in plays))
-    steps, totals = record(plays, match.episodes, match.seed)
+    _require_room(match.episodes, 1 + play.whole_steps)
+    steps, totals = record(play, match.episodes, match.seed)
     lost = ~totals["won"].to_numpy()
     return steps, totals, totals["score"].to_numpy() + (read.game.alpha or 0) * lost

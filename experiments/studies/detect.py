@@ -9,7 +9,7 @@ import pyarrow as pa
 from pydantic import BeforeValidator, Field
 
 from feint.experiments.reports.naming import STORED, policy_name
-from feint.experiments.studies.policies import Policies, Source
+from feint.experiments.studies.policies import PolicyReader, Source
 from feint.experiments.studies.report import Report
 from feint.solver.concealment.game.logs import read_log
 from feint.solver.concealment.policies.sampling import sample_runs
@@ -35,7 +35,7 @@ def _to_counts(value: Any) -> Any:
     return value.split(",") if isinstance(value, str) else np.atleast_1d(value).tolist()
 
 
-class Trial(Schema):
+class DetectionSettings(Schema):
     """The settings of `feint detect`."""
 
     player: Any = STORED
@@ -72,14 +72,14 @@ def detect(game: Source, **settings: Any) -> Detection:
     thresholds then keep to the rate against its opponent. The score's distribution comes from
     `samples` runs of each kind of player, drawn with `seed`. `game` may be a run folder.
     """
-    return detect_at(Place("detect"), Policies(game, "detect"), settings)
+    return detect_at(Place("detect"), PolicyReader(game, "detect"), settings)
 
 
 def detect_at(
-    place: Place, read: Policies, settings: dict[str, Any], effort: float = 1
+    place: Place, read: PolicyReader, settings: dict[str, Any], effort: float = 1
 ) -> Detection:
     """`effort` scales the default number of samples."""
-    game, trial = read.game, Trial.read(settings, place)
+    game, trial = read.game, DetectionSettings.read(settings, place)
     player = read.player(trial.player, place / "player")
     opponent = read.opponent(trial.opponent, place / "opponent")
     log = None if trial.log is None else read_log(trial.log, place / "log", game.model)

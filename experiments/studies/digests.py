@@ -6,14 +6,14 @@ import numpy as np
 import pyarrow as pa
 
 from feint.experiments.reports.naming import STORED
-from feint.experiments.studies.policies import Policies
+from feint.experiments.studies.policies import PolicyReader
 from feint.solver.core.errors import SolverError
 from feint.solver.core.places import Place
 from feint.solver.files.sheets import plain
 
 
 def concealment_digests(
-    read: Policies, place: Place, player: object = STORED, opponent: object = STORED
+    read: PolicyReader, place: Place, player: object = STORED, opponent: object = STORED
 ) -> dict[str, pa.Table]:
     """The tables `player`, `opponent` and `values`, or for a game that cannot be won, `states`."""
     solution = read.solution

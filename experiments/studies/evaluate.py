@@ -8,12 +8,12 @@ from typing import Any
 import pyarrow as pa
 
 from feint.experiments.reports.naming import policy_name
-from feint.experiments.studies.policies import Policies, Source
+from feint.experiments.studies.policies import PolicyReader, Source
 from feint.experiments.studies.report import Report
 from feint.solver.concealment.game.explain import why_infeasible
 from feint.solver.concealment.policies.effects import average_players, describe_average_players
-from feint.solver.concealment.policies.play import Outcome, Play, Player
-from feint.solver.concealment.policies.responses import best_opponent, best_player, best_safe_player
+from feint.solver.concealment.policies.play import Play, Player, PlayResult
+from feint.solver.concealment.studies.responses import best_opponent, best_player, best_safe_player
 from feint.solver.core.arrays import Floats
 from feint.solver.core.errors import InputError, SolverError
 from feint.solver.core.places import Place
@@ -30,10 +30,10 @@ def evaluate(game: Source, *, player: Any = None, opponent: Any = None) -> Repor
     path or a data frame), `{state: {action: p}}`, a solution or its folder, what `learn` returned,
     or one of "average", "uniform", "equilibrium", "prefer:ACTION" and "prefer:ACTION=P".
     """
-    return evaluate_at(Place("evaluate"), Policies(game, "evaluate"), player, opponent)
+    return evaluate_at(Place("evaluate"), PolicyReader(game, "evaluate"), player, opponent)
 
 
-def evaluate_at(place: Place, read: Policies, player: Any, opponent: Any) -> Report:
+def evaluate_at(place: Place, read: PolicyReader, player: Any, opponent: Any) -> Report:
     players = [
         (name, read.player(p, place / "player")) for name, p in _several(read, player, "player")
     ]
@@ -60,7 +60,7 @@ def evaluate_at(place: Place, read: Policies, player: Any, opponent: Any) -> Rep
 class _Study:
     """The meetings so far. If given policies are `paired`, a best response may be left out."""
 
-    def __init__(self, read: Policies, paired: bool) -> None:
+    def __init__(self, read: PolicyReader, paired: bool) -> None:
         self.read, self.game, self.model, self.paired = read, read.game, read.game.model, paired
         self.results: list[dict[str, Any]] = []
         self.safe: list[dict[str, Any]] = []
@@ -146,7 +146,7 @@ class _Study:
 
     def _meet(self, player: str, opponent: str, play: Play, effect: dict[str, Any] | None) -> None:
         """`value` is the objective: without `alpha`, infinite unless the player is sure to win."""
-        game, (kl, win, lose) = self.game, Outcome.of(play)
+        game, (kl, win, lose) = self.game, PlayResult.of(play)
         value = kl + ((math.inf if lose else 0) if game.alpha is None else game.alpha * lose)
         self.results.append(
             {
@@ -166,7 +166,7 @@ class _Study:
         )
 
 
-def _several(read: Policies, given: Any, role: str) -> list[tuple[str, Any]]:
+def _several(read: PolicyReader, given: Any, role: str) -> list[tuple[str, Any]]:
     listed = isinstance(given, list | tuple) and not any(
         isinstance(item, Mapping) and isinstance(item.get("action"), str | int) for item in given
     )

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from feint.experiments.studies.policies import LEARNED, Policies, Source
+from feint.experiments.studies.policies import LEARNED, PolicyReader, Source
 from feint.experiments.studies.report import Report
 from feint.solver.concealment.game.logs import read_log
-from feint.solver.concealment.policies.play import Outcome, Play, Player
-from feint.solver.concealment.policies.responses import best_player, best_safe_player
+from feint.solver.concealment.policies.play import Play, Player, PlayResult
 from feint.solver.concealment.policies.sampling import sample_runs
-from feint.solver.concealment.studies.learning import MOST_STEPS, Learner, count_replies
+from feint.solver.concealment.studies.learning import MOST_STEPS, LearnedPolicy, count_replies
+from feint.solver.concealment.studies.responses import best_player, best_safe_player
 from feint.solver.core.arrays import Floats
 from feint.solver.core.fields import Count, Number, Schema
 from feint.solver.core.loop import Bounds
@@ -22,7 +22,7 @@ from feint.solver.core.units import finite
 Chance = Annotated[Number, Field(gt=0, le=1)]
 
 
-class Lesson(Schema):
+class LearningSettings(Schema):
     """The settings of `feint learn`."""
 
     log: Any = None
@@ -45,11 +45,11 @@ def learn(game: Source, **settings: Any) -> Report:
     of the opponent's actions. Given the true `opponent`, the learned policy is evaluated exactly.
     `epsilon`, `lose` (λ), `delta`, `steps` (L) and `beta` are the terms of the guarantee.
     """
-    return learn_at(Place("learn"), Policies(game, "learn"), settings)
+    return learn_at(Place("learn"), PolicyReader(game, "learn"), settings)
 
 
-def learn_at(place: Place, read: Policies, settings: dict[str, Any]) -> Report:
-    game, model, lesson = read.game, read.game.model, Lesson.read(settings, place)
+def learn_at(place: Place, read: PolicyReader, settings: dict[str, Any]) -> Report:
+    game, model, lesson = read.game, read.game.model, LearningSettings.read(settings, place)
     if game.alpha is not None:
         raise place.error(
             f"learning is for a player who must win, and the game has alpha {game.alpha:g}; remove "
@@ -69,13 +69,13 @@ def learn_at(place: Place, read: Policies, settings: dict[str, Any]) -> Report:
         runs = 10_000 if lesson.runs is None else lesson.runs
         play, rng = read.average_play(true), np.random.default_rng(lesson.seed)
         _, samples, replies = sample_runs(play, runs, rng, kept=lesson.samples)
-    learner = Learner.fit(game, samples, replies, lesson.samples)
+    learned = LearnedPolicy.fit(game, samples, replies, lesson.samples)
     value = read.value
-    terms = learner.guarantee(
+    terms = learned.guarantee(
         value, lesson.epsilon, lesson.lose, lesson.delta, lesson.steps, lesson.beta
     )
-    candidates, known = game.regions.sure & ~model.over, learner.known
-    expected = read.play(learner.player, learner.estimate)
+    candidates, known = game.regions.sure & ~model.over, learned.known
+    expected = read.play(learned.player, learned.estimate)
     figures = {
         "runs": runs,
         "samples": lesson.samples,
@@ -95,11 +95,11 @@ def learn_at(place: Place, read: Policies, settings: dict[str, Any]) -> Report:
         f"At the equilibrium of the game, the KL is at most {Bounds(0, value).text()[1]} nats.",
     ]
     if true is not None:
-        figures |= _against(read, learner.player, true, lines)
+        figures |= _against(read, learned.player, true, lines)
     shown = np.flatnonzero(candidates)
     tables = {
-        LEARNED: model.policy_table(model.player, learner.player.policy, known),
-        "opponent_estimate": model.policy_table(model.opponent, learner.estimate, known),
+        LEARNED: model.policy_table(model.player, learned.player.policy, known),
+        "opponent_estimate": model.policy_table(model.opponent, learned.estimate, known),
         "states": pa.table(
             {"state": model.labels(shown), "samples": samples[shown], "known": known[shown]}
         ),
@@ -107,15 +107,15 @@ def learn_at(place: Place, read: Policies, settings: dict[str, Any]) -> Report:
     return Report(game, figures, lines + _guarantee_lines(terms), tables).warned(read.warnings)
 
 
-def _against(read: Policies, learned: Player, true: Floats, lines: list[str]) -> dict[str, Any]:
+def _against(read: PolicyReader, learned: Player, true: Floats, lines: list[str]) -> dict[str, Any]:
     game = read.game
-    kl, _, lose = Outcome.of(read.play(learned, true))
+    kl, _, lose = PlayResult.of(read.play(learned, true))
     optimal = safe = Play(game, best_safe_player(game, true), true).kl
     if (game.against(true).regions.safe != game.regions.safe).any():
         best = best_player(game, true)
         assert best is not None
         optimal = Play(game, best, true).kl
-    ordinary = Outcome.of(read.average_play(true)).lose_probability
+    ordinary = PlayResult.of(read.average_play(true)).lose_probability
     lines.append(
         f"Against the true opponent its KL is {kl:.7g} nats (the best safe policy: {safe:.7g}; "
         f"the best of all: {optimal:.7g}), and it loses with probability {lose:.7g} "

@@ -15,12 +15,12 @@ from feint.experiments.runs.solution import Solution
 from feint.experiments.studies.report import SUMMARY, Report
 from feint.solver.concealment.game.explain import why_infeasible
 from feint.solver.concealment.game.game import ConcealmentGame
-from feint.solver.concealment.game.model import Side
+from feint.solver.concealment.game.model import ActionSets
 from feint.solver.concealment.game.tables import read_policy
-from feint.solver.concealment.newton.solver import TolledNewton, converge
+from feint.solver.concealment.newton.solver import PerturbedNewton, converge
 from feint.solver.concealment.newton.subgame import UndecidedSubgame
 from feint.solver.concealment.policies.play import Play, Player
-from feint.solver.concealment.policies.verify import stored_policy
+from feint.solver.concealment.results.verify import stored_policy
 from feint.solver.core.arrays import Floats
 from feint.solver.core.errors import InputError, suggest
 from feint.solver.core.fields import to_probability
@@ -42,7 +42,7 @@ def _is_rough(bounds: Bounds) -> bool:
     return bounds.lower < (1 - _ROUGH) * bounds.upper - 1e-6
 
 
-class Policies:
+class PolicyReader:
     """Reads policies of a game, or of a solution's game, whose equilibrium is then its own."""
 
     def __init__(self, source: Source, study: str) -> None:
@@ -57,7 +57,7 @@ class Policies:
         if game.needs_unseen:
             stored = self.solution.answer.facts() if self.solution else {}
             self.warnings += stored.get("warnings", [_UNSEEN])
-        self._stored: dict[Side, Floats] = {}
+        self._stored: dict[ActionSets, Floats] = {}
         self._plays: dict[tuple[int, ...], tuple[Player, Play]] = {}
 
     def play(self, player: Player, opponent: Floats) -> Play:
@@ -77,7 +77,7 @@ class Policies:
         return self.solution.upper
 
     @cached_property
-    def solved(self) -> TolledNewton:
+    def solved(self) -> PerturbedNewton:
         self.require_feasible()
         method = converge(UndecidedSubgame.of(self.game), 1e-8)
         self._doubt(method.certify(), "play lasts too long for double precision to do better")
@@ -112,7 +112,7 @@ class Policies:
     def opponent(self, given: Any, place: Place) -> Floats:
         return self._read(given, place, self.game.model.opponent)
 
-    def _read(self, given: Any, place: Place, side: Side) -> Floats:
+    def _read(self, given: Any, place: Place, side: ActionSets) -> Floats:
         game, model = self.game, self.game.model
         mine = side is model.player
         given = Path(given) if isinstance(given, PathLike) else given
@@ -158,7 +158,7 @@ class Policies:
             )
         return policy
 
-    def _prefer(self, text: str, place: Place, side: Side) -> Floats:
+    def _prefer(self, text: str, place: Place, side: ActionSets) -> Floats:
         """`ACTION` or `ACTION=P`: that action where there is one, and the rest uniformly."""
         name, chance = text, 1.0
         if text not in side.names and "=" in text:

@@ -4,10 +4,10 @@ from feint.solver.concealment.game import explain
 from feint.solver.concealment.game.game import ConcealmentGame
 from feint.solver.concealment.game.schema import read_game as read_game
 from feint.solver.concealment.game.sizing import bytes_needed, require_precision, require_room
-from feint.solver.concealment.newton.solver import TolledNewton
 from feint.solver.concealment.newton.subgame import UndecidedSubgame
-from feint.solver.concealment.policies.answer import meaning as meaning
-from feint.solver.concealment.policies.verify import verify as verify
+from feint.solver.concealment.results.answer import NewtonRun
+from feint.solver.concealment.results.answer import meaning as meaning
+from feint.solver.concealment.results.verify import verify as verify
 from feint.solver.core.budget import Overhead
 from feint.solver.core.game import Measure, Plan
 from feint.solver.core.places import FlagPlace, Place
@@ -37,11 +37,11 @@ def plan(game: ConcealmentGame, settings: Settings) -> Plan:
     """How to solve the game, or a refusal before the solver's arrays are allocated."""
     require_precision(Place(game.name), game.alpha)
     require_room(Place(game.name), *_counts(game), settings.ram)
-    size, arena = measure(game, settings), UndecidedSubgame.of(game)
+    size, subgame = measure(game, settings), UndecidedSubgame.of(game)
     overhead = Overhead(finish=1e-8 * size.figures["bytes"])
     params = {"objective": game.objective}
     return Plan(
-        "newton", params, size, 1, 0, lambda _: TolledNewton(arena, settings.gap), overhead=overhead
+        "newton", params, size, 1, 0, lambda _: NewtonRun(subgame, settings.gap), overhead=overhead
     )
 
 

@@ -14,7 +14,7 @@ from oracles.concealment import Toy, nested, random_toy
 from scipy.stats import binom
 
 import feint
-from feint.solver.concealment.policies.answer import meaning
+from feint.solver.concealment.results.answer import meaning
 from feint.solver.families import family
 
 GREEDY = 0.5 * 0.7 * 0.1 * 0.5  # the chance that an average client makes the greedy one's run

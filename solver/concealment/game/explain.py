@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from feint.solver.concealment.game.game import RARE, ConcealmentGame
-from feint.solver.concealment.game.model import Model
+from feint.solver.concealment.game.model import MarkovGame
 from feint.solver.core.errors import listing
 
 _STORY = 5  # states that an explanation goes through
@@ -126,19 +126,19 @@ def stalls(
             yield reply, within
 
 
-def leads(model: Model, action: int, reply: int) -> list[int]:
+def leads(model: MarkovGame, action: int, reply: int) -> list[int]:
     return list(model.successors(int(model.cell(np.array(action), np.array(reply)))))
 
 
-def shown(model: Model, state: int) -> str:
+def shown(model: MarkovGame, state: int) -> str:
     return repr(model.states[state]) + " (lost)" * bool(model.over[state])
 
 
-def risk(model: Model, action: int, reply: int, to: int) -> str:
+def risk(model: MarkovGame, action: int, reply: int, to: int) -> str:
     when = f" against {model.opponent.name(reply)!r}" if model.contested[action] else ""
     return f"{model.player.name(action)!r} can lead to {shown(model, to)}{when}"
 
 
-def staller(model: Model, reply: int) -> str:
+def staller(model: MarkovGame, reply: int) -> str:
     choice = model.opponent.sizes[model.opponent.state[reply]] > 1
     return f"the opponent's {model.opponent.name(reply)!r}" if choice else "the game"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from feint.solver.concealment.game.model import Model
+from feint.solver.concealment.game.model import MarkovGame
 from feint.solver.concealment.game.regions import Regions, find_regions
 from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, owners
 from feint.solver.core.game import Game
@@ -27,7 +27,7 @@ class ConcealmentGame(Game):
     def __init__(
         self,
         name: str,
-        model: Model,
+        model: MarkovGame,
         average: Floats,
         alpha: float | None = None,
         logged: Ints | None = None,  # the steps at each state that `average` was estimated from

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from feint.solver.concealment.game.model import Model
+from feint.solver.concealment.game.model import MarkovGame
 from feint.solver.concealment.game.tables import read_options, read_states
 from feint.solver.core.arrays import Flags, Floats, Ints
 from feint.solver.core.errors import listing
@@ -25,7 +25,7 @@ class Log:
     reply: Ints
     finished: Flags  # [run]: it starts at the initial state, and its last step ends the game
 
-    def estimate_average(self, model: Model, smoothing: float) -> tuple[Floats, Ints]:
+    def estimate_average(self, model: MarkovGame, smoothing: float) -> tuple[Floats, Ints]:
         """Each action's share of its state's steps, after adding `smoothing` to every count."""
         side = model.player
         counts = np.bincount(self.action[self.action >= 0], minlength=len(side.state))
@@ -34,7 +34,7 @@ class Log:
         return weights / side.total(weights)[side.state], seen
 
 
-def read_log(source: Any, place: Place, model: Model) -> Log:
+def read_log(source: Any, place: Place, model: MarkovGame) -> Log:
     """A run's last row may give only its state. The opponent's action may be left out."""
     given = read_rows(source, place, ("run", "step", "state", "player"), ["opponent"])
     if not given.count:
@@ -75,7 +75,7 @@ def read_log(source: Any, place: Place, model: Model) -> Log:
     return Log(rows, list(names), run, state, action, reply, finished)
 
 
-def _possible_draws(model: Model, state: Ints, action: Ints, reply: Ints) -> tuple[Ints, Ints]:
+def _possible_draws(model: MarkovGame, state: Ints, action: Ints, reply: Ints) -> tuple[Ints, Ints]:
     """Pairs of a row and a draw that it may have led to: one for each reply if it names none."""
     blank, told = np.flatnonzero((action >= 0) & (reply < 0)), np.flatnonzero(reply >= 0)
     replies, which = model.opponent.options.positions(state[blank])

@@ -21,7 +21,7 @@ UNNAMED = ""  # the opponent's only reply at a state whose rows name none
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
+class ActionSets:
     """One side's options: for each state, a sorted row of positions in `names`."""
 
     role: str
@@ -83,14 +83,14 @@ class Side:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class MarkovGame:
     """The rules. A state's cells run over its actions for the first reply, then the second."""
 
     states: list[str]
     initial: int
     winning: Flags
-    player: Side
-    opponent: Side
+    player: ActionSets
+    opponent: ActionSets
     cell_draw: Ints
     draws: sparse.csr_array  # [draw, next state], with no stored zeros
 
@@ -202,7 +202,9 @@ class Model:
         codes = pa.array(states.astype(np.int32), mask=states < 0)
         return pa.DictionaryArray.from_arrays(codes, self._words)
 
-    def policy_table(self, side: Side, policy: Floats, states: Flags | None = None) -> pa.Table:
+    def policy_table(
+        self, side: ActionSets, policy: Floats, states: Flags | None = None
+    ) -> pa.Table:
         """The rows of `state, action, p` with a positive chance, at these states or at all."""
         shown = side.named & (policy > 0) & (True if states is None else states[side.state])
         options = np.flatnonzero(shown)

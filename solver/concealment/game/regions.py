@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feint.solver.concealment.game.model import Model, Side
+from feint.solver.concealment.game.model import ActionSets, MarkovGame
 from feint.solver.core.arrays import Flags, Ints, kernel
 
 
@@ -16,7 +16,9 @@ class Attractor(NamedTuple):
     depth: Ints  # the round in which each state joined
 
 
-def attractor(model: Model, seeds: Flags, live: Flags, side: Side, need: Ints | int) -> Attractor:
+def attractor(
+    model: MarkovGame, seeds: Flags, live: Flags, side: ActionSets, need: Ints | int
+) -> Attractor:
     """Grow a set by each state where `need` of one side's options can enter it by a live cell."""
     cell_option = model.cell_action if side is model.player else model.cell_reply
     queue, first = np.empty(len(seeds), np.int64), np.flatnonzero(seeds)
@@ -31,7 +33,7 @@ def attractor(model: Model, seeds: Flags, live: Flags, side: Side, need: Ints | 
     return Attractor(queue[:count], inside, hit, depth)
 
 
-def unstoppable(model: Model, actions: Flags, replies: Flags | None = None) -> Attractor:
+def unstoppable(model: MarkovGame, actions: Flags, replies: Flags | None = None) -> Attractor:
     """Where playing all these actions has a chance of winning, whatever the opponent does.
 
     If `replies` are given, it is known to play each of them with some chance, and no other.
@@ -40,12 +42,14 @@ def unstoppable(model: Model, actions: Flags, replies: Flags | None = None) -> A
     return attractor(model, model.winning, _live(model, actions, replies), model.opponent, need)
 
 
-def can_reach(model: Model, targets: Flags, actions: Flags, replies: Flags | None = None) -> Flags:
+def can_reach(
+    model: MarkovGame, targets: Flags, actions: Flags, replies: Flags | None = None
+) -> Flags:
     """The states with a path to a target by these actions and replies."""
     return attractor(model, targets, _live(model, actions, replies), model.opponent, 1).inside
 
 
-def _live(model: Model, actions: Flags, replies: Flags | None) -> Flags:
+def _live(model: MarkovGame, actions: Flags, replies: Flags | None) -> Flags:
     live = actions[model.cell_action]
     return live if replies is None else live & replies[model.cell_reply]
 
@@ -63,7 +67,7 @@ class Regions:
     fell: Ints  # when each state left the candidates for S⁺; its causes left earlier
 
 
-def find_regions(model: Model, permissible: Flags, replies: Flags | None = None) -> Regions:
+def find_regions(model: MarkovGame, permissible: Flags, replies: Flags | None = None) -> Regions:
     """The nested fixpoint: drop what can be stalled, and the actions that risk it, and repeat."""
     player, live = model.player, _live(model, permissible, replies)
     choices = player.total(permissible).astype(np.int64)

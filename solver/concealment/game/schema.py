@@ -9,7 +9,7 @@ from scipy import sparse
 
 from feint.solver.concealment.game.game import ConcealmentGame
 from feint.solver.concealment.game.logs import read_log
-from feint.solver.concealment.game.model import UNNAMED, Model, Side
+from feint.solver.concealment.game.model import UNNAMED, ActionSets, MarkovGame
 from feint.solver.concealment.game.sizing import require_room
 from feint.solver.concealment.game.tables import read_counts, read_policy, rescaled, unknown_state
 from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, offsets, renumber
@@ -66,7 +66,7 @@ def read_game(data: dict[str, Any], place: Place, name: str) -> ConcealmentGame:
     return ConcealmentGame(name, model, average, spec.alpha, seen=seen)
 
 
-def _read_model(spec: ConcealmentFile, place: Place) -> Model:
+def _read_model(spec: ConcealmentFile, place: Place) -> MarkovGame:
     rows = read_rows(
         spec.transitions, place / "transitions", ("from", "player"), ("opponent", "to", "p", "draw")
     )
@@ -128,16 +128,22 @@ def _read_model(spec: ConcealmentFile, place: Place) -> Model:
     )
     cell_draw = np.full(cells[-1], -1, np.int32)
     cell_draw[cell[~own]], cell_draw[spelt] = index[draw[~own]], index[defined:]
-    model = Model(list(states), states[spec.initial], winning, player, opponent, cell_draw, draws)
+    model = MarkovGame(
+        list(states), states[spec.initial], winning, player, opponent, cell_draw, draws
+    )
     _fill_cells(model, blind, place / "transitions")
     return model
 
 
-def _side(role: str, state: Ints, word: Ints, names: list[str], states: int) -> tuple[Side, Ints]:
+def _side(
+    role: str, state: Ints, word: Ints, names: list[str], states: int
+) -> tuple[ActionSets, Ints]:
     """The side with the options that some rows name, and each row's option."""
     keys, option = renumber(state * len(names) + word)
     at, words = np.divmod(keys, len(names))
-    return Side(role, Ragged(offsets(np.bincount(at, minlength=states)), words), names), option
+    return ActionSets(
+        role, Ragged(offsets(np.bincount(at, minlength=states)), words), names
+    ), option
 
 
 def _distinct_draws(
@@ -151,7 +157,7 @@ def _distinct_draws(
     return sparse.csr_array(parts, shape=(len(start) - 1, shape[1])), index
 
 
-def _fill_cells(model: Model, blind: Flags, place: Place) -> None:
+def _fill_cells(model: MarkovGame, blind: Flags, place: Place) -> None:
     """Copy each row with no `opponent` to all replies, and refuse a cell that is still empty."""
     copies = np.flatnonzero(blind[model.cell_action])
     action = model.cell_action[copies]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feint.solver.concealment.game.model import Model, Side
+from feint.solver.concealment.game.model import ActionSets, MarkovGame
 from feint.solver.core.arrays import Flags, Floats, Ints
 from feint.solver.core.errors import suggest
 from feint.solver.core.fields import show, sums_to_one, to_name
@@ -15,7 +15,7 @@ from feint.solver.core.places import Place
 from feint.solver.files.rows import Rows, read_rows
 
 
-class Reading(NamedTuple):
+class GivenPolicy(NamedTuple):
     policy: Floats  # uniform where it has no rows
     missing: Flags  # the states with a choice, and no rows
     listed: Flags  # the states with rows
@@ -25,7 +25,7 @@ def unknown_state(name: str, states: Mapping[str, int]) -> str:
     return f"no transition names the state {name!r}; {suggest(name, states)}"
 
 
-def read_states(rows: Rows, key: str, model: Model) -> Ints:
+def read_states(rows: Rows, key: str, model: MarkovGame) -> Ints:
     for tidy in (str, to_name):  # tidying is slow, and most names need none
         codes, names = rows.parse(key, tidy)
         found = np.fromiter(map(model.index.get, names, repeat(-1)), np.int64, len(names))
@@ -36,7 +36,9 @@ def read_states(rows: Rows, key: str, model: Model) -> Ints:
     return state
 
 
-def read_options(rows: Rows, key: str, model: Model, side: Side, state: Ints, idle: Flags) -> Ints:
+def read_options(
+    rows: Rows, key: str, model: MarkovGame, side: ActionSets, state: Ints, idle: Flags
+) -> Ints:
     """Each row's option at its state; -1 where it is blank, or unknown in a row that is `idle`."""
     words = {name: word for word, name in enumerate(side.names)}
     word = rows.names(key, words, required=False)
@@ -61,7 +63,7 @@ def rescaled(p: Floats, group: Ints, rows: Rows, what: str, hint: str = "") -> F
     return np.asarray(p / np.where(exact, 1, total)[group])
 
 
-def read_policy(source: Any, place: Place, model: Model, side: Side) -> Reading:
+def read_policy(source: Any, place: Place, model: MarkovGame, side: ActionSets) -> GivenPolicy:
     """A policy from rows of `state, action, p` or from `{state: {action: p}}`."""
     if isinstance(source, Mapping):
         rows = _nested_rows(source, place).quoting("state", "action")
@@ -77,10 +79,10 @@ def read_policy(source: Any, place: Place, model: Model, side: Side) -> Reading:
     given = np.bincount(state[known], minlength=len(model.states)) > 0
     policy = np.where(given[side.state], 0.0, side.evenly())
     policy[option[known]] = p[known]
-    return Reading(policy, ~given & (side.sizes > 1), given)
+    return GivenPolicy(policy, ~given & (side.sizes > 1), given)
 
 
-def read_counts(source: Any, place: Place, model: Model) -> Ints:
+def read_counts(source: Any, place: Place, model: MarkovGame) -> Ints:
     """How often each of the player's actions was taken, from rows of `state, action, count`."""
     rows = read_rows(source, place, ("state", "action", "count"), ()).quoting("state", "action")
     state = read_states(rows, "state", model)

@@ -6,13 +6,15 @@ import numpy as np
 from scipy import sparse
 
 from feint.solver.concealment.game.matrices import split_loops, structure, sweep
-from feint.solver.concealment.game.model import Model
+from feint.solver.concealment.game.model import MarkovGame
 from feint.solver.concealment.linear.elimination import SMALL, Solve, SparseFactors, dense_factors
 from feint.solver.concealment.linear.multigrid import Multigrid
 from feint.solver.core.arrays import Flags, Floats, Ints, kernel
 
 
-def draw_chances(model: Model, player: Floats, opponent: Floats, carry: Floats) -> sparse.csr_array:
+def draw_chances(
+    model: MarkovGame, player: Floats, opponent: Floats, carry: Floats
+) -> sparse.csr_array:
     """The matrix [state, draw] under two policies, each row scaled by `carry`."""
     start, most = np.zeros(len(carry) + 1, np.int32), len(model.cell_draw)
     draws, weights = np.empty(most, np.int32), np.empty(most)
@@ -21,7 +23,9 @@ def draw_chances(model: Model, player: Floats, opponent: Floats, carry: Floats) 
     return sparse.csr_array((weights[: start[-1]], draws[: start[-1]], start), shape=shape)
 
 
-def step_graph(model: Model, player: Floats, opponent: Floats, going: Flags) -> sparse.csr_array:
+def step_graph(
+    model: MarkovGame, player: Floats, opponent: Floats, going: Flags
+) -> sparse.csr_array:
     """The possible steps from these states, as a graph on the states and then the draws."""
     # Products of chances may underflow, so it comes from the supports.
     chosen = draw_chances(model, (player > 0) * 1.0, (opponent > 0) * 1.0, going * 1.0)
@@ -41,7 +45,7 @@ class Chain:
     """
 
     def __init__(
-        self, model: Model, player: Floats, opponent: Floats, carry: Floats, step: bool = False
+        self, model: MarkovGame, player: Floats, opponent: Floats, carry: Floats, step: bool = False
     ) -> None:
         """For a `step` of an iteration, a few digits will do, and a tiny leak keeps x finite."""
         chances, draws = draw_chances(model, player, opponent, carry), model.draws

@@ -36,24 +36,26 @@ class Ascent:
 
     def __init__(
         self,
-        arena: UndecidedSubgame,
+        subgame: UndecidedSubgame,
         value: Floats,
         opponent: Floats,
         toll: float,
         limits: tuple[Floats, Floats] | None = None,  # a floor and a ceiling on the values
     ) -> None:
-        game, model = arena.game, arena.game.model
+        game, model = subgame.game, subgame.game.model
         most = _LARGEST if game.alpha is None else game.alpha
         self._floor, self._cap = (np.minimum(limit, most) for limit in limits or (0.0, most))
         self.value, self.opponent = np.clip(value, self._floor, self._cap), opponent.copy()
         self.toll = toll
-        self._arena, self._model, self._states = arena, model, np.flatnonzero(arena.open)
-        self._player = np.where(arena.open[model.player.state], 0.0, game.average)
-        self._choosing = model.player.total(arena.allowed) > 1
+        self._subgame, self._model, self._states = subgame, model, np.flatnonzero(subgame.open)
+        self._player = np.where(subgame.open[model.player.state], 0.0, game.average)
+        self._choosing = model.player.total(subgame.allowed) > 1
         self._change = np.zeros(len(value))  # T(value) - value
-        self._sweeps = int(np.clip(3 * arena.depth.max(), 100, 1000))  # for news to cross the game
+        self._sweeps = int(
+            np.clip(3 * subgame.depth.max(), 100, 1000)
+        )  # for news to cross the game
         # Whether linear systems are solved by elimination, which is cheap in a small or thin game.
-        self.exact = bool(len(value) <= max(SMALL, _THIN * arena.depth.max()))
+        self.exact = bool(len(value) <= max(SMALL, _THIN * subgame.depth.max()))
         self._record, self._idle = math.inf, 0  # the residual when it last halved, and steps since
         self._timid = False
         self._settle_to: float | None = None
@@ -69,11 +71,11 @@ class Ascent:
     def player(self) -> Floats:
         """The greedy policy, and the average one where the value is at its ceiling."""
         capped = (self.value >= self._cap)[self._model.player.state]
-        return np.where(capped, self._arena.game.average, self._player)
+        return np.where(capped, self._subgame.game.average, self._player)
 
     def again(self, toll: float, limits: tuple[Floats, Floats] | None = None) -> "Ascent":
         """A new ascent from here, with another toll."""
-        ascent = Ascent(self._arena, self.value, self.opponent, toll, limits)
+        ascent = Ascent(self._subgame, self.value, self.opponent, toll, limits)
         ascent.exact, ascent._horizon = self.exact, self._horizon
         return ascent
 
@@ -86,19 +88,19 @@ class Ascent:
 
         It yields False between pieces of a long backup, where the run can be stopped.
         """
-        model, arena, value = self._model, self._arena, self.value
-        rules = self._states, *model.layout, arena.log_weight, model.expected(value), value
-        wanted = math.inf if self.settling or arena.opponent is not None else tolerance
+        model, subgame, value = self._model, self._subgame, self.value
+        rules = self._states, *model.layout, subgame.log_weight, model.expected(value), value
+        wanted = math.inf if self.settling or subgame.opponent is not None else tolerance
         results, at = (self._player, self.opponent, self._change), (0, 0)
-        while (at := backup(*rules, wanted, arena.widest, *results, *at))[0] < len(self._states):
+        while (at := backup(*rules, wanted, subgame.widest, *results, *at))[0] < len(self._states):
             yield False
         # Each state's toll also covers the rounding of its own backup.
-        noise = 16 * model.rounding * (arena.leaving * value + self._choosing)
+        noise = 16 * model.rounding * (subgame.leaving * value + self._choosing)
         self._tolls = abs(self.toll) + noise
-        self._wanted = np.where(arena.open, self._change + np.sign(self.toll) * self._tolls, 0)
+        self._wanted = np.where(subgame.open, self._change + np.sign(self.toll) * self._tolls, 0)
         down, up = self._floor - value, self._cap - value
         self._residual = np.clip(self._wanted, down, up)
-        self._moving = arena.open & (self._wanted < up)
+        self._moving = subgame.open & (self._wanted < up)
         self._moving &= (self._wanted > down) | (self.settling & (down < 0))
         self._error = float(abs(self._residual).max())
         if self._settle_to is None:
@@ -126,7 +128,7 @@ class Ascent:
 
     def advance(self, tolerance: float) -> Iterator[bool]:
         """Improve the values, and look again. It yields where the run can be stopped."""
-        if self._idle > _CREEPING and not self.settling and self._arena.opponent is None:
+        if self._idle > _CREEPING and not self.settling and self._subgame.opponent is None:
             yield from self._leap(tolerance)
         self._move()
         yield from self.look(tolerance)
@@ -134,7 +136,7 @@ class Ascent:
     def _leap(self, tolerance: float) -> Iterator[bool]:
         """Both sides of the maximum are values that some policy forces, so neither overshoots."""
         yield from self._settle_fully(tolerance)
-        leak, limits = self._arena.leaving / self._horizon, (self._floor, self._cap)
+        leak, limits = self._subgame.leaving / self._horizon, (self._floor, self._cap)
         ahead = self.again(self.toll, limits)
         yield from ahead.look(tolerance)
         for _ in range(4):  # Newton's method on T(u) - u = leak · (u - value)
@@ -165,7 +167,7 @@ class Ascent:
         residual, rise = self._residual, np.maximum(self._residual, 0)
         if self.settling:
             # The chain leaks where values rise, so that they grow at most a thousandfold.
-            carry = 1 / (1 + rise * self._arena.leaving / 1000 / (1 + self.value.max()))
+            carry = 1 / (1 + rise * self._subgame.leaving / 1000 / (1 + self.value.max()))
             step = self._sum(carry * residual, self._moving * carry)
         else:  # the unknown is 1 - exp(-step), where the step is upwards
             gain = -np.expm1(-rise)

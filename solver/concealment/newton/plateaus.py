@@ -16,20 +16,20 @@ _LARGE = 100  # states; exact linear solves cope with smaller sets
 
 
 def plateau_limits(
-    arena: UndecidedSubgame, lower: Floats, margin: float
+    subgame: UndecidedSubgame, lower: Floats, margin: float
 ) -> tuple[Floats, Floats] | None:
     """A floor and a ceiling that hold an upper bound level, `margin` above each plateau.
 
     A plateau is strongly connected, and no step from it gains a tenth of the margin.
     """
-    game, model, count = arena.game, arena.game.model, len(lower)
-    if arena.open.sum() < _LARGE:
+    game, model, count = subgame.game, subgame.game.model, len(lower)
+    if subgame.open.sum() < _LARGE:
         return None
     highest = np.maximum.reduceat(lower[model.draws.indices], model.draws.indptr[:-1])
     first = model.reply_cells[model.opponent.start[:-1][~model.over]]
     ahead = np.zeros(count)  # the highest value one step away
     ahead[~model.over] = np.maximum.reduceat(highest[model.cell_draw], first)
-    free = arena.open & (model.player.total(game.permissible & ~arena.allowed) == 0)
+    free = subgame.open & (model.player.total(game.permissible & ~subgame.allowed) == 0)
     flat = free & (ahead - lower < margin / 10)
     graph = step_graph(model, game.average, np.ones(len(model.opponent.state)), flat)
     part = csgraph.connected_components(graph, connection="strong")[1][:count]

@@ -11,31 +11,30 @@ import pyarrow.compute as pc
 from feint.solver.concealment.newton.ascent import Ascent
 from feint.solver.concealment.newton.plateaus import plateau_limits
 from feint.solver.concealment.newton.subgame import UndecidedSubgame
-from feint.solver.concealment.policies.answer import Equilibrium, Proof
-from feint.solver.concealment.policies.proofs import backup_faults, upper_faults
+from feint.solver.concealment.policies.proofs import Proof, backup_faults, upper_faults
 from feint.solver.core.arrays import Floats, Ints
 from feint.solver.core.loop import Bounds, Stopping, iterate
 
 
-class TolledNewton:
+class PerturbedNewton:
     """Keeps the opponent's policy with the best lower bounds, and the player's with the upper."""
 
-    def __init__(self, arena: UndecidedSubgame, gap: float) -> None:
-        game, model = arena.game, arena.game.model
-        self.arena, self.iterations = arena, 0
+    def __init__(self, subgame: UndecidedSubgame, gap: float) -> None:
+        game, model = subgame.game, subgame.game.model
+        self.subgame, self.iterations = subgame, 0
         self.stalled: str | None = None
         self._gap = gap
         self._unproven: Ascent | None = None  # an ascent that may have passed the lower bounds
-        opponent = arena.opponent
+        opponent = subgame.opponent
         if opponent is None:
             opponent = model.opponent.evenly(game.regions.trapping)
-        self.lower = Proof(opponent, arena.settled)
-        self.upper = Proof(game.average, np.full(len(arena.open), np.inf))
+        self.lower = Proof(opponent, subgame.settled)
+        self.upper = Proof(game.average, np.full(len(subgame.open), np.inf))
         # A game that is settled at its initial state stays open until the other states are solved.
-        if not arena.open.any():
-            self.upper = Proof(game.average, arena.settled)
-        elif game.alpha is not None and arena.open[model.initial]:
-            self.upper = Proof(game.average, np.where(arena.open, game.alpha, arena.settled))
+        if not subgame.open.any():
+            self.upper = Proof(game.average, subgame.settled)
+        elif game.alpha is not None and subgame.open[model.initial]:
+            self.upper = Proof(game.average, np.where(subgame.open, game.alpha, subgame.settled))
         self._low: Ascent | None = None  # the lower ascent in progress
         self._steps = self._run()
 
@@ -44,14 +43,11 @@ class TolledNewton:
         return next(self._steps, True)
 
     def certify(self) -> Bounds:
-        if not self.arena.game.feasible:
+        if not self.subgame.game.feasible:
             return Bounds(math.inf, math.inf)
         if self._unproven is not None:
             self._offer_lower(self._unproven)
         return Bounds(self._at_start(self.lower), self._at_start(self.upper))
-
-    def answer(self, gather: bool = True) -> Equilibrium:
-        return Equilibrium(self.arena.game, self.lower, self.upper)
 
     def save(self) -> Iterator[tuple[str, Floats]]:
         proofs = {"lower": self.lower, "upper": self.upper}
@@ -66,45 +62,45 @@ class TolledNewton:
             fields = zip(Proof._fields, self._orders(name), strict=True)
             return Proof(*(saved[f"{name}.{field}"][np.argsort(order)] for field, order in fields))
 
-        game, self.iterations = self.arena.game, iterations
+        game, self.iterations = self.subgame.game, iterations
         lower, upper = read("lower"), read("upper")
-        if not (backup_faults(game, *lower, care=2) & self.arena.open).any():
+        if not (backup_faults(game, *lower, care=2) & self.subgame.open).any():
             self.lower = lower
         if self._at_start(upper) < math.inf and not upper_faults(game, *upper, care=2).any():
             self.upper = upper
         if "ascent.values" in saved:
             opponent, values = read("ascent")
-            self._low = Ascent(self.arena, values, opponent, 0.0)
+            self._low = Ascent(self.subgame, values, opponent, 0.0)
 
     def _orders(self, proof: str) -> tuple[Ints, Ints]:
         """Its options and states by name: a game that is read again may number them otherwise."""
-        model = self.arena.game.model
+        model = self.subgame.game.model
         side = model.player if proof == "upper" else model.opponent
         word = np.argsort(np.argsort(np.array(side.names)))[side.options.items]
         return np.lexsort((word, np.argsort(self._by_name)[side.state])), self._by_name
 
     @cached_property
     def _by_name(self) -> Ints:
-        order: Ints = pc.sort_indices(self.arena.game.model.states).to_numpy().astype(np.int64)
+        order: Ints = pc.sort_indices(self.subgame.game.model.states).to_numpy().astype(np.int64)
         return order
 
     def _at_start(self, proof: Proof) -> float:
-        return float(proof.values[self.arena.game.model.initial])
+        return float(proof.values[self.subgame.game.model.initial])
 
     def _run(self) -> Iterator[bool]:
         """Yields after each step, to say whether the bounds are worth a look."""
-        arena, initial = self.arena, self.arena.game.model.initial
+        subgame, initial = self.subgame, self.subgame.game.model.initial
         # At first the player heads for the winning states, and the opponent keeps it away.
-        cone = np.minimum(arena.depth * 1.0, arena.game.alpha or math.inf)
-        start = np.where(arena.open, cone, arena.settled)
-        low = self._low = self._low or Ascent(arena, start, self.lower.policy, 0.0)
+        cone = np.minimum(subgame.depth * 1.0, subgame.game.alpha or math.inf)
+        start = np.where(subgame.open, cone, subgame.settled)
+        low = self._low = self._low or Ascent(subgame, start, self.lower.policy, 0.0)
         yield from low.look(1e-3)
         low.settle(0.03)
         while low.settling:
             yield from low.advance(1e-9)
             self._unproven = low
             yield False
-        steps = 64 * (arena.depth[initial] + 1)  # a generous guess at how many tolls a run pays
+        steps = 64 * (subgame.depth[initial] + 1)  # a generous guess at how many tolls a run pays
         toll = max(self._gap, 1e-6) * max(low.value[initial], 1e-3) / steps
         toll, gap, futile = min(toll, 1e-5), math.inf, 0
         while futile < 3:
@@ -121,14 +117,14 @@ class TolledNewton:
         self.stalled = self._why_stalled(given_up)
 
     def _why_stalled(self, given_up: bool) -> str:
-        largest = self.lower.values[self.arena.open].max(initial=0)
+        largest = self.lower.values[self.subgame.open].max(initial=0)
         cause = (
             "the values no longer improve, as the game turns on very rare moves or very long play"
             if given_up
             else "rounding errors add up over the steps of play, and double precision can prove "
             f"no smaller gap with values of up to {largest:.3g} nats"
         )
-        remedy = "give `alpha`" if self.arena.game.alpha is None else "lower `alpha`"
+        remedy = "give `alpha`" if self.subgame.game.alpha is None else "lower `alpha`"
         return f"{cause}; accept a larger gap, {remedy}, or make the rarest moves less rare"
 
     def _raise_lower(self, low: Ascent, toll: float) -> Iterator[bool]:
@@ -146,15 +142,15 @@ class TolledNewton:
     def _find_upper(self, low: Ascent, toll: float) -> Iterator[bool]:
         """A plateau's margin must exceed the tolls around it, so wider ones are tried in turn."""
         for margin in (1e4 * toll, 1e6 * toll, None):
-            limits = plateau_limits(self.arena, low.value, margin) if margin else None
+            limits = plateau_limits(self.subgame, low.value, margin) if margin else None
             high = low.again(toll, limits)
             yield from high.look(toll / 20)
             while not high.done(-3, 0.8):
                 yield from high.advance(toll / 20)
                 yield False
             proof = Proof(high.player, high.value)
-            given = self.arena.opponent is not None  # then only the policy is wanted
-            if given or not upper_faults(self.arena.game, *proof, care=2).any():
+            given = self.subgame.opponent is not None  # then only the policy is wanted
+            if given or not upper_faults(self.subgame.game, *proof, care=2).any():
                 if self._at_start(proof) <= self._at_start(self.upper):
                     self.upper = proof
                 break
@@ -166,13 +162,13 @@ class TolledNewton:
         self._unproven, proof = None, Proof(low.opponent.copy(), low.value)
         if self._at_start(self.upper) == math.inf:  # unproven, but the best guess so far
             self.upper = self.upper._replace(policy=low.player)
-        faults = backup_faults(self.arena.game, *proof, care=2) & self.arena.open
+        faults = backup_faults(self.subgame.game, *proof, care=2) & self.subgame.open
         if not faults.any() and self._at_start(proof) >= self._at_start(self.lower):
             self.lower = proof
 
 
-def converge(arena: UndecidedSubgame, gap: float) -> TolledNewton:
+def converge(subgame: UndecidedSubgame, gap: float) -> PerturbedNewton:
     """Run the method to the end, for the studies that need an optimal policy on the way."""
-    method = TolledNewton(arena, gap)
+    method = PerturbedNewton(subgame, gap)
     iterate(method, Stopping(gap, floor=1e-3 * gap))
     return method

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from feint.solver.concealment.game.model import Side
+from feint.solver.concealment.game.model import ActionSets
 from feint.solver.concealment.policies.play import Play
 from feint.solver.core.arrays import Floats
 from feint.solver.core.errors import SolverError
@@ -45,7 +45,7 @@ def average_players(play: Play) -> dict[str, Any] | None:
     return {"win_probability": play.chance(model.winning), "steps": play.steps, "replies": answered}
 
 
-def _by_name(side: Side, weights: Floats) -> sparse.csr_array:
+def _by_name(side: ActionSets, weights: Floats) -> sparse.csr_array:
     """The options' weights as a matrix [state, name]."""
     shape = len(side.sizes), len(side.names)
     return sparse.csr_array((weights, side.options.items, side.start), shape=shape)

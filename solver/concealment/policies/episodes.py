@@ -3,30 +3,23 @@
 import numpy as np
 import pyarrow as pa
 
-from feint.solver.concealment.game.game import ConcealmentGame
-from feint.solver.concealment.policies.play import Play, Player
+from feint.solver.concealment.policies.play import Play
 from feint.solver.concealment.policies.sampling import trace_runs
-from feint.solver.core.arrays import Floats, spans
+from feint.solver.core.arrays import spans
 
 
-def phases(game: ConcealmentGame, player: Player, opponent: Floats) -> list[Play]:
-    """The player's own play, and where it can switch, the average play that follows."""
-    own = Play(game, player.policy, opponent, player.switch)
-    return [own] if player.switch is None else [own, Play(game, game.average, opponent)]
-
-
-def record(plays: list[Play], runs: int, seed: int) -> tuple[pa.Table, pa.Table]:
+def record(play: Play, runs: int, seed: int) -> tuple[pa.Table, pa.Table]:
     """The log, and each run's `steps`, `score` and whether it `won`.
 
     A run's last row has only its state: where the game ended, or play began to circle for ever.
     """
-    own, game, rng = plays[0], plays[0].game, np.random.default_rng(seed)
+    game, rng = play.game, np.random.default_rng(seed)
     model, end = game.model, np.full(runs, game.model.initial)
-    traces = [trace_runs(own, end, rng)]
-    score = np.bincount(traces[0][:, 0], game.evidence(own.player)[traces[0][:, 2]], runs)
-    score = np.where(own.boundless[end], np.inf, score)
-    if len(switched := np.flatnonzero(own.stops[end] & ~model.over[end])):
-        traces.append(trace_runs(plays[1], later := end[switched], rng))
+    traces = [trace_runs(play, end, rng)]
+    score = np.bincount(traces[0][:, 0], game.evidence(play.player)[traces[0][:, 2]], runs)
+    score = np.where(play.boundless[end], np.inf, score)
+    if play.sequel and len(switched := np.flatnonzero(play.stops[end] & ~model.over[end])):
+        traces.append(trace_runs(play.sequel, later := end[switched], rng))
         traces[1][:, 0], end[switched] = switched[traces[1][:, 0]], later
     blank = np.full(runs, -1)
     last = np.stack([np.arange(runs), end, blank, blank], axis=1)

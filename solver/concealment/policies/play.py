@@ -123,6 +123,11 @@ class Play:
         rest = self.sequel
         return self.visits - rest.start + rest.visits if rest else self.visits
 
+    @property
+    def whole_steps(self) -> float:
+        """The `steps`, with those of the sequel."""
+        return self.steps + (self.sequel.steps if self.sequel else 0)
+
     def action_visits(self) -> Floats:
         """How often a run takes each action, until it stops or starts to circle."""
         visits = np.where(self.closed, 0, self.visits)
@@ -145,7 +150,7 @@ class Play:
         return pa.table(columns | {"occupancy": visits})
 
 
-class Outcome(NamedTuple):
+class PlayResult(NamedTuple):
     """The exact figures of one pair of policies."""
 
     kl: float
@@ -153,7 +158,7 @@ class Outcome(NamedTuple):
     lose_probability: float
 
     @classmethod
-    def of(cls, play: Play) -> "Outcome":
+    def of(cls, play: Play) -> "PlayResult":
         """The outcome of a play and its sequel."""
         model = play.game.model
         switched = play.stops & ~model.over

@@ -5,17 +5,28 @@ With T_x the backup when the player keeps to x, and T_y when the opponent keeps 
 - if u ≥ 0 and T_x u ≤ u, no opponent makes x cost more than u;
 - if T_y l ≥ l wherever l > 0, no player who wins gets away with less than l against y.
 
-Each check allows for its own rounding errors, and shares only `Model.expected` with the solver.
+Each check allows for its own rounding errors. With the solver it shares only the expectations.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from feint.solver.concealment.game.game import ConcealmentGame
-from feint.solver.concealment.game.model import Model, Side
+from feint.solver.concealment.game.model import ActionSets, MarkovGame
 from feint.solver.core.arrays import Flags, Floats, Ints, kernel, spans
 
 
-def gains(model: Model, side: Side, other_policy: Floats, value: Floats) -> tuple[Floats, Floats]:
+class Proof(NamedTuple):
+    """A policy, and the bound that it proves at each state."""
+
+    policy: Floats
+    values: Floats
+
+
+def gains(
+    model: MarkovGame, side: ActionSets, other_policy: Floats, value: Floats
+) -> tuple[Floats, Floats]:
     """The expected change of value by each of a side's options, and the size of its terms."""
     cells = model.cell_action, model.cell_reply
     gain, size = np.zeros((2, len(side.state)))
@@ -32,7 +43,7 @@ def gains(model: Model, side: Side, other_policy: Floats, value: Floats) -> tupl
 
 
 def _hidden_rises(
-    model: Model, slack: Floats, actions: Flags, replies: Flags, value: Floats
+    model: MarkovGame, slack: Floats, actions: Flags, replies: Flags, value: Floats
 ) -> Flags:
     """The states with a step to a higher value, and so little slack that underflow may hide it."""
     thin = np.flatnonzero((slack < model.rounding * 2.0**-1020) & ~model.over)

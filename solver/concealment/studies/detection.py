@@ -17,7 +17,7 @@ from scipy import fft
 from feint.solver.concealment.game.game import ConcealmentGame
 from feint.solver.concealment.game.logs import Log
 from feint.solver.concealment.policies.play import Player
-from feint.solver.concealment.studies.thresholds import Rule, step_evidence
+from feint.solver.concealment.studies.thresholds import Threshold, step_evidence
 from feint.solver.core.arrays import Floats
 
 MOST_RUNS = 2**16  # that the test is worked out for
@@ -122,7 +122,7 @@ class Scores:
         detected = true[at - 1] + tie * (true[at] - true[at - 1])
         return Operating(float(threshold[at]), float(tie), float(detected), false_positive_rate)
 
-    def rates(self, rule: Rule) -> tuple[float, float]:
+    def rates(self, rule: Threshold) -> tuple[float, float]:
         """The detection rate of a given rule, and its false-positive rate."""
         flagged = rule.chances(self.score)
         missed = self.attacker @ (1 - flagged)
@@ -149,7 +149,7 @@ class Scores:
 
 
 def score_log(
-    game: ConcealmentGame, player: Player, log: Log, rule: Rule, false_positive_rate: float
+    game: ConcealmentGame, player: Player, log: Log, rule: Threshold, false_positive_rate: float
 ) -> pa.Table:
     """Each run's score, and whether it is flagged: by the rule, if it is finished.
 

@@ -10,7 +10,7 @@ from feint.solver.concealment.game.game import ConcealmentGame
 from feint.solver.concealment.game.logs import Log
 from feint.solver.concealment.linear.chains import draw_chances
 from feint.solver.concealment.policies.play import Player
-from feint.solver.concealment.policies.responses import best_safe_player
+from feint.solver.concealment.studies.responses import best_safe_player
 from feint.solver.core.arrays import Flags, Floats, Ints, offsets
 
 MOST_STEPS = 100_000  # the largest L
@@ -31,7 +31,7 @@ def count_replies(game: ConcealmentGame, log: Log, kept: int) -> tuple[Ints, Int
 
 
 @dataclass(frozen=True, eq=False)
-class Learner:
+class LearnedPolicy:
     """The best safe policy against the estimated opponent, for as long as states are known."""
 
     game: ConcealmentGame
@@ -41,7 +41,7 @@ class Learner:
     player: Player
 
     @classmethod
-    def fit(cls, game: ConcealmentGame, samples: Ints, replies: Ints, kept: int) -> "Learner":
+    def fit(cls, game: ConcealmentGame, samples: Ints, replies: Ints, kept: int) -> "LearnedPolicy":
         model, side = game.model, game.model.opponent
         known = game.regions.sure & ~model.over & (samples >= kept)
         estimate = np.where(known[side.state], replies / kept, side.evenly())

@@ -34,7 +34,7 @@ _DOUBT = 1e-3  # the chance that a reply is rarer than the log is taken to show
 _BAND = 0.25  # nats: replies are compared between scores this far apart, at most
 
 
-class Rule(NamedTuple):
+class Threshold(NamedTuple):
     """Flag a score above `threshold`, and one within `width` below it with the chance `tie`."""
 
     threshold: float
@@ -88,14 +88,14 @@ def least_replies(game: ConcealmentGame, player: Player, log: Log) -> Floats:
 
 def log_rules(
     game: ConcealmentGame, player: Player, log: Log, rate: float, runs: Iterable[int]
-) -> dict[int, Rule]:
+) -> dict[int, Threshold]:
     """For each number of finished runs, a rule that flags at most this rate of average players.
 
     The rate for one run also covers runs that are cut off at any step, and are then flagged
     from a score of log(1 / rate). A log does not tell how one player's runs are linked, so the rate
     for several holds against every opponent.
     """
-    model, rules = game.model, dict.fromkeys(runs, Rule(-math.log(rate)))
+    model, rules = game.model, dict.fromkeys(runs, Threshold(-math.log(rate)))
     work = int(np.diff(model.draws.indptr)[model.cell_draw].sum()) + len(model.states)
     if (points := min(int(_SWEEP / work), _POINTS)) < 64:
         return rules
@@ -146,7 +146,7 @@ class _Tails:
                 break
         return np.asarray(tail[model.initial])
 
-    def rule(self, tail: Floats) -> Rule:
+    def rule(self, tail: Floats) -> Threshold:
         """Randomise over a band where the tail passes the rate: rounding spreads a tie over it."""
         half, passed = (
             int(np.clip(16 * self.step, *_TIE) / self.step),
@@ -156,9 +156,9 @@ class _Tails:
         low = max(min(passed, high) - 1 - half, 0)
         tie = (self.rate - tail[high]) / max(tail[low] - tail[high], 1e-300)
         threshold, width = float(self.score[high]), (high - low) * self.step
-        return Rule(threshold, float(np.clip(tie, 0, 1)), width)
+        return Threshold(threshold, float(np.clip(tie, 0, 1)), width)
 
-    def rule_with_cuts(self, least: Floats) -> Rule:
+    def rule_with_cuts(self, least: Floats) -> Threshold:
         """The lowest threshold that holds if a run also counts on ever reaching log(1 / rate)."""
         found = {}
 
@@ -168,7 +168,7 @@ class _Tails:
 
         lows = range(0, int(self.none.sum()), max(len(self.score) // 256, 1))
         first = bisect.bisect_left(lows, True, key=holds)
-        return found[lows[first]] if first < len(lows) else Rule(-math.log(self.rate))
+        return found[lows[first]] if first < len(lows) else Threshold(-math.log(self.rate))
 
 
 @kernel

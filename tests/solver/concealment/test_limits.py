@@ -12,8 +12,9 @@ from scipy.optimize import brentq
 from scipy.special import logsumexp
 
 import feint
-from feint.solver.concealment.newton.solver import TolledNewton, converge
+from feint.solver.concealment.newton.solver import PerturbedNewton, converge
 from feint.solver.concealment.newton.subgame import UndecidedSubgame
+from feint.solver.concealment.results.answer import Equilibrium
 
 
 def certified(game):
@@ -90,7 +91,10 @@ def test_a_state_with_many_options_takes_little_memory(shape):
         tracemalloc.stop()
     forced = -logsumexp(np.log(average) - 50 * losing @ method.lower.policy)
     assert method.certify() == pytest.approx((forced, forced), rel=1e-4)
-    assert len(method.answer().facts()["average_players"]["replies"]) <= 1000
+    assert (
+        len(Equilibrium(game, method.lower, method.upper).facts()["average_players"]["replies"])
+        <= 1000
+    )
 
 
 def test_a_run_can_stop_within_a_large_state():
@@ -99,7 +103,7 @@ def test_a_run_can_stop_within_a_large_state():
     average = np.random.default_rng(0).dirichlet(np.full(count, 5))
     game = one_move(np.eye(count), average, 1e4)
     value = 1e4 / count - np.log(count * average).mean()
-    method = TolledNewton(UndecidedSubgame.of(game), 1e-4)
+    method = PerturbedNewton(UndecidedSubgame.of(game), 1e-4)
     method.step()
     assert method.certify().lower == 0  # the first backup is not over
     assert_holds(feint.solve(game, max_iterations=1), value)

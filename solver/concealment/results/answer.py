@@ -5,29 +5,23 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from feint.solver.concealment.game import explain
 from feint.solver.concealment.game.game import ConcealmentGame
+from feint.solver.concealment.newton.solver import PerturbedNewton
 from feint.solver.concealment.policies.effects import average_players, describe_average_players
-from feint.solver.concealment.policies.play import Outcome, Play
-from feint.solver.concealment.policies.unseen import describe_unseen, unseen_facts
-from feint.solver.core.arrays import Floats
+from feint.solver.concealment.policies.play import Play, PlayResult
+from feint.solver.concealment.policies.proofs import Proof
+from feint.solver.concealment.results.unseen import describe_unseen, unseen_facts
 from feint.solver.core.errors import SolverError
 from feint.solver.core.loop import Bounds
 from feint.solver.core.units import finite
 
 PLAYER, OPPONENT, VALUES, OCCUPANCY = "player_policy", "opponent_policy", "values", "occupancy"
-
-
-class Proof(NamedTuple):
-    """A policy, and the bound that it proves at each state."""
-
-    policy: Floats
-    values: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +52,7 @@ class Equilibrium:
     @cached_property
     def _facts(self) -> dict[str, Any]:
         game, model, regions = self.game, self.game.model, self.game.regions
-        outcome = Outcome.of(self._play) if self._play else None
+        outcome = PlayResult.of(self._play) if self._play else None
         sinks = np.flatnonzero(model.over & ~model.winning)
         facts = {
             "objective": game.objective,
@@ -100,6 +94,13 @@ class Equilibrium:
         if not self.game.feasible:
             return None
         return average_players(Play(self.game, self.game.average, self.lower.policy))
+
+
+class NewtonRun(PerturbedNewton):
+    """The Newton method as a run drives it, which also hands back a result."""
+
+    def answer(self, gather: bool = True) -> Equilibrium:
+        return Equilibrium(self.subgame.game, self.lower, self.upper)
 
 
 def meaning(game: ConcealmentGame, facts: Mapping[str, Any], bounds: Bounds) -> list[str]:

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from feint.solver.concealment.game import explain
 from feint.solver.concealment.game.game import ConcealmentGame
-from feint.solver.concealment.policies.answer import OCCUPANCY, Equilibrium
-from feint.solver.concealment.policies.unseen import GAP, describe_unseen, unseen_taken
+from feint.solver.concealment.results.answer import OCCUPANCY, Equilibrium
+from feint.solver.concealment.results.unseen import GAP, describe_unseen, unseen_taken
 from feint.solver.core.errors import VerificationError, listing
 from feint.solver.core.loop import Status
 from feint.solver.files.sheets import plain

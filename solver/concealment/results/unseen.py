@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from feint.solver.concealment.game.game import ConcealmentGame
+from feint.solver.concealment.newton.solver import PerturbedNewton
 from feint.solver.concealment.newton.subgame import UndecidedSubgame
 from feint.solver.concealment.policies.play import Play
 from feint.solver.core.arrays import Floats
@@ -19,12 +20,10 @@ _EFFORT = 3e7  # pairs of actions times iterations, which keeps its solve to sec
 
 def unseen_facts(game: ConcealmentGame, player: Floats) -> dict[str, Any] | None:
     """The unseen actions that this policy can take, and the answer without any unseen action."""
-    from feint.solver.concealment.newton.solver import TolledNewton  # which imports this module
-
     if not (game.feasible and (taken := unseen_taken(game, player))):
         return None
     most = max(_EFFORT // len(game.model.cell_draw), 1)
-    method = TolledNewton(UndecidedSubgame.of(game.seen_only), GAP)
+    method = PerturbedNewton(UndecidedSubgame.of(game.seen_only), GAP)
     status, history = iterate(method, Stopping(GAP, floor=1e-3 * GAP, max_iterations=most))
     bounds = {key: finite(getattr(history[-1], key)) for key in Bounds._fields}
     without = {"status": str(status), **bounds}

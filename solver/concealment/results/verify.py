@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from feint.solver.concealment.game.game import ConcealmentGame
-from feint.solver.concealment.game.model import Side
+from feint.solver.concealment.game.model import ActionSets
 from feint.solver.concealment.game.tables import read_policy, read_states
 from feint.solver.concealment.newton.subgame import UndecidedSubgame
-from feint.solver.concealment.policies.answer import OPPONENT, PLAYER, VALUES, Equilibrium, Proof
-from feint.solver.concealment.policies.claims import check_facts, check_tables
-from feint.solver.concealment.policies.proofs import lower_faults, upper_faults
+from feint.solver.concealment.policies.proofs import Proof, lower_faults, upper_faults
+from feint.solver.concealment.results.answer import OPPONENT, PLAYER, VALUES, Equilibrium
+from feint.solver.concealment.results.claims import check_facts, check_tables
 from feint.solver.core.arrays import Flags, Floats
 from feint.solver.core.errors import InputError, VerificationError
 from feint.solver.core.loop import Bounds
@@ -64,7 +64,9 @@ def _proofs(game: ConcealmentGame, tables: Mapping[str, pa.Table]) -> tuple[Proo
     return Proof(opponent, lower), Proof(player, upper)
 
 
-def stored_policy(game: ConcealmentGame, tables: Mapping[str, pa.Table], side: Side) -> Floats:
+def stored_policy(
+    game: ConcealmentGame, tables: Mapping[str, pa.Table], side: ActionSets
+) -> Floats:
     """One side's policy in a solution's tables."""
     if (name := f"{side.role}_policy") not in tables:
         raise VerificationError(f"the table {name} is missing")
