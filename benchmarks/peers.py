@@ -8,10 +8,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from feint.solver.core import highs
-from feint.solver.core.hosts import ThreadHost
-from feint.solver.core.settings import Settings
-from feint.solver.families import family
 from feint.solver.observer.model import Model, ObserverGame
+from feint.solver.observer.sequence_form.branching import Brancher
+from feint.solver.observer.sequence_form.memory_graph import window_graph
 from feint.solver.observer.sequence_form.programs import game_program
 
 
@@ -20,9 +19,11 @@ def highs_seconds(game: ObserverGame, window: int | str, gap: float) -> float:
 
     Interior point stops at the gap, with no crossover. Simplex is stopped once it has lost.
     """
-    host = ThreadHost()
-    family(game).plan(game, Settings.model_validate({"window": window, "method": "lp"})).start(host)
-    program = host.run(lambda shard: game_program(shard.slice, shard.prior, game.model.unit))[0]
+    model = game.model
+    graph = window_graph(
+        model, window if isinstance(window, int) else len(model.stages), Brancher()
+    )
+    program = game_program(model, graph, model.unit)
     interior: dict[str, str | float] = {"run_crossover": "off", "ipm_optimality_tolerance": gap}
     tries = [("ipm", interior), ("simplex", {})]
     best = float("inf")

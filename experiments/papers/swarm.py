@@ -19,7 +19,7 @@ from feint.solver.core.hosts import Exchange, ThreadHost
 from feint.solver.core.settings import Settings
 from feint.solver.families import family
 from feint.solver.observer.methods.explicit.fictitious import FictitiousShard
-from feint.solver.observer.sequence_form.programs import game_program
+from feint.solver.observer.sequence_form.programs import slice_program
 
 WINDOWS: dict[str, int | str] = {"no compression": "full", "window 2": 2, "window 1": 1}
 PUBLISHED = {("no compression", 3): 4.5, ("no compression", 4): 186.4, ("window 1", 6): 4.6}
@@ -40,7 +40,7 @@ def _swarm_response(shard: FictitiousShard) -> Exchange[float]:
 
 def _observer_program(shard: FictitiousShard) -> highs.Program:
     """(P2): the dual part of the whole game's program, at the swarm's average occupancy."""
-    whole, played = game_program(shard.slice, shard.prior, 1.0), shard.average.swarm
+    whole, played = slice_program(shard.slice, shard.prior, 1.0), shard.average.swarm
     guesses = sparse.csc_array((whole.value, whole.row, whole.start))[np.isinf(whole.low)]
     gain, nodes = guesses[:, : len(played)] @ played, guesses[:, len(played) :].T.tocsc()
     ones = np.ones(nodes.shape[0])

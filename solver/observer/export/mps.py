@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from feint.solver.core.highs import Program
-from feint.solver.core.hosts import ThreadHost
 from feint.solver.core.settings import Settings
 from feint.solver.observer.family import plan
+from feint.solver.observer.methods.sizing import Sizing
 from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.sequence_form.programs import game_program
 
@@ -20,10 +20,10 @@ _PLAIN = 1e-3  # the least typical payoff that solvers take as it is
 
 def write_mps(game: ObserverGame, settings: Settings, path: Path) -> dict[str, int]:
     """Write the program that `--method lp` solves, and return its size."""
-    host, unit = ThreadHost(), game.model.unit
-    plan(game, settings.model_copy(update={"method": "lp"})).start(host)
+    plan(game, settings.model_copy(update={"method": "lp"}))  # refuses a game that is too large
+    unit = game.model.unit
     unit = 1.0 if unit >= _PLAIN else 2.0 ** round(math.log2(unit))
-    program = host.run(lambda shard: game_program(shard.slice, shard.prior, unit))[0]
+    program = game_program(game.model, Sizing(game, settings).skeleton, unit)
     if unit != 1:
         program = _only_optima(program, unit)
     with path.open("w", encoding="ascii") as file:  # HiGHS's writer ignores a full disk

@@ -21,7 +21,7 @@ from feint.solver.core.arrays import (
 )
 from feint.solver.observer.model import Model
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
-from feint.solver.observer.sequence_form.policies import Policies
+from feint.solver.observer.sequence_form.policies import PolicyRows
 
 _WORK = 1e8  # roughly, the multiplications to spend
 _FEWEST_PATHS, _MOST_PATHS = 400, 10_000
@@ -39,7 +39,7 @@ class _Play(NamedTuple):
 
 
 def against_recall(
-    model: Model, skeleton: MemoryGraph, policies: Policies, seed: int
+    model: Model, skeleton: MemoryGraph, policies: PolicyRows, seed: int
 ) -> dict[str, float]:
     """The mean, and the half-width of its 95% confidence interval."""
     work = sum(

@@ -65,8 +65,12 @@ class Branching:
         """The distinct sets of states that cells leave possible, and each cell's."""
         return self._seen.intern()
 
+    @property
+    def cell_support(self) -> Ints:
+        return self.seen[1]
+
     @cached_property
-    def doubts(self) -> InfosetSupports:
+    def infoset_supports(self) -> InfosetSupports:
         """Indexed as `seen` is. Right only where each cell is an observer node of its own."""
         return InfosetSupports(self.stage, self.seen[0])
 

@@ -47,7 +47,7 @@ class SwarmSide(NamedTuple):
 
 
 class ObserverSide(NamedTuple):
-    """The observer nodes with a choice, called watchers. A *doubt* is a set of possible states."""
+    """The observer nodes with a choice, called infosets. A *doubt* is a set of possible states."""
 
     doubt: Ints  # [watcher]
     first_slot: Ints  # [watcher] in the vectors

@@ -29,18 +29,20 @@ _SEPARATOR = pa.scalar(SEPARATOR, pa.string())
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class MemoryLayer:
     """One stage's memories. Memories with the same support and route have the same structure."""
 
     branching: Branching
-    doubts: InfosetSupports
+    infoset_supports: InfosetSupports
     support: Ints  # [memory] row of branching.supports
     route: Ints  # [memory] row of routes
     routes: Ragged  # route -> observations
     route_child: Ints  # [item of routes] the next memory, counted from first_child
     first_child: Ints  # [memory] its children lie in one run of the next stage's memories
     children: Ints  # [memory] the length of that run
-    shared: Ints | None = None  # [next memory] row of doubts, where those are the observer nodes
+    shared: Ints | None = (
+        None  # [next memory] row of infoset_supports, where those are the observer nodes
+    )
 
     @property
     def memories(self) -> int:
@@ -60,7 +62,9 @@ class Layer:
         """Sums over the observer nodes that go with each memory (see `observer_nodes`)."""
         if self.shared is not None:
             return per_doubt[self.shared[memories]]
-        return self.branching.per_support(per_doubt[self.branching.seen[1]])[self.support[memories]]
+        return self.branching.per_support(per_doubt[self.branching.cell_support])[
+            self.support[memories]
+        ]
 
     def follow(self, memory: Ints, observation: Ints) -> Ints:
         """The next memory."""
@@ -68,14 +72,14 @@ class Layer:
         return self.first_child[memory] + self.route_child[item]
 
     def observer_nodes(self, own: Ints) -> tuple[Ints, Ints, Ints]:
-        """The memory, observation and row of doubts of each observer node of some memories.
+        """The memory, observation and support of each observer node of some memories.
 
         For shared nodes, `own` and the result's memories are the next stage's, with observation -1.
         """
         if self.shared is not None:
             return own, np.full(len(own), -1), self.shared[own]
         cell, index = self.branching.cells.positions(self.support[own])
-        return own[index], self.branching.cells.items[cell], self.branching.seen[1][cell]
+        return own[index], self.branching.cells.items[cell], self.branching.cell_support[cell]
 
 
 class Origin(NamedTuple):
@@ -89,7 +93,7 @@ class Origin(NamedTuple):
 class MemoryGraph:
     """All layers. A memory is `span` observations, unless a user's memory gave it a name."""
 
-    layers: Sequence[Layer]
+    layers: Sequence[MemoryLayer]
     span: int = 0
     origins: Sequence[Origin] = field(default_factory=list)  # for stages 1..H
     memory_names: Sequence[Sequence[str]] = field(default_factory=list)  # for stages 0..H+1
@@ -160,7 +164,7 @@ def window_graph(model: Model, window: int, brancher: Brancher) -> MemoryGraph:
             routes = every_observation(stage.observations)
             zero = np.zeros_like(support)
             links = zero, routes, np.zeros_like(routes.items), zero, zero + (t < horizon)
-            layers.append(Layer(branching, branching.doubts, support, *links))
+            layers.append(MemoryLayer(branching, branching.infoset_supports, support, *links))
             levels = []
             continue
         if t >= span:
@@ -171,7 +175,7 @@ def window_graph(model: Model, window: int, brancher: Brancher) -> MemoryGraph:
         position = np.arange(len(routes.items)) - np.repeat(routes.start[:-1], routes.sizes)
         own, children = route[group].astype(np.int32), routes.sizes.astype(np.int32)
         links = own, routes, position, first[group], children[own]
-        layers.append(Layer(branching, branching.doubts, support, *links))
+        layers.append(MemoryLayer(branching, branching.infoset_supports, support, *links))
         member = np.empty(len(route), np.int64)
         member[group] = np.arange(len(group))
         cell, parent = routes.positions(route)

@@ -21,10 +21,10 @@ class Partition(NamedTuple):
     cut: Sequence[bool]  # [stage] whether an exchange follows it
 
 
-def partition(skeleton: MemoryGraph, shards: int) -> Partition:
+def partition(graph: MemoryGraph, shards: int) -> Partition:
     """Share out the memories by their decisions."""
-    layers = skeleton.layers
-    owner: list[Ints] = [np.zeros(skeleton.memories(t), np.uint16) for t in range(len(layers) + 1)]
+    layers = graph.layers
+    owner: list[Ints] = [np.zeros(graph.memories(t), np.uint16) for t in range(len(layers) + 1)]
     cut = [False] * len(layers)
     if shards == 1:
         return Partition(owner, cut)
@@ -32,28 +32,28 @@ def partition(skeleton: MemoryGraph, shards: int) -> Partition:
     done = np.cumsum([stage.sum() for stage in work])
     t = max(1, int(np.searchsorted(done, _SLIGHT * done[-1])))
     while t < len(layers):
-        end, owner[t] = _block(skeleton, work, t, shards)
+        end, owner[t] = _block(graph, work, t, shards)
         cut[t - 1] = bool(owner[t - 1].any() or owner[t].any())
         for stage in range(t + 1, end):
-            owner[stage] = owner[stage - 1][skeleton.origins[stage - 1].parent]
+            owner[stage] = owner[stage - 1][graph.origins[stage - 1].parent]
         t = end
-    if skeleton.memory_names:  # the last stage's observer nodes have no swarm nodes to go with
+    if graph.memory_names:  # the last stage's observer nodes have no swarm nodes to go with
         owner[-1], cut[-1] = np.arange(len(owner[-1])) % shards, True
     return Partition([shard.astype(np.uint16) for shard in owner], cut)
 
 
-def _block(skeleton: MemoryGraph, work: list[Floats], t: int, shards: int) -> tuple[int, Ints]:
+def _block(graph: MemoryGraph, work: list[Floats], t: int, shards: int) -> tuple[int, Ints]:
     """The end of the longest balanced block that starts at stage t, and the owners there."""
     memory = np.arange(len(work[t]))
     key: Ints = np.zeros(len(memory), np.int64)
-    for used, observation in enumerate(skeleton.recall(t, memory), start=1):
+    for used, observation in enumerate(graph.recall(t, memory), start=1):
         key = np.unique(key * (observation.max() + 1) + observation, return_inverse=True)[1]
-        end = min(t + skeleton.span - used + 1, len(work))
-        if skeleton.span == len(work) - 1:  # nothing is ever forgotten
+        end = min(t + graph.span - used + 1, len(work))
+        if graph.span == len(work) - 1:  # nothing is ever forgotten
             end = len(work)
         load, inherited = np.bincount(key, work[t]), key
         for stage in range(t + 1, end):
-            inherited = inherited[skeleton.origins[stage - 1].parent]
+            inherited = inherited[graph.origins[stage - 1].parent]
             load += np.bincount(inherited, work[stage], len(load))
         shard = largest_first(load, shards)
         if np.bincount(shard, load).max() <= _UNEVEN * load.sum() / shards:

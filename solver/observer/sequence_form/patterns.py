@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feint.solver.core.arrays import Floats, Ints, offsets
-from feint.solver.observer.sequence_form.memory_graph import Layer
+from feint.solver.observer.sequence_form.memory_graph import MemoryLayer
 
 
 class Patterns(NamedTuple):
@@ -22,9 +22,13 @@ class Patterns(NamedTuple):
     other_chance: Floats
 
 
-def build_patterns(layer: Layer, following: Layer | None, memories: Ints) -> Patterns:
+def build_patterns(layer: MemoryLayer, following: MemoryLayer | None, memories: Ints) -> Patterns:
     """One pattern for each of these memories."""
-    branching, doubts, stage = layer.branching, layer.doubts, layer.branching.stage
+    branching, infoset_supports, stage = (
+        layer.branching,
+        layer.infoset_supports,
+        layer.branching.stage,
+    )
     supports = branching.supports.take(layer.support[memories])
     move, pattern = branching.moves(layer.support[memories])
     memory, state, shows = memories[pattern], stage.state[move], stage.shows[move]
@@ -33,13 +37,16 @@ def build_patterns(layer: Layer, following: Layer | None, memories: Ints) -> Pat
     if layer.shared is None:
         support = layer.support[memory]
         cell = branching.cells.find(support, shows)
-        doubt, start = branching.seen[1][cell], offsets(doubts.slots[branching.seen[1]])
+        doubt, start = (
+            branching.cell_support[cell],
+            offsets(infoset_supports.slots[branching.cell_support]),
+        )
         slot = start[cell] - start[branching.cells.start[support]]
     else:
-        doubt, slot = layer.shared[child], offsets(doubts.slots[layer.shared])[child]
-    slot += 1 + doubts.states.find(doubt, state) - doubts.states.start[doubt]
-    forced = ~doubts.open[doubt]
-    only_guess = doubts.guesses.items[doubts.guesses.start[doubt]]
+        doubt, slot = layer.shared[child], offsets(infoset_supports.slots[layer.shared])[child]
+    slot += 1 + infoset_supports.states.find(doubt, state) - infoset_supports.states.start[doubt]
+    forced = ~infoset_supports.open[doubt]
+    only_guess = infoset_supports.guesses.items[infoset_supports.guesses.start[doubt]]
     reward = stage.reward[move] + forced * stage.payoff[state, only_guess]
 
     target, chance = np.zeros(len(move), np.int64), np.zeros(len(move))

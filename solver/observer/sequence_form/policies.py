@@ -21,7 +21,7 @@ class Moves(NamedTuple):
 
 
 class Guesses(NamedTuple):
-    """The observer's policy on its nodes (see `Layer.observer_nodes`), by memory."""
+    """The observer's policy on its nodes (see `MemoryLayer.observer_nodes`), by memory."""
 
     memory: Ints
     observation: Ints
@@ -32,7 +32,7 @@ class Guesses(NamedTuple):
 _Rows = TypeVar("_Rows", Moves, Guesses)
 
 
-class Policies(Protocol):
+class PolicyRows(Protocol):
     def moves(self, t: int, memories: Ints) -> Moves:
         """The rows of these memories, which are sorted."""
 
@@ -43,8 +43,8 @@ class Policies(Protocol):
 class OnShards:
     """Policies that stay where they were computed, for as long as the host lasts."""
 
-    def __init__(self, host: Host, skeleton: MemoryGraph) -> None:
-        self.host, self.skeleton = host, skeleton
+    def __init__(self, host: Host, graph: MemoryGraph) -> None:
+        self.host, self.graph = host, graph
         host.run(_finish)
 
     def moves(self, t: int, memories: Ints) -> Moves:
@@ -52,8 +52,10 @@ class OnShards:
         return _merge(parts)
 
     def guesses(self, t: int) -> Iterator[Guesses]:
-        layer = self.skeleton.layers[t]
-        for first, end in runs(layer.per_owner(layer.doubts.guesses.sizes), self.skeleton.piece):
+        layer = self.graph.layers[t]
+        for first, end in runs(
+            layer.per_owner(layer.infoset_supports.guesses.sizes), self.graph.piece
+        ):
             yield _merge(self.host.run(_guesses, t, first, end))
 
 
@@ -62,8 +64,8 @@ class Gathered:
 
     def __init__(self, source: OnShards) -> None:
         self._moves, self._guesses = [], []
-        for t, layer in enumerate(source.skeleton.layers):
-            pieces = runs(layer.decisions, source.skeleton.piece)
+        for t, layer in enumerate(source.graph.layers):
+            pieces = runs(layer.decisions, source.graph.piece)
             self._moves.append(_merge([source.moves(t, np.arange(*piece)) for piece in pieces]))
             self._guesses.append(list(source.guesses(t)))
 
@@ -92,7 +94,7 @@ def _finish(shard: Shard) -> Exchange[float]:
 
 def swarm_nodes(shard: Shard, t: int, wanted: Ints) -> tuple[Ints, Ints, Ints, Ints]:
     """The memory, state, entry in the vectors and first decision of a shard's wanted nodes."""
-    layer, share = shard.skeleton.layers[t], shard.slice.shares[t]
+    layer, share = shard.graph.layers[t], shard.slice.shares[t]
     own = among(share.memories, wanted)
     own = own[own >= 0]
     side, supports, local = shard.slice.swarm, layer.branching.supports, share.first_memory + own
@@ -111,7 +113,7 @@ def swarm_nodes(shard: Shard, t: int, wanted: Ints) -> tuple[Ints, Ints, Ints, I
 
 def _moves(shard: Shard, t: int, wanted: Ints) -> Moves:
     """The best swarm policy at a stage. `shard.mass` must be that policy's."""
-    stage = shard.skeleton.layers[t].branching.stage
+    stage = shard.graph.layers[t].branching.stage
     memory, state, entry, first = swarm_nodes(shard, t, wanted)
     reached = np.flatnonzero(shard.mass[entry])
     counts = stage.moves.sizes[state[reached]]
@@ -124,18 +126,24 @@ def _moves(shard: Shard, t: int, wanted: Ints) -> Moves:
 
 
 def _guesses(shard: Shard, t: int, first: int, end: int) -> Guesses:
-    layer, shares = shard.skeleton.layers[t], shard.slice.shares
+    layer, shares = shard.graph.layers[t], shard.slice.shares
     own = shares[t if layer.shared is None else t + 1].memories
     first, end = np.searchsorted(own, [first, end])
     memory, observation, doubt = layer.observer_nodes(own[first:end])
-    position, node = layer.doubts.guesses.positions(doubt)
-    weight, stored = np.ones(len(node)), layer.doubts.open[doubt][node]
-    begin = shares[t].first_choice + layer.per_owner(layer.doubts.choices, own[:first]).sum()
+    position, node = layer.infoset_supports.guesses.positions(doubt)
+    weight, stored = np.ones(len(node)), layer.infoset_supports.open[doubt][node]
+    begin = (
+        shares[t].first_choice + layer.per_owner(layer.infoset_supports.choices, own[:first]).sum()
+    )
     weight[stored] = shard.best.observer[begin : begin + stored.sum()]
-    probability = _shares(weight, layer.doubts.guesses.sizes[doubt])
+    probability = _shares(weight, layer.infoset_supports.guesses.sizes[doubt])
     played = np.flatnonzero(probability)
     node = node[played]
-    indices = memory[node], observation[node], layer.doubts.guesses.items[position[played]]
+    indices = (
+        memory[node],
+        observation[node],
+        layer.infoset_supports.guesses.items[position[played]],
+    )
     return Guesses._make([*(index.astype(np.int32) for index in indices), probability[played]])
 
 

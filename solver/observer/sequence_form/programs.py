@@ -7,8 +7,11 @@ from scipy import sparse
 
 from feint.solver.core import highs
 from feint.solver.core.arrays import Floats, Ints, Ragged, owners
+from feint.solver.observer.model import Model
 from feint.solver.observer.sequence_form.kernels import ObserverSide, SwarmSide
-from feint.solver.observer.sequence_form.slices import Block, Slice
+from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
+from feint.solver.observer.sequence_form.partition import partition
+from feint.solver.observer.sequence_form.slices import Block, Slice, build_slice
 
 
 class Flows(NamedTuple):
@@ -47,7 +50,12 @@ def _program(
     return highs.Program(gain, floor, low, high, columns.indptr, columns.indices, columns.data)
 
 
-def game_program(piece: Slice, prior: Floats, unit: float, margin: float = 0) -> highs.Program:
+def game_program(model: Model, graph: MemoryGraph, unit: float = 1.0) -> highs.Program:
+    """The sequence-form linear program of a game, with payoffs divided by `unit`."""
+    return slice_program(build_slice(graph, partition(graph, 1), 0, 1), model.prior, unit)
+
+
+def slice_program(piece: Slice, prior: Floats, unit: float, margin: float = 0) -> highs.Program:
     """The whole game, from a slice that holds all of it, with payoffs divided by `unit`.
 
     Maximise reward·x + Σ u[watcher] where x is an occupancy measure, and u[w] is at most what each

@@ -25,7 +25,7 @@ NOWHERE = np.zeros(0)  # for a kernel's output that is not wanted
 class Blueprint:
     """What a shard needs to build its slice."""
 
-    skeleton: MemoryGraph
+    graph: MemoryGraph
     partition: Partition
     prior: Floats
 
@@ -41,8 +41,8 @@ class Shard:
     """Methods put their candidate in `average`; `best` holds the policies of the best bounds."""
 
     def __init__(self, rank: int, shards: int, blueprint: Blueprint) -> None:
-        self.skeleton = blueprint.skeleton
-        self.slice = build_slice(blueprint.skeleton, blueprint.partition, rank, shards)
+        self.graph = blueprint.graph
+        self.slice = build_slice(blueprint.graph, blueprint.partition, rank, shards)
         self.prior = blueprint.prior if rank == 0 else NOWHERE  # the first entries of shard 0
         self.mass, self.value = np.zeros((2, self.slice.entries))
         self.scratch = np.zeros(self.slice.scratch)

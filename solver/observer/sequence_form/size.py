@@ -27,7 +27,7 @@ class Size:
     decisions: int = 0  # (stage, memory, state, move)
     memories: int = 0
     nodes: int = 0  # (stage, memory, state)
-    watchers: int = 0  # observer nodes with a choice to make
+    infosets: int = 0  # observer nodes with a choice to make
     slots: int = 0  # (such a node, state)
     choices: int = 0  # (such a node, guess)
     payoffs: int = 0  # copied for the kernels
@@ -45,7 +45,7 @@ class Size:
     def bytes(self) -> int:
         """The peak memory of an iterative method, the writing of its results included."""
         policies = 24 * (self.decisions + self.choices)
-        vectors = 16 * (self.nodes + self.slots) + 20 * self.watchers + 130 * self.memories
+        vectors = 16 * (self.nodes + self.slots) + 20 * self.infosets + 130 * self.memories
         tables = 110 * self.distinct + 8 * self.payoffs + 100 * self.busiest
         writing = 450 * self.widest + min(30 * self.decisions, 50_000_000)
         return policies + vectors + tables + writing
@@ -103,8 +103,12 @@ def _count(branching: Branching, weight: Floats, scale: int, shared: bool) -> Si
         states = seen.sizes * (seen.sizes > 1)
         per_cell = np.sign(states), states, np.minimum(states, guesses)
     else:
-        doubts = branching.doubts
-        per_cell = doubts.open.astype(np.int64), doubts.slots, doubts.choices
+        infoset_supports = branching.infoset_supports
+        per_cell = (
+            infoset_supports.open.astype(np.int64),
+            infoset_supports.slots,
+            infoset_supports.choices,
+        )
     per_support = (
         branching.decisions,
         np.ones(len(weight)),
@@ -113,8 +117,8 @@ def _count(branching: Branching, weight: Floats, scale: int, shared: bool) -> Si
     )
     decisions, *rest = (round(Fraction(float(weight @ count)) * scale) for count in per_support)
     distinct = min(decisions, 2 * int(branching.decisions.sum()))
-    memories, nodes, watchers, slots, choices = rest
+    memories, nodes, infosets, slots, choices = rest
     payoffs = min(branching.stage.payoff.size, int(seen.sizes @ per_cell[2]))
     own = (0, 0) if shared else (payoffs, distinct)
     most = distinct, int(branching.decisions.max())
-    return Size(decisions, memories, nodes, watchers, slots, choices, *own, *most)
+    return Size(decisions, memories, nodes, infosets, slots, choices, *own, *most)

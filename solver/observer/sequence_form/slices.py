@@ -15,7 +15,7 @@ from feint.solver.core.arrays import Ints, distinct, offsets, spans
 from feint.solver.observer.model import Stage
 from feint.solver.observer.sequence_form.branching import InfosetSupports
 from feint.solver.observer.sequence_form.kernels import ObserverSide, SwarmSide
-from feint.solver.observer.sequence_form.memory_graph import Layer, MemoryGraph
+from feint.solver.observer.sequence_form.memory_graph import MemoryGraph, MemoryLayer
 from feint.solver.observer.sequence_form.partition import Partition
 from feint.solver.observer.sequence_form.patterns import Patterns, build_patterns
 
@@ -49,18 +49,18 @@ class Slice:
     scratch: int  # the most decisions of a memory, or guesses of a watcher
 
 
-def build_slice(skeleton: MemoryGraph, partition: Partition, rank: int, shards: int) -> Slice:
+def build_slice(graph: MemoryGraph, partition: Partition, rank: int, shards: int) -> Slice:
     """Lay out the memories that shard `rank` owns."""
-    return _Builder(skeleton, partition, rank, shards).build()
+    return _Builder(graph, partition, rank, shards).build()
 
 
 class _Builder:
-    def __init__(self, skeleton: MemoryGraph, partition: Partition, rank: int, shards: int) -> None:
-        self.layers, self.partition, self.shards = skeleton.layers, partition, shards
+    def __init__(self, graph: MemoryGraph, partition: Partition, rank: int, shards: int) -> None:
+        self.layers, self.partition, self.shards = graph.layers, partition, shards
         self.own = [np.flatnonzero(owner == rank) for owner in partition.owner]
         self.entries = self.decisions = self.choices = self.memories = 0
         self.patterns: dict[Hashable, tuple[Patterns, int]] = {}  # with the index of the first
-        self.doubts: dict[InfosetSupports, tuple[Stage, int]] = {}
+        self.infoset_supports: dict[InfosetSupports, tuple[Stage, int]] = {}
         self.pattern_count = self.doubt_count = 0
         self.per_memory: list[list[Ints]] = []
         self.per_watcher: list[list[Ints]] = []
@@ -133,39 +133,42 @@ class _Builder:
         return start[np.searchsorted(children, self.layers[t].first_child[own])] - idle
 
     def add_observer_nodes(self, t: int, block: Block) -> Ints:
-        """Lay out the stage's watchers. Returns each own memory's idle slot, which its follow."""
-        layer, doubts = self.layers[t], self.layers[t].doubts
+        """Lay out the stage's infosets. Returns each own memory's idle slot, which its follow."""
+        layer, infoset_supports = self.layers[t], self.layers[t].infoset_supports
         if layer.shared is None:
             doubt = layer.observer_nodes(self.own[t])[2]
             first_cell = offsets(layer.branching.cells.sizes[layer.support[self.own[t]]])[:-1]
-            width = doubts.slots[doubt]
+            width = infoset_supports.slots[doubt]
             width[first_cell] += 1
             start = self.allocate(width)
-            slots, first_slot = start[first_cell], start[1:] - doubts.slots[doubt]
+            slots, first_slot = start[first_cell], start[1:] - infoset_supports.slots[doubt]
         else:
             doubt = layer.shared[self.own[t + 1]]
             self.entries += 1
-            start = self.allocate(doubts.slots[doubt])
-            slots = self.reach(t, doubts.slots[layer.shared], start, block, idle=1)
+            start = self.allocate(infoset_supports.slots[doubt])
+            slots = self.reach(t, infoset_supports.slots[layer.shared], start, block, idle=1)
             first_slot = start[:-1]
-        if doubts not in self.doubts:
-            self.doubts[doubts] = layer.branching.stage, self.doubt_count
-            self.doubt_count += doubts.states.rows
-        first_slot, doubt = first_slot[doubts.open[doubt]], doubt[doubts.open[doubt]]
-        choices = self.choices + offsets(doubts.choices[doubt])
+        if infoset_supports not in self.infoset_supports:
+            self.infoset_supports[infoset_supports] = layer.branching.stage, self.doubt_count
+            self.doubt_count += infoset_supports.states.rows
+        first_slot, doubt = (
+            first_slot[infoset_supports.open[doubt]],
+            doubt[infoset_supports.open[doubt]],
+        )
+        choices = self.choices + offsets(infoset_supports.choices[doubt])
         self.choices = int(choices[-1])
-        index = (self.doubts[doubts][1] + doubt).astype(np.uint32)
+        index = (self.infoset_supports[infoset_supports][1] + doubt).astype(np.uint32)
         self.per_watcher.append([index, first_slot, choices[:-1]])
         return slots
 
-    def add_patterns(self, layer: Layer, following: Layer | None, own: Ints) -> Ints:
+    def add_patterns(self, layer: MemoryLayer, following: MemoryLayer | None, own: Ints) -> Ints:
         """Each own memory's pattern."""
         kind = layer.support[own].astype(np.int64) * layer.routes.rows + layer.route[own]
         kinds = distinct(kind)
         pattern, example = np.searchsorted(kinds, kind), np.empty(len(kinds), np.int64)
         example[pattern] = own
         ahead = following and following.branching
-        key = layer.doubts, id(layer.routes), ahead, kinds.tobytes()
+        key = layer.infoset_supports, id(layer.routes), ahead, kinds.tobytes()
         if key not in self.patterns:
             self.patterns[key] = build_patterns(layer, following, example), self.pattern_count
             self.pattern_count += len(kinds)
@@ -186,12 +189,12 @@ class _Builder:
         doubt, first_slot, first_choice = _join(self.per_watcher)
         starts: dict[Hashable, int] = {}
         payoffs, parts, end = [], [], 0
-        for doubts, (stage, _) in self.doubts.items():
-            row, guess, payoff = doubts.payoffs(stage)
-            if (key := stage if payoff is stage.payoff else doubts) not in starts:
+        for infoset_supports, (stage, _) in self.infoset_supports.items():
+            row, guess, payoff = infoset_supports.payoffs(stage)
+            if (key := stage if payoff is stage.payoff else infoset_supports) not in starts:
                 starts[key], end = end, end + payoff.size
                 payoffs.append(payoff.ravel())
-            sizes = doubts.states.sizes, doubts.guesses.sizes
+            sizes = infoset_supports.states.sizes, infoset_supports.guesses.sizes
             parts.append([sizes[0], starts[key] + row, sizes[1], guess.astype(np.uint32)])
         states, row, guesses, guess = _join(parts)
         indices = first_slot, first_choice, offsets(states), row, offsets(guesses)

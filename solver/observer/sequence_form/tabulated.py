@@ -20,7 +20,7 @@ from feint.solver.observer.sequence_form.branching import (
     count_moves,
     every_state,
 )
-from feint.solver.observer.sequence_form.memory_graph import Layer, MemoryGraph
+from feint.solver.observer.sequence_form.memory_graph import MemoryGraph, MemoryLayer
 from feint.solver.observer.sequence_form.size import Size
 from feint.solver.observer.stored import StageRows
 from feint.solver.observer.tables import MEMORY, Columns, by_stage
@@ -63,19 +63,21 @@ def tabulated_graph(model: Model, memory: Memory, ram: float) -> tuple[MemoryGra
         view = names.observation if isinstance(memory, Tabulated) else names.sight
         sights = [view(index) for index in range(stage.observations)]
         values, child = _update(memory, t, values, sights, owner, routes.items)
-        seen, shared = _unions(branching.seen[0], branching.seen[1][cell], child, len(values))
-        doubts, count = InfosetSupports(stage, seen), len(support)
+        seen, shared = _unions(branching.seen[0], branching.cell_support[cell], child, len(values))
+        infoset_supports, count = InfosetSupports(stage, seen), len(support)
         runs = np.zeros(count, np.int64), np.full(count, len(values))
-        layer = Layer(branching, doubts, support, np.arange(count), routes, child, *runs, shared)
+        layer = MemoryLayer(
+            branching, infoset_supports, support, np.arange(count), routes, child, *runs, shared
+        )
         layers.append(layer)
         memory_names.append(_names(values))
         size += Size(
             distinct=0 if branching in met else int(branching.decisions.sum()),
             memories=count,
             nodes=int(layer.width.sum()),
-            watchers=int(doubts.open[shared].sum()),
-            slots=int(doubts.slots[shared].sum()),
-            choices=int(doubts.choices[shared].sum()),
+            infosets=int(infoset_supports.open[shared].sum()),
+            slots=int(infoset_supports.slots[shared].sum()),
+            choices=int(infoset_supports.choices[shared].sum()),
         )
         met.add(branching)
         supports, support = _unions(
@@ -129,18 +131,16 @@ def _names(values: list[Hashable]) -> list[str]:
     return list(names)
 
 
-def memory_tables(
-    model: Model, skeleton: MemoryGraph
-) -> dict[str, Callable[[], Iterator[pa.Table]]]:
-    """The tabulated update function, if the skeleton is a user's memory's."""
+def memory_tables(model: Model, graph: MemoryGraph) -> dict[str, Callable[[], Iterator[pa.Table]]]:
+    """The tabulated update function, if the graph is a user's memory's."""
 
     def columns(t: int) -> Columns:
-        layer = skeleton.layers[t]
+        layer = graph.layers[t]
         item, memory = layer.routes.positions(layer.route)
         return {
-            "memory": label(memory, skeleton.words(model.names, t)),
+            "memory": label(memory, graph.words(model.names, t)),
             "observation": label(layer.routes.items[item], model.names[t].observation),
-            "next_memory": label(layer.route_child[item], skeleton.words(model.names, t + 1)),
+            "next_memory": label(layer.route_child[item], graph.words(model.names, t + 1)),
         }
 
-    return {MEMORY: by_stage(columns, range(len(model.stages)))} if skeleton.memory_names else {}
+    return {MEMORY: by_stage(columns, range(len(model.stages)))} if graph.memory_names else {}

@@ -4,7 +4,8 @@ The tables go by a piece at a time, into the arrays of one shard that holds the 
 """
 
 import heapq
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
@@ -30,34 +31,42 @@ from feint.solver.observer.stored import (
 from feint.solver.observer.tables import OBSERVER, OCCUPANCY, SWARM
 
 
-def verify_explicit(model: Model, skeleton: MemoryGraph, tables: Tables) -> tuple[Bounds, Host]:
-    """What the policies prove, and a host that holds them.
+def verify_explicit(
+    model: Model, graph: MemoryGraph, tables: Tables, *, swarm: bool = True, observer: bool = True
+) -> tuple[Bounds, Host]:
+    """The bounds that the chosen sides' policies prove, and a host that holds those policies.
 
-    Fails unless they are complete, and the occupancy is the swarm's.
+    The swarm's proves the lower bound and the observer's the upper. A side that is left out needs
+    no tables, and its bound is infinite. One call for both sides is faster than a call for each.
     """
     host = ThreadHost()
-    host.start(Shard, Blueprint(skeleton, partition(skeleton, 1), model.prior))
-    bounds: Bounds = host.run(_verify, model, tables)[0]
+    host.start(Shard, Blueprint(graph, partition(graph, 1), model.prior))
+    names = (SWARM, OCCUPANCY) * swarm + (OBSERVER,) * observer
+    bounds: Bounds = host.run(_verify, model, tables, names)[0]
     return bounds, host
 
 
-def _verify(shard: Shard, model: Model, tables: Tables) -> Exchange[Bounds]:
+def _verify(shard: Shard, model: Model, tables: Tables, names: Sequence[str]) -> Exchange[Bounds]:
     reader, (swarm, observer), error = _Reader(shard, model), shard.best, shard.average.swarm
-    for rows in reader.side_by_side(tables):
+    for rows in reader.side_by_side(tables, names):
         if rows.name == OBSERVER:
             reader.add_guesses(rows)
         elif rows.name == SWARM:
             np.add.at(swarm, reader.decisions(rows), rows.numbers("probability"))
         else:
             np.add.at(error, reader.decisions(rows), rows.numbers("occupancy"))
-    lower = yield from shard.lower(swarm)
-    yield from shard.push(swarm, weight=-1.0)  # takes the true occupancy from `error`
-    for t, (share, after) in enumerate(pairwise(shard.slice.shares)):
-        reader.check_moves(t)
-        observer[share.first_choice : after.first_choice] = reader.choices(t)
-    for t, (share, after) in enumerate(pairwise(shard.slice.shares)):
-        check_occupancy(OCCUPANCY, t, error[share.first_decision : after.first_decision])
-    upper = yield from shard.upper(observer)
+    lower, upper, stages = -math.inf, math.inf, list(enumerate(pairwise(shard.slice.shares)))
+    if SWARM in names:
+        lower = yield from shard.lower(swarm)
+        yield from shard.push(swarm, weight=-1.0)  # takes the true occupancy from `error`
+        for t, _ in stages:
+            reader.check_moves(t)
+        for t, (share, after) in stages:
+            check_occupancy(OCCUPANCY, t, error[share.first_decision : after.first_decision])
+    if OBSERVER in names:
+        for t, (share, after) in stages:
+            observer[share.first_choice : after.first_choice] = reader.choices(t)
+        upper = yield from shard.upper(observer)
     return model.widen(lower, upper)
 
 
@@ -65,18 +74,19 @@ class _Reader:
     """Turns rows into positions in a shard's arrays."""
 
     def __init__(self, shard: Shard, model: Model) -> None:
-        self.shard, self.model, self.layers = shard, model, shard.skeleton.layers
+        self.shard, self.model, self.layers = shard, model, shard.graph.layers
         self.words = lru_cache(2)(lambda t: StageWords(model, t))
-        self.memories = lru_cache(2)(lambda t: Lexicon(shard.skeleton.words(model.names, t)))
+        self.memories = lru_cache(2)(lambda t: Lexicon(shard.graph.words(model.names, t)))
         self.first_guess = lru_cache(2)(self._first_guess)
         self.guesses = [  # [stage][guess of an observer node], forced ones included
-            np.zeros(layer.per_owner(layer.doubts.guesses.sizes).sum()) for layer in self.layers
+            np.zeros(layer.per_owner(layer.infoset_supports.guesses.sizes).sum())
+            for layer in self.layers
         ]
 
-    def side_by_side(self, tables: Tables) -> Iterator[StageRows]:
-        """The rows of all three tables, so that each stage's labels are looked up together."""
+    def side_by_side(self, tables: Tables, names: Sequence[str]) -> Iterator[StageRows]:
+        """The rows of these tables, so that each stage's labels are looked up together."""
         stages = range(len(self.layers))
-        streams = (StageRows.stream(tables, name, stages) for name in (SWARM, OCCUPANCY, OBSERVER))
+        streams = (StageRows.stream(tables, name, stages) for name in names)
         return heapq.merge(*streams, key=lambda rows: rows.stage)
 
     def decisions(self, rows: StageRows) -> Ints:
@@ -98,25 +108,25 @@ class _Reader:
             cells, support = layer.branching.cells, layer.support[memory]
             shown = rows.indices("observation", words.observation)
             cell = rows.within(cells, support, shown, "this observation cannot follow this memory")
-            doubt = layer.branching.seen[1][cell]
+            doubt = layer.branching.cell_support[cell]
             first = of_memory[memory] + of_cell[cell] - of_cell[cells.start[support]]
         else:
             doubt, first = layer.shared[memory], of_memory[memory]
-        kept, guess = layer.doubts.guesses, rows.indices("guess", words.guess)
+        kept, guess = layer.infoset_supports.guesses, rows.indices("guess", words.guess)
         problem = "the guess is a dominated one, which feint never stores"
         position = rows.within(kept, doubt, guess, problem) - kept.start[doubt]
         np.add.at(self.guesses[t], first + position, rows.numbers("probability"))
 
     def _first_guess(self, t: int) -> tuple[Ints, Ints]:
         """Where each memory's guesses start, and the running count of guesses over the cells."""
-        layer, sizes = self.layers[t], self.layers[t].doubts.guesses.sizes
-        per_cell = sizes[layer.branching.seen[1]] if layer.shared is None else sizes[:0]
+        layer, sizes = self.layers[t], self.layers[t].infoset_supports.guesses.sizes
+        per_cell = sizes[layer.branching.cell_support] if layer.shared is None else sizes[:0]
         return offsets(layer.per_owner(sizes)), offsets(per_cell)
 
     def check_moves(self, t: int) -> None:
         """The swarm's policy must be a distribution wherever it is given or its play gets to."""
         shard, sizes = self.shard, self.model.stages[t].moves.sizes
-        for piece in runs(self.layers[t].decisions, self.shard.skeleton.piece):
+        for piece in runs(self.layers[t].decisions, self.shard.graph.piece):
             memory, state, entry, first = swarm_nodes(shard, t, np.arange(*piece))
             weights = shard.best.swarm[first[0] : first[-1] + sizes[state[-1]]]
             total = np.add.reduceat(weights, first - first[0])
@@ -126,9 +136,11 @@ class _Reader:
         """The observer's policy where it has a choice. It must be a distribution everywhere."""
         layer, kept = self.layers[t], []
         at, first = t + (layer.shared is not None), 0
-        for piece in runs(layer.per_owner(layer.doubts.guesses.sizes), self.shard.skeleton.piece):
+        for piece in runs(
+            layer.per_owner(layer.infoset_supports.guesses.sizes), self.shard.graph.piece
+        ):
             memory, _, doubt = layer.observer_nodes(np.arange(*piece))
-            sizes = layer.doubts.guesses.sizes[doubt]
+            sizes = layer.infoset_supports.guesses.sizes[doubt]
             weights = self.guesses[t][first : (first := first + sizes.sum())]
             total = np.add.reduceat(weights, offsets(sizes)[:-1])
             self._check_sums(OBSERVER, t, at, memory, total, sizes > 0)

@@ -50,4 +50,4 @@ class Forecast:
 
 def _guessing(size: Size) -> float:
     """The observer's choices, which count for more where they are weighed on many states."""
-    return size.choices * max(size.slots / max(size.watchers, 1) / 4, 1)
+    return size.choices * max(size.slots / max(size.infosets, 1) / 4, 1)

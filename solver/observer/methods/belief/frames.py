@@ -64,7 +64,7 @@ def _frames(stage: Stage, supports: Ragged, brancher: Brancher) -> Frames:
         branching.cells,
         Ragged(offsets(np.bincount(cell)), move[order]),
         row[order],
-        branching.doubts.guesses.take(branching.seen[1]),
+        branching.infoset_supports.guesses.take(branching.cell_support),
         *following_supports(stage, brancher),
         usual_guess,
     )

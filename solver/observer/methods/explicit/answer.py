@@ -14,7 +14,7 @@ from feint.solver.observer.policies.bayes import against_recall
 from feint.solver.observer.policies.pair import MEMORY_FORM, Pair, Side
 from feint.solver.observer.recall import Recall
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
-from feint.solver.observer.sequence_form.policies import Moves, Policies
+from feint.solver.observer.sequence_form.policies import Moves, PolicyRows
 from feint.solver.observer.sequence_form.tabulated import memory_tables
 from feint.solver.observer.tables import (
     OBSERVER,
@@ -31,7 +31,7 @@ class ExplicitAnswer:
     model: Model
     recall: Recall
     skeleton: MemoryGraph
-    policies: Policies
+    policies: PolicyRows
     seed: int
 
     def pair(self) -> Pair:

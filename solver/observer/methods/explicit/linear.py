@@ -18,7 +18,7 @@ from feint.solver.observer.methods.explicit.simplex import Tableau, TooDenseErro
 from feint.solver.observer.methods.explicit.solver import ExplicitMethod, Problem
 from feint.solver.observer.model import MARGIN
 from feint.solver.observer.policies.pair import Pair
-from feint.solver.observer.sequence_form.programs import game_program
+from feint.solver.observer.sequence_form.programs import slice_program
 from feint.solver.observer.sequence_form.shard import Shard
 
 _PATIENCE = 0.2  # seconds between looks at the clock and at Ctrl-C
@@ -46,7 +46,7 @@ class LinearShard(Shard):
 
         It is not highspy's `startSolve`, which lets only one solver of the process run at once.
         """
-        program = game_program(self.slice, self.prior, unit)
+        program = slice_program(self.slice, self.prior, unit)
         np.maximum(program.gain, -dearest / unit, out=program.gain)
         solver = highs.new_solver(
             solver=algorithm,
@@ -82,7 +82,7 @@ class LinearShard(Shard):
     def _in_decimals(self) -> _Attempt:
         """Each player's policy is for payoffs moved against it, so it survives its rounding."""
         for player, margin in enumerate((-2 * MARGIN, 2 * MARGIN)):
-            tableau = Tableau(game_program(self.slice, self.prior, 1.0, margin))
+            tableau = Tableau(slice_program(self.slice, self.prior, 1.0, margin))
             try:
                 yield from tableau.solve(_PATIENCE)
             except TooDenseError:
@@ -110,7 +110,7 @@ class LinearProgram(ExplicitMethod):
         super().__init__(problem, host)
         # Simplex wins on trees, and interior point where memories merge over many stages.
         self._algorithms, self._running = ["simplex", "ipm"], False
-        if problem.skeleton.span + 4 < len(problem.model.stages):
+        if problem.graph.span + 4 < len(problem.model.stages):
             self._algorithms.reverse()
         if host.run(_size)[0] <= _MOST_FOR_DECIMALS:
             self._algorithms.append("decimal")

@@ -41,8 +41,8 @@ class RegretShard(Shard):
         super().__init__(rank, shards, blueprint)
         self.regret, regret = self.new_pair(0, np.float32)
         self.policy, policy = self.new_pair(1, np.float32)
-        watchers = len(self.slice.observer.doubt)
-        tallies = np.zeros(watchers), np.zeros(watchers, bool)
+        infosets = len(self.slice.observer.doubt)
+        tallies = np.zeros(infosets), np.zeros(infosets, bool)
         self.learner = Learner(regret, policy, self.average.observer, *tallies)
         self.weight = self.least = 0.0
         self.exposed = False  # whether `value` is that of the current policies
@@ -97,7 +97,7 @@ class RegretMatching(ExplicitMethod):
         super().__init__(problem, host)
         model = problem.model
         # A window that forgets only in its last stages is still nearly a tree.
-        self.schedule = _TREES if problem.skeleton.span + 2 >= len(model.stages) else _WINDOWS
+        self.schedule = _TREES if problem.graph.span + 2 >= len(model.stages) else _WINDOWS
         self.weight, self._at_once = 0.0, 1
         # Options too rare to move a bound are dropped, which keeps the stored policies short.
         self.least = 0.01 * min(problem.settings.gap, 1e-3) / model.spread

@@ -28,7 +28,7 @@ class Problem:
 
     model: Model
     recall: Recall
-    skeleton: MemoryGraph
+    graph: MemoryGraph
     settings: Settings
 
 
@@ -44,8 +44,8 @@ class ExplicitMethod:
         self._bounds = Bounds(-math.inf, math.inf)
         self._certified = -1
         self._progress = 0, math.inf  # the iteration at which the gap last fell, and that gap
-        self._shares = partition(problem.skeleton, host.size)
-        unnamed = replace(problem.skeleton, origins=[])  # only labels and the partition need those
+        self._shares = partition(problem.graph, host.size)
+        unnamed = replace(problem.graph, origins=[])  # only labels and the partition need those
         host.start(self.shard, Blueprint(unnamed, self._shares, problem.model.prior))
 
     def until_due(self, least: int) -> int:
@@ -85,17 +85,17 @@ class ExplicitMethod:
         return self.problem.model.widen(*map(math.fsum, shares))
 
     def save(self) -> Iterator[tuple[str, Floats]]:
-        return transfer.save(self.host, self.problem.skeleton, self._shares)
+        return transfer.save(self.host, self.problem.graph, self._shares)
 
     def restore(self, saved: Mapping[str, Floats], iterations: int) -> None:
-        transfer.load(self.host, self.problem.skeleton, self._shares, saved)
+        transfer.load(self.host, self.problem.graph, self._shares, saved)
         self.iterations = self._certified = iterations
         self._bounds = self._prove(Shard.certify_best)
         self._progress = iterations, self._bounds.gap
 
     def answer(self, gather: bool) -> Pair:
-        problem, held = self.problem, OnShards(self.host, self.problem.skeleton)
+        problem, held = self.problem, OnShards(self.host, self.problem.graph)
         policies = Gathered(held) if gather else held
         return ExplicitAnswer(
-            problem.model, problem.recall, problem.skeleton, policies, problem.settings.seed
+            problem.model, problem.recall, problem.graph, policies, problem.settings.seed
         ).pair()

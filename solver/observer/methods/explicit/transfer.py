@@ -9,16 +9,16 @@ import numpy as np
 
 from feint.solver.core.arrays import Floats, Ints, runs
 from feint.solver.core.hosts import Host
-from feint.solver.observer.sequence_form.memory_graph import Layer, MemoryGraph
+from feint.solver.observer.sequence_form.memory_graph import MemoryGraph, MemoryLayer
 from feint.solver.observer.sequence_form.partition import Partition
 from feint.solver.observer.sequence_form.shard import Shard
 
 _PIECE = 2**18  # entries
 
 
-def save(host: Host, skeleton: MemoryGraph, shares: Partition) -> Iterator[tuple[str, Floats]]:
+def save(host: Host, graph: MemoryGraph, shares: Partition) -> Iterator[tuple[str, Floats]]:
     """Each piece of each array, with its name."""
-    for name, key, ranges, order in _pieces(host, skeleton, shares):
+    for name, key, ranges, order in _pieces(host, graph, shares):
         parts = np.concatenate(host.deal(_read, [(name, *pair) for pair in ranges]))
         piece = parts
         if order is not None:
@@ -27,9 +27,9 @@ def save(host: Host, skeleton: MemoryGraph, shares: Partition) -> Iterator[tuple
         yield key, piece
 
 
-def load(host: Host, skeleton: MemoryGraph, shares: Partition, saved: Mapping[str, Floats]) -> None:
+def load(host: Host, graph: MemoryGraph, shares: Partition, saved: Mapping[str, Floats]) -> None:
     """Fill the shards' arrays."""
-    for name, key, ranges, order in _pieces(host, skeleton, shares):
+    for name, key, ranges, order in _pieces(host, graph, shares):
         piece, ends = saved[key], np.cumsum([end - first for first, end in ranges])
         if len(piece) != ends[-1]:
             raise ValueError(f"{key} is for a game of another size")
@@ -40,13 +40,13 @@ def load(host: Host, skeleton: MemoryGraph, shares: Partition, saved: Mapping[st
 
 
 def _pieces(
-    host: Host, skeleton: MemoryGraph, shares: Partition
+    host: Host, graph: MemoryGraph, shares: Partition
 ) -> Iterator[tuple[str, str, list[tuple[int, int]], Ints | None]]:
     """An array's name, the piece's, each shard's range, and where those entries go in the piece."""
     arrays: dict[str, str] = host.run(_catalogue)[0]
     for index in dict.fromkeys(arrays.values()):
-        size = np.concatenate([_entries(layer, index) for layer in skeleton.layers])
-        by_child = index != "decision" and skeleton.layers[0].shared is not None
+        size = np.concatenate([_entries(layer, index) for layer in graph.layers])
+        by_child = index != "decision" and graph.layers[0].shared is not None
         owner = np.concatenate(shares.owner[1:] if by_child else shares.owner[:-1])
         done = np.zeros(host.size, np.int64)
         for number, (first, end) in enumerate(runs(size, _PIECE)):
@@ -60,11 +60,15 @@ def _pieces(
                 yield name, f"{name}.{number}", ranges, order
 
 
-def _entries(layer: Layer, index: str) -> Ints:
-    """How many decisions, choices or watchers each memory has."""
+def _entries(layer: MemoryLayer, index: str) -> Ints:
+    """How many decisions, choices or infosets each memory has."""
     if index == "decision":
         return layer.decisions
-    per_doubt = layer.doubts.choices if index == "choice" else layer.doubts.open.astype(np.int64)
+    per_doubt = (
+        layer.infoset_supports.choices
+        if index == "choice"
+        else layer.infoset_supports.open.astype(np.int64)
+    )
     return layer.per_owner(per_doubt)
 
 
