@@ -1,11 +1,10 @@
 """CSV and Parquet files as Arrow tables, and back."""
 
+import csv
 import functools
-import glob
 import re
-import tempfile
 from collections.abc import Collection, Iterable
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,6 +18,8 @@ PARQUET = (".parquet", ".pq")
 _TEXT = (pa.string(), pa.large_string())
 _TOP = 50  # rows among which the header is
 _MARKS = r"[,;\t]"
+_PADDED_QUOTE = re.compile(r'("[^"]*")(?: +(?=[,;\t]|$))?')
+_BATCH = 512  # rows; more would outlive a pass of the garbage collector, and so slow it down
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _FORMULA = r"'*[=+@\t\r-]"  # how text that a spreadsheet would run begins
 
@@ -49,19 +50,19 @@ def read_table(path: Path, known: Collection[str], most: int | None = None) -> p
             if most is not None:
                 rest = list(islice(lines, most + 1))
                 check_length(len(top) - header - 1 + len(rest), most, Place(str(path)))
-            cells = _parse_csv(chain(top[header:], rest), separator, path)
+            body = _parse_csv(chain(top[header:], rest), separator, path)
     except UnicodeError:
         raise InputError(f"{path}: is not text in UTF-8; save it as CSV in UTF-8") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror})") from None
-    names, body = [column[0].as_py() or "" for column in cells.columns], cells.slice(1)
+    names = body.column_names
     repeats = (pc.equal(body[i], name) for i, name in enumerate(names) if _is_known(name, known))
     again = functools.reduce(pc.and_, islice(repeats, 2), pa.scalar(len(names) > 1))
     if not isinstance(again, pa.Scalar) and (row := pc.index(again, True).as_py()) >= 0:
         raise InputError(
             f"{path}: row {row + 1} below the header is another header; keep one table"
         )
-    return _replace(body.rename_columns(names), f"^'({_FORMULA})", r"\1")
+    return _replace(body, f"^'({_FORMULA})", r"\1")
 
 
 def check_length(rows: int, most: int | None, place: Place) -> None:
@@ -90,50 +91,44 @@ def _header(top: list[str], known: Collection[str], path: Path) -> tuple[int, st
 
 
 def _parse_csv(lines: Iterable[str], separator: str, path: Path) -> pa.Table:
-    """DuckDB alone pads short rows, refuses long rows and open quotes, and reads `\\"` in quotes.
+    """The rows below the first, which names the columns. Short rows are padded.
 
-    Arrow's reader cannot pad a row, and that of pandas garbles such quotes without an error.
+    Arrow's reader is six times faster, but it cannot pad a row, and it takes the rest of the file
+    as one cell after an open quote. Both it and that of pandas garble `"a \\"b\\""` silently.
     """
-    import duckdb
-
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with (
-        tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".csv") as tidy,
-        duckdb.connect(config={**offline}) as database,
-    ):
-        tidy.writelines(lines)
-        tidy.flush()
-        try:
-            relation = database.read_csv(
-                glob.escape(tidy.name),
-                sep=separator,
-                skiprows=0,
-                null_padding=True,
-                parallel=False,
-                strict_mode=True,
-                header=False,
-                all_varchar=True,
-                comment="",
-                quotechar='"',
-                sample_size=-1,
-                hive_partitioning=False,
-            )
-            return relation.to_arrow_table()
-        except duckdb.Error as error:
-            reason = (
-                str(error).replace(tidy.name, str(path)).split("Possible")[0].split("The search")[0]
-            )
-            raise InputError(
-                f"{path}: not a readable CSV table ({' '.join(reason.split())[:300]}); give every "
-                "row the same number of cells, and close every quote"
-            ) from None
+    lines = (_PADDED_QUOTE.sub(r"\1", line) if '" ' in line else line for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    batches, rows, done = [], list[list[str]](), 0
+    try:
+        header = next(reader)
+        schema, width = pa.schema((name, pa.string()) for name in header), len(header)
+        for first in reader:
+            rows.append(first)
+            rows.extend(islice(reader, _BATCH))
+            columns = [cells[1:] for cells in zip_longest(header, *rows, fillvalue="")]
+            if "".join(chain(*columns[width:])).strip():
+                row = next(i for i, cells in enumerate(rows) if "".join(cells[width:]).strip())
+                raise InputError(
+                    f"{path}: row {done + row + 1} below the header has {len(rows[row])} cells, "
+                    f"and the header {width}; give every row the same number of cells, and put "
+                    f"quotes around text that holds {separator!r}"
+                )
+            batches.append(pa.record_batch(columns[:width], schema=schema))
+            rows, done = [], done + len(rows)
+    except csv.Error as error:
+        row = f"row {done + len(rows) + 1} below the header"
+        raise InputError(
+            f"{path}: {row if reader.line_num > 1 else 'the header'} is not valid CSV ({error}); "
+            'close every quote, and write a quote within quotes as "", not as \\"'
+        ) from None
+    return pa.Table.from_batches(batches, schema).combine_chunks()
 
 
 def write_csv(table: pa.Table, file: BinaryIO) -> None:
     """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
-    from pyarrow import csv
+    import pyarrow.csv
 
-    csv.write_csv(_replace(plain(table), f"^({_FORMULA})", r"'\1"), file)
+    pyarrow.csv.write_csv(_replace(plain(table), f"^({_FORMULA})", r"'\1"), file)
 
 
 def _replace(table: pa.Table, pattern: str, replacement: str) -> pa.Table:
