@@ -4,13 +4,13 @@ import numbers
 import re
 import reprlib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Self
 
 import numpy as np
 import pydantic
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from feint.solver.core.errors import suggest
 from feint.solver.core.places import Place
@@ -135,12 +135,22 @@ def _distinct_keys(value: Any) -> Any:
     return value
 
 
-Name = Annotated[str, BeforeValidator(to_name)]
-Names = Annotated[list[Name], BeforeValidator(_to_list)]
-Number = Annotated[float, BeforeValidator(to_number)]
-Count = Annotated[int, BeforeValidator(to_count)]
-Probability = Annotated[float, BeforeValidator(to_probability)]
+def _read_by(convert: Callable[[Any], Any], written: Any) -> BeforeValidator:
+    """`written` is what the JSON Schema lets a file hold."""
+    return BeforeValidator(convert, json_schema_input_type=written)
+
+
+Name = Annotated[str, _read_by(to_name, str | float | bool)]
+Names = Annotated[list[Name], _read_by(_to_list, Name | list[Name])]
+Number = Annotated[float, _read_by(to_number, float | str)]
+Count = Annotated[int, _read_by(to_count, pydantic.NonNegativeInt | str)]
+Probability = Annotated[float, _read_by(to_probability, Annotated[float, Field(ge=0, le=1)] | str)]
 ByName = BeforeValidator(_distinct_keys)  # for Annotated[dict[Name, ...], ByName]
+
+
+def written_as(shape: Any) -> pydantic.PlainValidator:
+    """For a key that a reader checks later: the shape that the JSON Schema gives it."""
+    return pydantic.PlainValidator(lambda value: value, json_schema_input_type=shape)
 
 
 class Schema(pydantic.BaseModel):
@@ -176,7 +186,9 @@ class Schema(pydantic.BaseModel):
 class GameFile(Schema):
     """The keys that every kind of game has."""
 
-    exact_names: bool = False
+    exact_names: bool = Field(
+        False, description="Accept names that look like mistakes, such as road and Road."
+    )
 
     def as_typed(self, place: Place) -> bool:
         """Whether names that look like mistakes are to be taken as they are."""

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import Field
 
 from feint.solver.core import fields
 from feint.solver.core.arrays import Flags, Floats, Ints
@@ -123,6 +124,26 @@ class Rows:
         if required:
             self.refuse(column.codes < 0, f"{key!r} is missing; add it")
         return column
+
+
+class Row(fields.Schema):
+    """Declares the columns of a table in a game file, for its reader and for the JSON Schema."""
+
+    @classmethod
+    def columns(cls, required: bool) -> list[str]:
+        declared = cls.model_fields.items()
+        return [field.alias or key for key, field in declared if field.is_required() == required]
+
+    @classmethod
+    def table(cls) -> Any:
+        """The type of a key that holds these rows: a path, or a list of mappings or of lists."""
+        length = len(cls.columns(required=True))
+        short = Annotated[list[fields.Name], Field(min_length=length, max_length=length)]
+        return str | list[cls | short]  # type: ignore[valid-type]
+
+    @classmethod
+    def read_all(cls, source: Any, place: Place, most: int | None = None) -> Rows:
+        return read_rows(source, place, cls.columns(True), cls.columns(False), most)
 
 
 def read_rows(

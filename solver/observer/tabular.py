@@ -16,12 +16,14 @@ from feint.solver.core.fields import (
     Count,
     GameFile,
     Name,
+    Number,
     Probability,
     sums_to_one,
     to_title,
+    written_as,
 )
 from feint.solver.core.places import Place
-from feint.solver.files.rows import Rows, read_rows
+from feint.solver.files.rows import Row, Rows
 from feint.solver.files.twins import refuse_twins
 from feint.solver.observer.labels import Words
 from feint.solver.observer.model import MOST_STAGES, Model, ObserverGame, Outline, Stage, assemble
@@ -31,12 +33,37 @@ _TELLING = 1000  # stages that differ, after which their rate is taken to hold
 NO_GUESS = "no guess"  # the only guess at a stage that has no payoffs
 
 
+class MoveRow(Row):
+    state: Name = Field(alias="from")
+    move: Name
+    shows: Name | None = None
+    to: Name | None = None
+    p: Probability | None = None
+    reward: Number | None = None
+    stage: Count | None = None
+
+
+class PayoffRow(Row):
+    state: Name
+    guess: Name
+    value: Number
+    stage: Count | None = None
+
+
 class ObserverFile(GameFile):
     kind: Literal["observer"]
-    horizon: Annotated[Count, Field(le=MOST_STAGES)]
-    prior: Annotated[dict[Name, Probability], ByName]
-    moves: Any
-    payoffs: Any
+    horizon: Annotated[Count, Field(le=MOST_STAGES)] = Field(
+        description="The last stage. The first is 0."
+    )
+    prior: Annotated[dict[Name, Probability], ByName] = Field(
+        description="The chance of each first state."
+    )
+    moves: Annotated[Any, written_as(MoveRow.table())] = Field(
+        description="The swarm's moves, or the path of a table of them."
+    )
+    payoffs: Annotated[Any, written_as(PayoffRow.table())] = Field(
+        description="What the swarm earns from each guess in each state."
+    )
 
 
 @dataclass(frozen=True)
@@ -88,10 +115,8 @@ class TabularGame(ObserverGame):
         spec = ObserverFile.read(data, place)
         self.name, self._place = to_title(name), place
         self._horizon, self._prior = spec.horizon, spec.prior
-        moves = read_rows(
-            spec.moves, place / "moves", ("from", "move"), ("shows", "to", "p", "reward", "stage")
-        )
-        payoffs = read_rows(spec.payoffs, place / "payoffs", ("state", "guess", "value"), ["stage"])
+        moves = MoveRow.read_all(spec.moves, place / "moves")
+        payoffs = PayoffRow.read_all(spec.payoffs, place / "payoffs")
         indices: tuple[dict[str, int], ...] = ({}, {}, {}, {})
         states, move_names, observations, guesses = indices
         self._from, self._to = moves.names("from", states), moves.names("to", states, False)

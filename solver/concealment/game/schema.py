@@ -11,30 +11,71 @@ from feint.solver.concealment.game.game import ConcealmentGame
 from feint.solver.concealment.game.logs import read_log
 from feint.solver.concealment.game.model import UNNAMED, ActionSets, MarkovGame
 from feint.solver.concealment.game.sizing import require_room
-from feint.solver.concealment.game.tables import read_counts, read_policy, rescaled, unknown_state
+from feint.solver.concealment.game.tables import (
+    CountRow,
+    PolicyRow,
+    read_counts,
+    read_policy,
+    rescaled,
+    unknown_state,
+)
 from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, offsets, renumber
-from feint.solver.core.fields import GameFile, Name, Names, Number, Schema, to_title
+from feint.solver.core.fields import (
+    GameFile,
+    Name,
+    Names,
+    Number,
+    Probability,
+    Schema,
+    to_title,
+    written_as,
+)
 from feint.solver.core.places import Place
-from feint.solver.files.rows import read_rows
+from feint.solver.files.rows import Row
 from feint.solver.files.twins import refuse_twins
 
 Alpha = Annotated[Number, Field(ge=0, le=1e12)]
 
 
-class ConcealmentFile(GameFile):
-    kind: Literal["concealment"]
-    initial: Name
-    winning: Names
-    average: Any
-    transitions: Any
-    draws: Any = []
-    seen: Any = None
-    alpha: Alpha | None = None
+class TransitionRow(Row):
+    state: Name = Field(alias="from")
+    player: Name
+    opponent: Name | None = None
+    to: Name | None = None
+    p: Probability | None = None
+    draw: Name | None = None
+
+
+class DrawRow(Row):
+    draw: Name
+    to: Name
+    p: Probability | None = None
 
 
 class LoggedAverage(Schema):
-    log: Any
+    log: Annotated[Any, written_as(str | list[Any])]
     smoothing: Annotated[Number, Field(ge=0)] = 0.5
+
+
+class ConcealmentFile(GameFile):
+    kind: Literal["concealment"]
+    initial: Name = Field(description="The first state.")
+    winning: Names = Field(description="The player's winning states.")
+    average: Annotated[
+        Any, written_as(LoggedAverage | dict[Name, dict[Name, Probability]] | PolicyRow.table())
+    ] = Field(description="The average player: {state: {action: p}}, a table, or {log: FILE}.")
+    transitions: Annotated[Any, written_as(TransitionRow.table())] = Field(
+        description="The rules, or the path of a table of them."
+    )
+    draws: Annotated[Any, written_as(DrawRow.table())] = Field(
+        [], description="Distributions that transitions name in place of to."
+    )
+    seen: Annotated[Any, written_as(CountRow.table())] = Field(
+        None, description="How often average players took each action. A log fills it in."
+    )
+    alpha: Alpha | None = Field(
+        None, description="The cost of losing, in nats. Default: the player must win."
+    )
 
 
 def read_game(data: dict[str, Any], place: Place, name: str) -> ConcealmentGame:
@@ -67,13 +108,11 @@ def read_game(data: dict[str, Any], place: Place, name: str) -> ConcealmentGame:
 
 
 def _read_model(spec: ConcealmentFile, place: Place) -> MarkovGame:
-    rows = read_rows(
-        spec.transitions, place / "transitions", ("from", "player"), ("opponent", "to", "p", "draw")
-    )
+    rows = TransitionRow.read_all(spec.transitions, place / "transitions")
     if not rows.count:
         raise (place / "transitions").error("there are none; add rows of {from, player, to}")
     rows = rows.quoting("from", "player", "opponent")
-    shared = read_rows(spec.draws, place / "draws", ("draw", "to"), ["p"]).quoting("draw")
+    shared = DrawRow.read_all(spec.draws, place / "draws").quoting("draw")
     states, action_names, reply_names, draw_names = (dict[str, int]() for _ in range(4))
     reply_names[UNNAMED] = 0
     source, to = rows.names("from", states), rows.names("to", states, required=False)

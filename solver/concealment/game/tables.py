@@ -10,15 +10,27 @@ import numpy as np
 from feint.solver.concealment.game.model import ActionSets, MarkovGame
 from feint.solver.core.arrays import Flags, Floats, Ints
 from feint.solver.core.errors import suggest
-from feint.solver.core.fields import show, sums_to_one, to_name
+from feint.solver.core.fields import Count, Name, Probability, show, sums_to_one, to_name
 from feint.solver.core.places import Place
-from feint.solver.files.rows import Rows, read_rows
+from feint.solver.files.rows import Row, Rows
 
 
 class GivenPolicy(NamedTuple):
     policy: Floats  # uniform where it has no rows
     missing: Flags  # the states with a choice, and no rows
     listed: Flags  # the states with rows
+
+
+class PolicyRow(Row):
+    state: Name
+    action: Name
+    p: Probability | None = None
+
+
+class CountRow(Row):
+    state: Name
+    action: Name
+    count: Count
 
 
 def unknown_state(name: str, states: Mapping[str, int]) -> str:
@@ -68,7 +80,7 @@ def read_policy(source: Any, place: Place, model: MarkovGame, side: ActionSets) 
     if isinstance(source, Mapping):
         rows = _nested_rows(source, place).quoting("state", "action")
     else:
-        rows = read_rows(source, place, ("state", "action"), ["p"]).quoting("state", "action")
+        rows = PolicyRow.read_all(source, place).quoting("state", "action")
     state, p = read_states(rows, "state", model), rows.probabilities("p", 1.0)
     rows.parse("action")
     option = read_options(rows, "action", model, side, state, (p == 0) | model.winning[state])
@@ -84,7 +96,7 @@ def read_policy(source: Any, place: Place, model: MarkovGame, side: ActionSets) 
 
 def read_counts(source: Any, place: Place, model: MarkovGame) -> Ints:
     """How often each of the player's actions was taken, from rows of `state, action, count`."""
-    rows = read_rows(source, place, ("state", "action", "count"), ()).quoting("state", "action")
+    rows = CountRow.read_all(source, place).quoting("state", "action")
     state = read_states(rows, "state", model)
     rows.parse("action")
     action = read_options(rows, "action", model, model.player, state, np.zeros(len(state), bool))
@@ -99,5 +111,5 @@ def _nested_rows(source: Mapping[Any, Any], place: Place) -> Rows:
         rows += [
             {"state": state, "action": a, "p": "" if p is None else p} for a, p in odds.items()
         ]
-    found = read_rows(rows, place, ("state", "action"), ["p"])
+    found = PolicyRow.read_all(rows, place)
     return replace(found, place=lambda row: place / str(rows[row]["state"]))

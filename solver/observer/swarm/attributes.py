@@ -4,14 +4,28 @@ from difflib import SequenceMatcher
 from re import findall
 from typing import Any
 
-from feint.solver.core.fields import show, to_number
+from pydantic import Field
+
+from feint.solver.core.fields import Count, Name, Number, Probability, show, to_number
 from feint.solver.core.places import Place
 from feint.solver.files.drawings import Clash
 from feint.solver.files.graphs import Graph
-from feint.solver.files.rows import Rows, encode
+from feint.solver.files.rows import Row, Rows, encode
 from feint.solver.files.twins import AS_TYPED
 
-ATTRIBUTES = ("hide", "cost", "loss")  # of edges
+
+class EndsRow(Row):
+    tail: Name = Field(alias="from")
+    to: Name
+
+
+class EdgeRow(EndsRow):
+    hide: Count | None = None
+    cost: Number | None = None
+    loss: Probability | None = None
+
+
+ATTRIBUTES = EdgeRow.columns(required=False)
 _SENSORS = ("sensor", "sensors", "watched", "observed")
 
 

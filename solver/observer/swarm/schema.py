@@ -18,14 +18,17 @@ from feint.solver.core.fields import (
     Probability,
     Schema,
     to_count,
+    written_as,
 )
 from feint.solver.core.places import Place
 from feint.solver.files.graphs import Graph, Nodes, read_graph
-from feint.solver.files.rows import Rows, read_rows
+from feint.solver.files.rows import Row, Rows, read_rows
 from feint.solver.files.twins import refuse_lost_zeros, refuse_twins
 from feint.solver.observer.model import MOST_STAGES
 from feint.solver.observer.swarm.attributes import (
     ATTRIBUTES,
+    EdgeRow,
+    EndsRow,
     edge_rows,
     node_weights,
     refuse_near_misses,
@@ -43,7 +46,8 @@ def _to_headcount(value: Any) -> int | None:
         raise ValueError("give a whole number of agents, or all") from None
 
 
-Headcounts = Annotated[dict[Name, Annotated[int | None, BeforeValidator(_to_headcount)]], ByName]
+Headcount = Annotated[int | None, BeforeValidator(_to_headcount, json_schema_input_type=Count)]
+Headcounts = Annotated[dict[Name, Headcount], ByName]
 
 
 class PriorRow(Schema):
@@ -51,22 +55,52 @@ class PriorRow(Schema):
     p: Probability = 1.0
 
 
+class CaptionRow(EndsRow):
+    caption: Name
+
+
+class PositionRow(Row):
+    node: Name
+    x: Number
+    y: Number
+
+
 class SwarmFile(GameFile):
     kind: Literal["swarm"]
-    agents: Annotated[Count, Field(ge=1, le=MOST_AGENTS)]
-    edges: Any = None
-    graph: Any = None
-    sensors: Any = None
-    hide: Count = 1
-    weights: Annotated[dict[Name, Annotated[Number, Field(ge=0)]], ByName] | None = None
-    graph_weights: bool | None = None
-    prior: Any = None
-    horizon: Annotated[Count, Field(le=MOST_STAGES)] | None = None
-    start: Names | None = None
-    goal: Names | None = None
-    wait: bool | None = None
-    positions: Any = None
-    captions: Any = None
+    agents: Annotated[Count, Field(ge=1, le=MOST_AGENTS)] = Field(
+        description="The most agents there can be."
+    )
+    edges: Annotated[Any, written_as(EdgeRow.table())] = Field(
+        None, description="Directed edges, or the path of a CSV or Parquet table of them."
+    )
+    graph: Annotated[Any, written_as(str)] = Field(
+        None, description="Instead of edges: a GraphML, GML or node-link JSON file."
+    )
+    sensors: Annotated[Any, written_as(EndsRow.table())] = Field(
+        None, description="Only these edges are observed. Default: all."
+    )
+    hide: Count = Field(1, description="The most agents hidden on an edge that does not say.")
+    weights: Annotated[dict[Name, Annotated[Number, Field(ge=0)]], ByName] | None = Field(
+        None, description="Each node's weight in the error. Default: 1."
+    )
+    graph_weights: bool | None = Field(None, description="Use the graph's nodes' `weight`.")
+    prior: Annotated[Any, written_as(str | list[PriorRow] | Headcounts)] = Field(
+        None,
+        description="Where agents begin: {node: count}, a list of {at, p}, or a table of case, "
+        "node, count, p. Default: uniform.",
+    )
+    horizon: Annotated[Count, Field(le=MOST_STAGES)] | None = Field(
+        None, description="Unroll the graph over this many steps."
+    )
+    start: Names | None = Field(None, description="With a horizon: where agents may begin.")
+    goal: Names | None = Field(None, description="With a horizon: where agents must end.")
+    wait: bool | None = Field(None, description="With a horizon: agents may wait. Default: true.")
+    positions: Annotated[Any, written_as(PositionRow.table())] = Field(
+        None, description="Where figures draw the nodes. Default: the graph file's coordinates."
+    )
+    captions: Annotated[Any, written_as(CaptionRow.table())] = Field(
+        None, description="What reports call the edges. Default: their names in the graph file."
+    )
 
 
 class Reading(NamedTuple):
@@ -141,14 +175,14 @@ def read_prior(source: Any, place: Place) -> list[tuple[PriorRow, Place]]:
 
 def read_positions(source: Any, nodes: Nodes, place: Place) -> dict[int, tuple[float, float]]:
     """Where figures draw the nodes: the graph file's coordinates, then those of these rows."""
-    rows = read_rows([] if source is None else source, place, ("node", "x", "y"), ())
+    rows = PositionRow.read_all([] if source is None else source, place)
     points = zip(rows.numbers("x").tolist(), rows.numbers("y").tolist(), strict=True)
     return nodes.positions | dict(zip(_find(rows, "node", nodes), points, strict=True))
 
 
 def read_captions(source: Any, nodes: Nodes, place: Place) -> dict[tuple[int, int], str]:
     """What reports call the edges: their names in the graph file, then those of these rows."""
-    rows = read_rows([] if source is None else source, place, ("from", "to", "caption"), ())
+    rows = CaptionRow.read_all([] if source is None else source, place)
     codes, texts = rows.parse("caption")
     pairs = zip(_ends(rows, nodes), codes, strict=True)
     return nodes.captions | {ends: texts[code] for ends, code in pairs}
@@ -166,7 +200,7 @@ def _find(rows: Rows, key: str, nodes: Nodes) -> list[int]:
 
 
 def _listed(source: Any, place: Place) -> tuple[Graph, Rows]:
-    rows = read_rows(source, place, ("from", "to"), ATTRIBUTES, MOST_LEGS)
+    rows = EdgeRow.read_all(source, place, MOST_LEGS)
     check_legs(rows.count, place)
     index: dict[str, int] = {}
     ends = np.column_stack([rows.names("from", index), rows.names("to", index)])
@@ -194,7 +228,7 @@ def _sensors(source: Any, graph: Graph, place: Place) -> list[set[tuple[int, int
     """A sensor on an undirected edge watches both ways."""
     if source is None:
         return []
-    rows, names = read_rows(source, place, ("from", "to"), ()), graph.nodes.names
+    rows, names = EndsRow.read_all(source, place), graph.nodes.names
     one_way = {(a, b) for a, b, directed in graph.edges if directed}
     two_way = {(min(a, b), max(a, b)) for a, b, directed in graph.edges if not directed}
     sensors = []

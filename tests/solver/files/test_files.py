@@ -53,6 +53,8 @@ def test_spellings_of_one_yaml_game(text):
         "from,to,cost\r\nno,010,0.5\n   \n010,1.10,\r",
         "Routes, 2024;;;\nfrom me;;;\n;;;\nfrom;to;cost;Notes\nno;010;0,5;wet\n010;1.10;;\n",
         "Edges, Oakland, CA, 2024\nfrom,to,cost\nno,010,0.5\n010,1.10\n",
+        '"from" , "to" , cost\n"no" , "010", 0.5,,\n  010 , "1.10" \n',
+        'from,to,cost,note\nno,010,"0,5","a ""wet"" ,\nroad"\n010,1.10,,5" deep\n',
         "My edges\n\nfrom\tto\tcost\nno\t010\t1/2\n010\t1.10\t0\n",
     ],
 )
@@ -68,10 +70,15 @@ def test_spellings_of_one_table(table):
         ("camp,forest\nfrom,to\nroad,outpost\n", "'camp,forest' is above the header"),
         ("from,to\na,b\nfrom,to\nc,d\n", "row 2 below the header is another header"),
         ("from,to\na,b\n\nfrom,to,cost\nc,d,1\n", "same number of cells"),
+        ("from,to\n" + "a,b\n" * 700 + "a,b,c\n", "row 701 below the header has 3 cells"),
+        ("from,to\n" + "a,b\n" * 700 + 'a,"b\nc,d\n', "row 701 below .* close every quote"),
+        ('from,to\na,"the \\"b\\" road"\n', "row 1 below .* a quote within quotes"),
+        ('from,"to"x\na,b\n', "the header is not valid CSV"),
         ("from,to,To\na,b,c\n", "'to' appears twice"),
         (" \n\n", "is empty"),
         (b"from,to\ncaf\xe9,b\n", "not text in UTF-8"),
     ],
+    ids=lambda value: value[-30:],
 )
 def test_unreadable_tables(table, message):
     with pytest.raises(feint.InputError, match=f"e.csv: .*{message}"):
@@ -265,6 +272,9 @@ def test_the_published_schema():
         assert valid(game), file
     assert not valid(yaml.safe_load(CLEAN + "agnets: 3"))
     assert not valid(yaml.safe_load(CLEAN.replace("cost: 0.5", "loss: 1.5")))
+    assert not valid(yaml.safe_load(CLEAN.replace("agents: 2", "agents: 0")))
+    assert not valid(yaml.safe_load(CLEAN + "- [a, b, c]"))
+    assert valid(yaml.safe_load(CLEAN + "hide:\nprior: {'no': all}\nstart: [1, a]"))
     assert not valid({"kind": "concealment", "initial": "a"})
 
 
