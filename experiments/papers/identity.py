@@ -96,8 +96,8 @@ def table_1(effort: Effort) -> Finding:
         )
     words.append(
         "The paper leaves some rules open. Here both move at once, swapping places is not capture, "
-        "and both intersections are redrawn at each step. About 850 other readings "
-        "of the text came no nearer to the table."
+        "and both intersections are redrawn at each step. A row that differs may come "
+        "from those rules."
     )
     title = "Identity paper, Table 1: the hostile evader's equilibrium policy"
     return Finding(

@@ -1,6 +1,5 @@
 """The defender's side: how well a likelihood-ratio test tells an attacker from average players."""
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,10 +11,13 @@ from feint.experiments.reports.naming import STORED, policy_name
 from feint.experiments.studies.policies import PolicyReader, Source
 from feint.experiments.studies.report import Report
 from feint.solver.concealment.game.logs import read_log
-from feint.solver.concealment.policies.sampling import sample_runs
-from feint.solver.concealment.studies.detection import MOST_RUNS, Scores, score_log
+from feint.solver.concealment.studies.detection import (
+    MOST_RUNS,
+    SampledScores,
+    affordable_samples,
+    score_log,
+)
 from feint.solver.concealment.studies.thresholds import log_rules
-from feint.solver.core.arrays import Floats
 from feint.solver.core.fields import Count, Number, Schema
 from feint.solver.core.places import Place
 from feint.solver.core.units import finite
@@ -27,8 +29,6 @@ CAVEAT = (
     "These rates hold for the attacker modelled, not for every attacker: one who plays otherwise "
     "may be caught less often."
 )
-_BATCHES = 10  # whose spread gives the AUC's interval
-_T_QUANTILE = 2.262  # Student's, at 97.5% for that many
 
 
 def _to_counts(value: Any) -> Any:
@@ -79,63 +79,42 @@ def detect_at(
     place: Place, read: PolicyReader, settings: dict[str, Any], effort: float = 1
 ) -> Detection:
     """`effort` scales the default number of samples."""
-    game, trial = read.game, DetectionSettings.read(settings, place)
-    player = read.player(trial.player, place / "player")
-    opponent = read.opponent(trial.opponent, place / "opponent")
-    log = None if trial.log is None else read_log(trial.log, place / "log", game.model)
-    plays = [read.play(p, opponent) for p in (player, player._replace(policy=game.average))]
-    usual = min(5e7 / (1 + sum(p.steps for p in plays)), 2e6)
-    samples = trial.samples or max(int(effort * usual), 1000)
-    rng, evidence = np.random.default_rng(trial.seed), game.evidence(player.policy)
-    drawn = [sample_runs(play, samples, rng, evidence).score for play in plays]
-    one_run, rate = Scores.of_samples(*drawn), trial.false_positive_rate
-    tests, curves, rules = [], [], {}
-    if log is not None:
-        rules = log_rules(game, player, log, rate, {1, *trial.runs})
-    for runs in dict.fromkeys(trial.runs):
-        scores = one_run.times(runs)
-        threshold, tie, detected, false = scores.operating(rate)
-        width = 0.0
-        if rule := rules.get(runs):
-            (threshold, tie, width), (detected, false) = rule, scores.rates(rule)
-        tests.append(
-            {
-                "runs": runs,
-                "auc": scores.auc,
-                "auc_ci95": _auc_interval(drawn, runs),
-                "threshold": finite(threshold),
-                "tie_probability": tie,
-                "tie_width": width,
-                "detection_rate": detected,
-                "false_positive_rate": false,
-            }
-        )
-        names = "threshold", "false_positive_rate", "detection_rate"
-        curve = pa.table(list(scores.roc), names=names)
-        curves.append(curve.add_column(0, "runs", pa.array(np.full(len(curve), runs))))
-    needed = one_run.runs_needed(rate, trial.detection_rate)
+    game, asked = read.game, DetectionSettings.read(settings, place)
+    player = read.player(asked.player, place / "player")
+    opponent = read.opponent(asked.opponent, place / "opponent")
+    log = None if asked.log is None else read_log(asked.log, place / "log", game.model)
+    attacker = read.play(player, opponent)
+    honest = read.play(player._replace(policy=game.average), opponent)
+    samples = asked.samples or max(int(effort * affordable_samples(attacker, honest)), 1000)
+    sampled, rate = SampledScores(attacker, honest, samples, asked.seed), asked.false_positive_rate
+    rules = {} if log is None else log_rules(game, player, log, rate, {1, *asked.runs})
+    tests, curves = zip(
+        *(sampled.test(runs, rate, rules.get(runs)) for runs in dict.fromkeys(asked.runs)),
+        strict=True,
+    )
+    needed = sampled.one_run.runs_needed(rate, asked.detection_rate)
     figures = {
-        "player": policy_name(read.solution, trial.player),
-        "opponent": policy_name(read.solution, trial.opponent),
-        "kl": finite(plays[0].kl),
+        "player": policy_name(read.solution, asked.player),
+        "opponent": policy_name(read.solution, asked.opponent),
+        "kl": finite(attacker.kl),
         "samples": samples,
         "false_positive_rate": rate,
         "rate_holds_for": "this opponent" if log is None else "the log's opponent",
-        "tests": tests,
-        "wanted_detection_rate": trial.detection_rate,
+        "tests": list(tests),
+        "wanted_detection_rate": asked.detection_rate,
         "runs_needed": needed,
         "caveat": CAVEAT,
     }
     lines = [
         f"Player {figures['player']} against opponent {figures['opponent']}: KL "
-        f"{plays[0].kl:.7g} nats a run. At a false-positive rate of "
+        f"{attacker.kl:.7g} nats a run. At a false-positive rate of "
         + (
             f"{rate:g} against this opponent:"
             if log is None
             else f"at most {rate:g} against the log's opponent (detection is against this one):"
         ),
         *map(_test_line, tests),
-        f"Runs needed to detect {100 * trial.detection_rate:g}% of attackers, if the opponent is "
+        f"Runs needed to detect {100 * asked.detection_rate:g}% of attackers, if the opponent is "
         f"known to be this one: {needed or f'over {MOST_RUNS:,}'}.",
         CAVEAT,
     ]
@@ -146,12 +125,6 @@ def detect_at(
         figures["scores"] = [row | {"score": finite(row["score"])} for row in rows]
         lines += _score_lines(rows)
     return Detection(game, figures, lines, tables).warned(read.warnings)
-
-
-def _auc_interval(drawn: list[Floats], runs: int) -> float:
-    batches = zip(*(np.array_split(scores, _BATCHES) for scores in drawn), strict=True)
-    aucs = [Scores.of_samples(*batch).times(runs).auc for batch in batches]
-    return float(_T_QUANTILE * np.std(aucs, ddof=1) / math.sqrt(_BATCHES))
 
 
 def _test_line(test: dict[str, Any]) -> str:

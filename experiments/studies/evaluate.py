@@ -43,7 +43,7 @@ def evaluate_at(place: Place, read: PolicyReader, player: Any, opponent: Any) ->
     ]
     if not players and not opponents:
         raise InputError("no policy was given; give a player's or an opponent's, such as uniform")
-    study = _Study(read, paired=bool(players and opponents))
+    study = _Evaluation(read, paired=bool(players and opponents))
     for number, (name, policy) in enumerate(opponents, 1):
         study.opponent(number, name, policy, players)
     for number, (name, play) in enumerate(players, 1):
@@ -57,8 +57,8 @@ def evaluate_at(place: Place, read: PolicyReader, player: Any, opponent: Any) ->
     return study.report()
 
 
-class _Study:
-    """The meetings so far. If given policies are `paired`, a best response may be left out."""
+class _Evaluation:
+    """The results so far. If both sides were given (`paired`), a failed response is left out."""
 
     def __init__(self, read: PolicyReader, paired: bool) -> None:
         self.read, self.game, self.model, self.paired = read, read.game, read.game.model, paired
@@ -80,21 +80,20 @@ class _Study:
                 lines += [f"  {line}" for line in why_infeasible(game)]
             else:
                 met = self.read.play(Player(best), policy)
-                self._meet(BEST, name, met, effect)
+                self._record(BEST, name, met, effect)
                 self.tables[f"response_to_opponent_{number}"] = model.policy_table(
                     model.player, best
                 )
                 if game.alpha is None:
-                    self._safely(number, name, met)
+                    self._safe_response(number, name, met)
         for rival, play in players:
-            self._meet(rival, name, self.read.play(play, policy), effect)
+            self._record(rival, name, self.read.play(play, policy), effect)
         lines.append(f"  {describe_average_players(effect)}")
 
-    def _safely(self, number: int, name: str, best: Play) -> None:
+    def _safe_response(self, number: int, name: str, best: Play) -> None:
         """The best safe response, if the best one would not be sure to win against others."""
         game, model = self.game, self.model
-        risky = (best.player > 0) & ~game.regions.safe & best.reached[model.player.state]
-        if not risky.any():
+        if best.is_safe:
             return
         kl, safe = math.inf, "No policy is sure to win against them all."
         if game.feasible:
@@ -112,7 +111,7 @@ class _Study:
         with self._responding(f"the player {name}"):
             best, beatable = best_opponent(game, play.policy)
             effect = average_players(self.read.average_play(best))
-            self._meet(name, BEST, self.read.play(play, best), effect)
+            self._record(name, BEST, self.read.play(play, best), effect)
             self.tables[f"response_to_player_{number}"] = model.policy_table(model.opponent, best)
             if beatable and game.alpha is None:
                 lines.append("  It is not sure to win, so that response makes it lose most often.")
@@ -144,10 +143,11 @@ class _Study:
             self.lines.append("  against its best response: not known")
             self.read.warnings.append(f"The best response to {whom} is left out: {error}.")
 
-    def _meet(self, player: str, opponent: str, play: Play, effect: dict[str, Any] | None) -> None:
-        """`value` is the objective: without `alpha`, infinite unless the player is sure to win."""
+    def _record(
+        self, player: str, opponent: str, play: Play, effect: dict[str, Any] | None
+    ) -> None:
         game, (kl, win, lose) = self.game, PlayResult.of(play)
-        value = kl + ((math.inf if lose else 0) if game.alpha is None else game.alpha * lose)
+        value = game.cost(kl, lose)
         self.results.append(
             {
                 "player": player,

@@ -3,23 +3,24 @@
 from typing import Annotated, Any
 
 import numpy as np
-import pyarrow as pa
 from pydantic import Field
 
-from feint.experiments.studies.policies import LEARNED, PolicyReader, Source
+from feint.experiments.studies.policies import PolicyReader, Source
 from feint.experiments.studies.report import Report
 from feint.solver.concealment.game.logs import read_log
-from feint.solver.concealment.policies.play import Play, Player, PlayResult
 from feint.solver.concealment.policies.sampling import sample_runs
 from feint.solver.concealment.studies.learning import MOST_STEPS, LearnedPolicy, count_replies
-from feint.solver.concealment.studies.responses import best_player, best_safe_player
-from feint.solver.core.arrays import Floats
 from feint.solver.core.fields import Count, Number, Schema
 from feint.solver.core.loop import Bounds
 from feint.solver.core.places import Place
 from feint.solver.core.units import finite
 
 Chance = Annotated[Number, Field(gt=0, le=1)]
+_AGAINST_TRUE = (
+    "Against the true opponent its KL is {kl:.7g} nats (the best safe policy: {best_safe_kl:.7g}; "
+    "the best of all: {optimal_kl:.7g}), and it loses with probability {lose_probability:.7g} "
+    "(an average player: {average_lose_probability:.7g})."
+)
 
 
 class LearningSettings(Schema):
@@ -49,36 +50,36 @@ def learn(game: Source, **settings: Any) -> Report:
 
 
 def learn_at(place: Place, read: PolicyReader, settings: dict[str, Any]) -> Report:
-    game, model, lesson = read.game, read.game.model, LearningSettings.read(settings, place)
+    game, model, asked = read.game, read.game.model, LearningSettings.read(settings, place)
     if game.alpha is not None:
         raise place.error(
             f"learning is for a player who must win, and the game has alpha {game.alpha:g}; remove "
             "that, as with --set alpha=null"
         )
-    if lesson.log is None and lesson.opponent is None:
+    if asked.log is None and asked.opponent is None:
         raise place.error("there is nothing to learn from; give a log, or an opponent to sample")
-    if lesson.log is not None and lesson.runs is not None:
+    if asked.log is not None and asked.runs is not None:
         raise (place / "runs").error("it applies only to sampling, and a log is given; keep one")
     read.require_feasible()
-    true = None if lesson.opponent is None else read.opponent(lesson.opponent, place / "opponent")
-    if lesson.log is not None:
-        log = read_log(lesson.log, place / "log", model)
-        runs, (samples, replies) = len(log.names), count_replies(game, log, lesson.samples)
+    true = None if asked.opponent is None else read.opponent(asked.opponent, place / "opponent")
+    if asked.log is not None:
+        log = read_log(asked.log, place / "log", model)
+        runs, (samples, replies) = len(log.names), count_replies(game, log, asked.samples)
     else:
         assert true is not None
-        runs = 10_000 if lesson.runs is None else lesson.runs
-        play, rng = read.average_play(true), np.random.default_rng(lesson.seed)
-        _, samples, replies = sample_runs(play, runs, rng, kept=lesson.samples)
-    learned = LearnedPolicy.fit(game, samples, replies, lesson.samples)
+        runs = 10_000 if asked.runs is None else asked.runs
+        play, rng = read.average_play(true), np.random.default_rng(asked.seed)
+        _, samples, replies = sample_runs(play, runs, rng, kept=asked.samples)
+    learned = LearnedPolicy.fit(game, samples, replies, asked.samples)
     value = read.value
     terms = learned.guarantee(
-        value, lesson.epsilon, lesson.lose, lesson.delta, lesson.steps, lesson.beta
+        value, asked.epsilon, asked.lose, asked.delta, asked.steps, asked.beta
     )
     candidates, known = game.regions.sure & ~model.over, learned.known
     expected = read.play(learned.player, learned.estimate)
     figures = {
         "runs": runs,
-        "samples": lesson.samples,
+        "samples": asked.samples,
         "known_states": int(known.sum()),
         "unknown_states": int((candidates & ~known).sum()),
         "estimated_kl": finite(expected.kl),
@@ -88,46 +89,18 @@ def learn_at(place: Place, read: PolicyReader, settings: dict[str, Any]) -> Repo
     }
     lines = [
         f"From {runs:,} runs, {known.sum():,} of {candidates.sum():,} states are known, with "
-        f"{lesson.samples:,} samples each: {model.named(known, 8) or 'none'}.",
+        f"{asked.samples:,} samples each: {model.named(known, 8) or 'none'}.",
         "The learned policy switches to average play for good on entering any other state.",
         f"Against the estimated opponent its KL is {expected.kl:.7g} nats, and it switches with "
         f"probability {figures['estimated_switch_probability']:.4g}.",
         f"At the equilibrium of the game, the KL is at most {Bounds(0, value).text()[1]} nats.",
     ]
     if true is not None:
-        figures |= _against(read, learned.player, true, lines)
-    shown = np.flatnonzero(candidates)
-    tables = {
-        LEARNED: model.policy_table(model.player, learned.player.policy, known),
-        "opponent_estimate": model.policy_table(model.opponent, learned.estimate, known),
-        "states": pa.table(
-            {"state": model.labels(shown), "samples": samples[shown], "known": known[shown]}
-        ),
-    }
+        found = learned.against(read.average_play(true))
+        figures |= {key: finite(figure) for key, figure in found.items()}
+        lines.append(_AGAINST_TRUE.format(**found))
+    tables = learned.tables()
     return Report(game, figures, lines + _guarantee_lines(terms), tables).warned(read.warnings)
-
-
-def _against(read: PolicyReader, learned: Player, true: Floats, lines: list[str]) -> dict[str, Any]:
-    game = read.game
-    kl, _, lose = PlayResult.of(read.play(learned, true))
-    optimal = safe = Play(game, best_safe_player(game, true), true).kl
-    if (game.against(true).regions.safe != game.regions.safe).any():
-        best = best_player(game, true)
-        assert best is not None
-        optimal = Play(game, best, true).kl
-    ordinary = PlayResult.of(read.average_play(true)).lose_probability
-    lines.append(
-        f"Against the true opponent its KL is {kl:.7g} nats (the best safe policy: {safe:.7g}; "
-        f"the best of all: {optimal:.7g}), and it loses with probability {lose:.7g} "
-        f"(an average player: {ordinary:.7g})."
-    )
-    return {
-        "kl": finite(kl),
-        "lose_probability": lose,
-        "best_safe_kl": finite(safe),
-        "optimal_kl": finite(optimal),
-        "average_lose_probability": ordinary,
-    }
 
 
 def _guarantee_lines(terms: dict[str, Any]) -> list[str]:

@@ -5,8 +5,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from feint.experiments.examples.catalogue import named_game
 from feint.experiments.reports.naming import STORED
 from feint.experiments.reports.runs import solution_of
@@ -16,21 +14,20 @@ from feint.experiments.studies.report import SUMMARY, Report
 from feint.solver.concealment.game.explain import why_infeasible
 from feint.solver.concealment.game.game import ConcealmentGame
 from feint.solver.concealment.game.model import ActionSets
-from feint.solver.concealment.game.tables import read_policy
 from feint.solver.concealment.newton.solver import PerturbedNewton, converge
 from feint.solver.concealment.newton.subgame import UndecidedSubgame
+from feint.solver.concealment.policies.given import completed, preferring, switching
 from feint.solver.concealment.policies.play import Play, Player
 from feint.solver.concealment.results.verify import stored_policy
+from feint.solver.concealment.studies.learning import LEARNED
 from feint.solver.core.arrays import Floats
-from feint.solver.core.errors import InputError, suggest
-from feint.solver.core.fields import to_probability
+from feint.solver.core.errors import InputError
 from feint.solver.core.game import Game
 from feint.solver.core.loop import Bounds
 from feint.solver.core.places import Place
 
 Source = Game | Solution | str | PathLike[str]  # a path is that of a run folder or a game file
 
-LEARNED = "learned_policy"
 _UNSEEN = (
     "A sure win, or any win, needs actions that nobody in the log was seen to take, and that only "
     "smoothing allows; `feint solve` names them, and gives the answer without them."
@@ -80,10 +77,12 @@ class PolicyReader:
     def solved(self) -> PerturbedNewton:
         self.require_feasible()
         method = converge(UndecidedSubgame.of(self.game), 1e-8)
-        self._doubt(method.certify(), "play lasts too long for double precision to do better")
+        self._warn_if_rough(
+            method.certify(), "play lasts too long for double precision to do better"
+        )
         return method
 
-    def _doubt(self, bounds: Bounds, why: str) -> None:
+    def _warn_if_rough(self, bounds: Bounds, why: str) -> None:
         lower, upper = bounds.text()
         warning = (
             f"The policies and the value called 'equilibrium' may be far from it: the value is "
@@ -98,23 +97,17 @@ class PolicyReader:
 
     def player(self, given: Any, place: Place) -> Player:
         """A policy of the player. What `learn` returned or stored keeps its switch."""
-        model = self.game.model
         if isinstance(given, Report) and LEARNED in given.tables:
-            given = given.tables[LEARNED]
-        elif isinstance(given, str | PathLike) and Path(given, SUMMARY).is_file():
-            given = Path(given, f"{LEARNED}.parquet")
-        else:
-            return Player(self._read(given, place, model.player))
-        policy, _, listed = read_policy(given, place, model, model.player)
-        policy = np.where(listed[model.player.state], policy, self.game.average)
-        return Player(policy, ~listed & ~model.over)
+            return switching(self.game, given.tables[LEARNED], place)
+        if isinstance(given, str | PathLike) and Path(given, SUMMARY).is_file():
+            return switching(self.game, Path(given, f"{LEARNED}.parquet"), place)
+        return Player(self._read(given, place, self.game.model.player))
 
     def opponent(self, given: Any, place: Place) -> Floats:
         return self._read(given, place, self.game.model.opponent)
 
     def _read(self, given: Any, place: Place, side: ActionSets) -> Floats:
-        game, model = self.game, self.game.model
-        mine = side is model.player
+        game, mine = self.game, side is self.game.model.player
         given = Path(given) if isinstance(given, PathLike) else given
         if isinstance(given, str):
             if given == "uniform":
@@ -122,7 +115,7 @@ class PolicyReader:
             if given == "average" and mine:
                 return game.average
             if given.startswith("prefer:"):
-                return self._prefer(given.removeprefix("prefer:"), place, side)
+                return preferring(game, side, given.removeprefix("prefer:"), place)
             if given == STORED:
                 if self.solution is None:
                     return (self.solved.upper if mine else self.solved.lower).policy
@@ -137,41 +130,11 @@ class PolicyReader:
         if isinstance(given, Solution):
             if given is self.solution:
                 self.require_feasible()
-                self._doubt(given.bounds, "solve the game to a smaller gap")
+                self._warn_if_rough(given.bounds, "solve the game to a smaller gap")
                 if side not in self._stored:
                     self._stored[side] = stored_policy(game, given.tables, side)
                 return self._stored[side]
             if (name := f"{side.role}_policy") not in given.tables:
                 raise place.error(f"that run has no {name}; give a solved concealment game")
             given = given.tables[name]
-        policy, missing, _ = read_policy(given, place, model, side)
-        if mine:
-            policy = np.where(missing[side.state], game.average, policy)
-            pair = policy, model.opponent.evenly()
-        else:
-            missing &= model.player.total(model.contested) > 0
-            pair = model.player.evenly(), policy
-        if missing.any() and (missing := missing & Play(game, *pair, stops=missing).reached).any():
-            raise place.error(
-                f"the {side.role}'s policy has no rows for {model.named(missing)}, which play can "
-                "reach; add them"
-            )
-        return policy
-
-    def _prefer(self, text: str, place: Place, side: ActionSets) -> Floats:
-        """`ACTION` or `ACTION=P`: that action where there is one, and the rest uniformly."""
-        name, chance = text, 1.0
-        if text not in side.names and "=" in text:
-            name, _, number = text.rpartition("=")
-            try:
-                chance = to_probability(number)
-            except ValueError as error:
-                raise place.error(f"{number!r} is not valid; {error}") from None
-        used = [side.names[word] for word in np.unique(side.options.items[side.named])]
-        if name not in used:
-            raise place.error(f"the {side.role} has no action {name!r}; {suggest(name, used)}")
-        liked = side.options.items == side.names.index(name)
-        others = ~liked & (self.game.permissible if side is self.game.model.player else True)
-        share = chance * side.total(liked)[side.state]
-        share = np.where(side.total(others)[side.state] > 0, share, 1)
-        return np.asarray(share * liked + (1 - share) * side.evenly(others))
+        return completed(game, side, given, place)

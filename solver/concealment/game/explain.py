@@ -10,7 +10,7 @@ from feint.solver.concealment.game.game import RARE, ConcealmentGame
 from feint.solver.concealment.game.model import MarkovGame
 from feint.solver.core.errors import listing
 
-_STORY = 5  # states that an explanation goes through
+_MOST_EXPLAINED = 5  # states that an explanation goes through
 
 
 def describe(game: ConcealmentGame) -> list[str]:
@@ -70,9 +70,11 @@ def why_infeasible(game: ConcealmentGame) -> list[str]:
         "actions that average players take, so the KL divergence is infinite."
     ]
     for state in told:
-        sentence, ahead = _denial(game, state)
+        sentence, ahead = _why_not_sure(game, state)
         lines.append(sentence)
-        told += [s for s in ahead if s not in told and not model.over[s]][: _STORY - len(told)]
+        told += [s for s in ahead if s not in told and not model.over[s]][
+            : _MOST_EXPLAINED - len(told)
+        ]
     lines.append(
         "To trade concealment against the chance of losing, set `alpha`, the cost of a loss in "
         "nats (for example --set alpha=10)."
@@ -80,7 +82,7 @@ def why_infeasible(game: ConcealmentGame) -> list[str]:
     return lines
 
 
-def _denial(game: ConcealmentGame, state: int) -> tuple[str, list[int]]:
+def _why_not_sure(game: ConcealmentGame, state: int) -> tuple[str, list[int]]:
     """Why a state is not in S⁺, and the states that the reason rests on."""
     model, name = game.model, game.model.states[state]
     if model.over[state]:
@@ -96,7 +98,7 @@ def _denial(game: ConcealmentGame, state: int) -> tuple[str, list[int]]:
         words = listing(repr(model.player.name(action)) for action in left)
         ends = listing((shown(model, to) for to in within), 3)
         reasons.append(
-            f"{staller(model, reply)} keeps {words} from winning, leading only to {ends}"
+            f"{who_stalls(model, reply)} keeps {words} from winning, leading only to {ends}"
         )
         ahead += within
     return f"At {name!r}, {'; '.join(reasons)}.", ahead
@@ -104,11 +106,11 @@ def _denial(game: ConcealmentGame, state: int) -> tuple[str, list[int]]:
 
 def risks(game: ConcealmentGame, state: int) -> tuple[dict[int, tuple[int, int]], list[int]]:
     """The permissible actions that risk a worse state, with the reply and that state; the rest."""
-    model, fell, risky, left = game.model, game.regions.fell, {}, []
+    model, removed_at, risky, left = game.model, game.regions.removed_at, {}, []
     for action in filter(game.permissible.__getitem__, model.player.at(state)):
-        steps = ((b, to) for b in model.opponent.at(state) for to in leads(model, action, b))
-        worst = min(steps, key=lambda step: fell[step[1]])
-        if fell[worst[1]] < fell[state]:
+        steps = ((b, to) for b in model.opponent.at(state) for to in successors(model, action, b))
+        worst = min(steps, key=lambda step: removed_at[step[1]])
+        if removed_at[worst[1]] < removed_at[state]:
             risky[action] = worst
         else:
             left.append(action)
@@ -119,14 +121,14 @@ def stalls(
     game: ConcealmentGame, state: int, actions: list[int]
 ) -> Iterator[tuple[int, list[int]]]:
     """The replies against which these actions make no progress, and where they then lead."""
-    model, fell = game.model, game.regions.fell
+    model, removed_at = game.model, game.regions.removed_at
     for reply in model.opponent.at(state) if actions else ():
-        within = sorted({to for action in actions for to in leads(model, action, reply)})
-        if (fell[within] <= fell[state]).all():
+        within = sorted({to for action in actions for to in successors(model, action, reply)})
+        if (removed_at[within] <= removed_at[state]).all():
             yield reply, within
 
 
-def leads(model: MarkovGame, action: int, reply: int) -> list[int]:
+def successors(model: MarkovGame, action: int, reply: int) -> list[int]:
     return list(model.successors(int(model.cell(np.array(action), np.array(reply)))))
 
 
@@ -139,6 +141,6 @@ def risk(model: MarkovGame, action: int, reply: int, to: int) -> str:
     return f"{model.player.name(action)!r} can lead to {shown(model, to)}{when}"
 
 
-def staller(model: MarkovGame, reply: int) -> str:
+def who_stalls(model: MarkovGame, reply: int) -> str:
     choice = model.opponent.sizes[model.opponent.state[reply]] > 1
     return f"the opponent's {model.opponent.name(reply)!r}" if choice else "the game"

@@ -45,7 +45,7 @@ class ConcealmentGame(Game):
 
     @cached_property
     def log_average(self) -> Floats:
-        """A chance near 1 is what the others leave, so that they count even if they are 1e-300."""
+        """A chance near 1 is taken as 1 less the others, so that even 1e-300 makes a difference."""
         side, likely = self.model.player, self.average > 0.75
         rest = side.total(np.where(likely, 0, self.average))[side.state[likely]]
         logs = _log(self.average)
@@ -89,17 +89,23 @@ class ConcealmentGame(Game):
         return bool(ours.sure[start] > theirs.sure[start] or ours.trap[start] < theirs.trap[start])
 
     @cached_property
-    def playable(self) -> Flags:
+    def finite_value(self) -> Flags:
         """The states with a finite value."""
         return self.regions.sure | (self.alpha is not None)
 
     @property
     def feasible(self) -> bool:
-        return bool(self.playable[self.model.initial])
+        return bool(self.finite_value[self.model.initial])
 
     @property
     def objective(self) -> str:
         return "KL" if self.alpha is None else f"KL + {self.alpha:g}·P(lose)"
+
+    def cost(self, kl: float, lose: float) -> float:
+        """The objective's value. Without `alpha`, any chance of losing makes it infinite."""
+        if self.alpha is None:
+            return np.inf if lose else kl
+        return kl + self.alpha * lose
 
     @property
     def rarely_seen(self) -> dict[str, int]:

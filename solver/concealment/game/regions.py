@@ -33,7 +33,9 @@ def attractor(
     return Attractor(queue[:count], inside, hit, depth)
 
 
-def unstoppable(model: MarkovGame, actions: Flags, replies: Flags | None = None) -> Attractor:
+def positive_attractor(
+    model: MarkovGame, actions: Flags, replies: Flags | None = None
+) -> Attractor:
     """Where playing all these actions has a chance of winning, whatever the opponent does.
 
     If `replies` are given, it is known to play each of them with some chance, and no other.
@@ -64,26 +66,30 @@ class Regions:
     safe: Flags  # the actions that never leave S⁺
     depth: Ints  # the fewest steps in which the player can be sure of a chance of winning
     sure_depth: Ints  # the same by safe actions
-    fell: Ints  # when each state left the candidates for S⁺; its causes left earlier
+    removed_at: Ints  # when each state was ruled out of S⁺; after the states that caused it
 
 
 def find_regions(model: MarkovGame, permissible: Flags, replies: Flags | None = None) -> Regions:
-    """The nested fixpoint: drop what can be stalled, and the actions that risk it, and repeat."""
+    """The nested fixpoint of concurrent reachability games.
+
+    Rule out the states outside the positive attractor, then the actions that risk a state that is
+    ruled out, and the states with no other action. Repeat with the actions that are left.
+    """
     player, live = model.player, _live(model, permissible, replies)
     choices = player.total(permissible).astype(np.int64)
-    hopeful = first = unstoppable(model, permissible, replies)
-    fell = np.full(len(model.states), never := np.iinfo(np.int64).max)
+    positive = first = positive_attractor(model, permissible, replies)
+    removed_at = np.full(len(model.states), never := np.iinfo(np.int64).max)
     safe, clock = permissible, 0
-    while (stalled := ~hopeful.inside & (fell == never)).any():
-        fell[stalled] = clock
-        lost = attractor(model, ~hopeful.inside, live, player, choices)
-        cornered = lost.order[fell[lost.order] == never]
-        fell[cornered] = clock + 1 + np.arange(len(cornered))
-        clock += 1 + len(cornered)
+    while (stalled := ~positive.inside & (removed_at == never)).any():
+        removed_at[stalled] = clock
+        lost = attractor(model, ~positive.inside, live, player, choices)
+        forced_out = lost.order[removed_at[lost.order] == never]
+        removed_at[forced_out] = clock + 1 + np.arange(len(forced_out))
+        clock += 1 + len(forced_out)
         safe = permissible & ~lost.hit & ~lost.inside[player.state]
-        hopeful = unstoppable(model, safe, replies)
+        positive = positive_attractor(model, safe, replies)
     return Regions(
-        ~first.inside, ~first.hit, hopeful.inside, safe, first.depth, hopeful.depth, fell
+        ~first.inside, ~first.hit, positive.inside, safe, first.depth, positive.depth, removed_at
     )
 
 

@@ -6,6 +6,7 @@ from feint.solver.core.settings import Settings
 from feint.solver.core.units import format_bytes, format_count
 
 MOST_ALPHA = 1e9  # play can last α steps, and each adds a rounding error of about 1e-14 α
+BYTES_EACH = 800, 115, 250, 150  # of `memory_terms`; see benchmarks/fits/concealment_memory.py
 
 
 def require_precision(place: Place, alpha: float | None) -> None:
@@ -17,10 +18,15 @@ def require_precision(place: Place, alpha: float | None) -> None:
         )
 
 
+def memory_terms(states: int, cells: int, entries: int) -> tuple[int, int, int, int]:
+    """What RAM grows with. The last term is for buffers, which stop growing in a large game."""
+    return states, cells, entries, min(cells, 400_000)
+
+
 def bytes_needed(states: int, cells: int, entries: int) -> int:
     """About the most RAM that reading, solving and storing a game of this size takes."""
-    buffers = min(150 * cells, 60_000_000)
-    return buffers + 800 * states + 115 * cells + 250 * entries
+    terms = memory_terms(states, cells, entries)
+    return sum(each * term for each, term in zip(BYTES_EACH, terms, strict=True))
 
 
 def require_room(

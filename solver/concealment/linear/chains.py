@@ -5,21 +5,22 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from feint.solver.concealment.game.matrices import split_loops, structure, sweep
+from feint.solver.concealment.game.matrices import structure
 from feint.solver.concealment.game.model import MarkovGame
 from feint.solver.concealment.linear.elimination import SMALL, Solve, SparseFactors, dense_factors
 from feint.solver.concealment.linear.multigrid import Multigrid
+from feint.solver.concealment.linear.sweeps import split_loops, sweep
 from feint.solver.core.arrays import Flags, Floats, Ints, kernel
 
 
 def draw_chances(
-    model: MarkovGame, player: Floats, opponent: Floats, carry: Floats
+    model: MarkovGame, player: Floats, opponent: Floats, discount: Floats
 ) -> sparse.csr_array:
-    """The matrix [state, draw] under two policies, each row scaled by `carry`."""
-    start, most = np.zeros(len(carry) + 1, np.int32), len(model.cell_draw)
+    """The matrix [state, draw] under two policies, each row scaled by `discount`."""
+    start, most = np.zeros(len(discount) + 1, np.int32), len(model.cell_draw)
     draws, weights = np.empty(most, np.int32), np.empty(most)
-    _mix(carry, *model.layout, player, opponent, start, draws, weights)
-    shape = len(carry), model.draws.shape[0]
+    _mix(discount, *model.layout, player, opponent, start, draws, weights)
+    shape = len(discount), model.draws.shape[0]
     return sparse.csr_array((weights[: start[-1]], draws[: start[-1]], start), shape=shape)
 
 
@@ -37,33 +38,42 @@ def step_graph(
 
 
 class Chain:
-    """Solves x = rhs + carry · E[x(next)] under two policies, for play that is sure to end.
+    """Solves x = rhs + discount · E[x(next)] under two policies, for play that is sure to end.
 
-    Its nodes are the states, or the draws where those are far fewer, or both where many states
-    share a wide draw. A self-loop's chance is taken as what the rest of its row leaves, so no
-    digits are lost where it is nearly 1.
+    That is x = rhs + C D x, for the matrices C[state, draw] and D[draw, next state]. The unknowns
+    are the states (with the matrix C D), or the draws if those are far fewer (D C), or both if the
+    product would fill in. Self-loops are taken out, so that row i reads
+
+        leave[i] x[i] = rhs[i] + Σ_j moves[i, j] x[j],   where leave[i] = exits[i] + Σ_j moves[i, j]
+
+    As `leave` is a sum, and not 1 less a self-loop, it keeps its digits where it is tiny.
     """
 
     def __init__(
-        self, model: MarkovGame, player: Floats, opponent: Floats, carry: Floats, step: bool = False
+        self,
+        model: MarkovGame,
+        player: Floats,
+        opponent: Floats,
+        discount: Floats,
+        rough: bool = False,
     ) -> None:
-        """For a `step` of an iteration, a few digits will do, and a tiny leak keeps x finite."""
-        chances, draws = draw_chances(model, player, opponent, carry), model.draws
+        """If it is `rough`, a few digits will do, and a tiny chance of ending keeps x finite."""
+        chances, draws = draw_chances(model, player, opponent, discount), model.draws
         self._by_draws = self._both = None
         if _fills_in(*((draws, chances) if model.shares_draws else (chances, draws))):
             self._both = draws
             self._moves = sparse.block_array([[None, chances], [draws, None]], format="csr")
-            exits = np.append(1 - carry, np.zeros(draws.shape[0]))
+            exits = np.append(1 - discount, np.zeros(draws.shape[0]))
         elif model.shares_draws:
             self._by_draws = draws, chances
-            self._moves, exits = draws @ chances, draws @ (1 - carry)
+            self._moves, exits = draws @ chances, draws @ (1 - discount)
         else:
-            self._moves, exits = chances @ draws, 1 - carry
-        leave, leak, self._step = split_loops(self._moves, exits), 1e-15 * step, step
+            self._moves, exits = chances @ draws, 1 - discount
+        leave, leak, self._rough = split_loops(self._moves, exits), 1e-15 * rough, rough
         self._exits, self._leave = exits + leak * leave, (1 + leak) * leave
 
-    def roughly(self, rhs: Floats, height: Floats, sweeps: int) -> Floats:
-        """Gauss-Seidel sweeps from the lowest state up. If rhs ≥ 0, they never pass x."""
+    def gauss_seidel(self, rhs: Floats, height: Floats, sweeps: int) -> Floats:
+        """Sweeps over the states in order of `height`. If rhs ≥ 0, they never pass x."""
         if self._both is not None:
             height = np.append(height, self._both @ height)
         order = np.argsort(self._by_draws[0] @ height if self._by_draws else height)
@@ -85,7 +95,7 @@ class Chain:
 
         return self._by_states(solve, rhs, False)
 
-    def exactly(self, rhs: Floats, transposed: bool = False) -> Floats:
+    def solve(self, rhs: Floats, transposed: bool = False) -> Floats:
         """The solution, or with `transposed` the expected visits from the distribution `rhs`.
 
         It is not finite if the chain lasts too long, or mixes too slowly, for double precision.
@@ -109,7 +119,7 @@ class Chain:
         inner, leave = np.flatnonzero(~ends), self._leave
         moves = self._moves[inner]
         among, exits = moves[:, inner], self._exits[inner] + moves @ (ends * 1.0)
-        within = _large_solver(among, exits, leave[inner], self._step)
+        within = _large_solver(among, exits, leave[inner], self._rough)
 
         def solve(rhs: Floats, transposed: bool) -> Floats:
             if transposed:
@@ -148,7 +158,7 @@ def _large_solver(moves: sparse.csr_array, exits: Floats, leave: Floats, rough: 
 
 @kernel
 def _mix(
-    carry: Floats,  # [state], a factor on its row
+    discount: Floats,  # [state], a factor on its row
     action_start: Ints,
     reply_start: Ints,
     reply_cells: Ints,
@@ -161,15 +171,15 @@ def _mix(
 ) -> None:
     """Fill in the sparse matrix [state, draw] of the chances that two policies give."""
     count = 0
-    for s in range(len(carry)):
-        if carry[s] > 0:
+    for s in range(len(discount)):
+        if discount[s] > 0:
             for reply in range(reply_start[s], reply_start[s + 1]):
                 if opponent[reply] > 0:
                     cells = reply_cells[reply] - action_start[s]
                     for action in range(action_start[s], action_start[s + 1]):
                         if player[action] > 0:
                             draws[count] = cell_draw[cells + action]
-                            weights[count] = carry[s] * player[action] * opponent[reply]
+                            weights[count] = discount[s] * player[action] * opponent[reply]
                             count += 1
         start[s + 1] = count
 

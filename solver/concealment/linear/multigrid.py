@@ -1,7 +1,8 @@
 """Solving leave · x = rhs + moves x for a chain whose LU factors would be costly.
 
-A Krylov iteration alone is quick where the chain mixes fast. Where it does not, each state is
-merged with a likely successor, again and again, and these coarser chains carry news across it.
+A Krylov iteration alone is quick where the chain mixes fast. Where it does not, it is
+preconditioned by aggregation multigrid: each state is merged with a likely successor, again and
+again, and the coarser chains correct the errors that sweeps are slow to remove.
 """
 
 from functools import cached_property
@@ -11,8 +12,9 @@ from scipy import sparse
 from scipy.sparse import linalg
 from threadpoolctl import threadpool_limits
 
-from feint.solver.concealment.game.matrices import reachable, split_loops, structure, sweep
+from feint.solver.concealment.game.matrices import reachable, structure
 from feint.solver.concealment.linear.elimination import SMALL, WORST_ERROR, Solve, dense_factors
+from feint.solver.concealment.linear.sweeps import split_loops, sweep
 from feint.solver.core.arrays import Flags, Floats, Ints, kernel
 
 _MOST_ROUNDS = 100  # of refinement; each reaches entries about a million times smaller
@@ -58,9 +60,9 @@ class Multigrid:
             residual = rhs + jumps @ x - x
             error = rounding * (abs(rhs) + jumps @ abs(x) + abs(x)) + 1e-305
             if not (worst := abs(residual[abs(residual) > error]).max(initial=0)):
-                # A stall may have left x so large that rounding hides all.
+                # After a stall, x may be so large that any residual passes for rounding.
                 return x, converged and self._ends_soon(touched)
-            residual[abs(residual) > worst] = 0  # mere rounding, which would drown the rest
+            residual[abs(residual) > worst] = 0  # these are rounding, and would hide the rest
             change, converged = self._iterate(residual, transposed, 1e-6)
             x, stalls = x + change * touched, stalls + (not converged)
             if stalls > _MOST_STALLS or not np.isfinite(x).all():

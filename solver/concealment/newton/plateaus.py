@@ -1,8 +1,8 @@
-"""Large sets of states with one value, where the opponent can keep play for astronomically long.
+"""Plateaus: large sets of states of one value, where the opponent can hold play almost for ever.
 
-No computed policy is exact enough to be held there for 1e20 steps, except the average policy, whose
-cost is exactly 0. So an upper bound plays it there, and is level across the set and no lower than
-any state next to it.
+Over 1e20 steps, the rounding error of any computed policy adds up to a large cost. Only the average
+policy costs exactly 0. So the upper bound plays that policy on a plateau, and is constant across it
+and no lower than at any state next to it.
 """
 
 import numpy as np
@@ -23,13 +23,13 @@ def plateau_limits(
     A plateau is strongly connected, and no step from it gains a tenth of the margin.
     """
     game, model, count = subgame.game, subgame.game.model, len(lower)
-    if subgame.open.sum() < _LARGE:
+    if subgame.undecided.sum() < _LARGE:
         return None
     highest = np.maximum.reduceat(lower[model.draws.indices], model.draws.indptr[:-1])
     first = model.reply_cells[model.opponent.start[:-1][~model.over]]
     ahead = np.zeros(count)  # the highest value one step away
     ahead[~model.over] = np.maximum.reduceat(highest[model.cell_draw], first)
-    free = subgame.open & (model.player.total(game.permissible & ~subgame.allowed) == 0)
+    free = subgame.undecided & (model.player.total(game.permissible & ~subgame.allowed) == 0)
     flat = free & (ahead - lower < margin / 10)
     graph = step_graph(model, game.average, np.ones(len(model.opponent.state)), flat)
     part = csgraph.connected_components(graph, connection="strong")[1][:count]

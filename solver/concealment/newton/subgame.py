@@ -1,4 +1,4 @@
-"""The states whose values are still open, once the graph has settled all that it can."""
+"""The states whose values the graph alone does not decide."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,14 +12,14 @@ from feint.solver.core.arrays import Flags, Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class UndecidedSubgame:
-    """A game to be solved on its `open` states, by the `allowed` actions."""
+    """A game to be solved on its `undecided` states, by the `allowed` actions."""
 
     game: ConcealmentGame
-    open: Flags
+    undecided: Flags
     allowed: Flags
-    settled: Floats  # the values elsewhere: α where the game is lost, or else 0
-    depth: Ints
-    leaving: Floats
+    known_values: Floats  # the values elsewhere: α where the game is lost, or else 0
+    depth: Ints  # the fewest steps to a chance of winning
+    leaving: Floats  # as `MarkovGame.leaving` gives it
     opponent: Floats | None  # its policy, if that is given
 
     @classmethod
@@ -31,19 +31,19 @@ class UndecidedSubgame:
         if opponent is not None:
             replies = opponent > 0
         if game.alpha is None:
-            playing, allowed, depth = regions.sure, regions.safe, regions.sure_depth
-            settled = np.zeros(len(playing))
+            undecided, allowed, depth = regions.sure, regions.safe, regions.sure_depth
+            known_values = np.zeros(len(undecided))
         else:
-            playing, allowed, depth = ~regions.trap, game.permissible, regions.depth
+            undecided, allowed, depth = ~regions.trap, game.permissible, regions.depth
             if replies is not None:
-                playing = can_reach(model, model.winning, allowed, replies)
-            settled = np.where(playing, 0.0, game.alpha)
-        playing = playing & ~model.over & (True if free is None else ~free)
+                undecided = can_reach(model, model.winning, allowed, replies)
+            known_values = np.where(undecided, 0.0, game.alpha)
+        undecided = undecided & ~model.over & (True if free is None else ~free)
         # Average play is free, and optimal, wherever it cannot meet a barred action or a loss.
-        barred = playing & (model.player.total(game.permissible & ~allowed) > 0)
-        usable = allowed & playing[model.player.state]
-        playing &= can_reach(model, barred | (settled > 0), usable, replies)
-        return cls(game, playing, allowed, settled, depth, model.leaving(allowed), opponent)
+        barred = undecided & (model.player.total(game.permissible & ~allowed) > 0)
+        usable = allowed & undecided[model.player.state]
+        undecided &= can_reach(model, barred | (known_values > 0), usable, replies)
+        return cls(game, undecided, allowed, known_values, depth, model.leaving(allowed), opponent)
 
     @cached_property
     def widest(self) -> tuple[int, int, int]:

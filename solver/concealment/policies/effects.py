@@ -10,14 +10,14 @@ from feint.solver.concealment.policies.play import Play
 from feint.solver.core.arrays import Floats
 from feint.solver.core.errors import SolverError
 
-_MOST_PAIRS = 1000
+MOST_LISTED = 1000  # entries in any list of a result
 
 
-def average_players(play: Play) -> dict[str, Any] | None:
+def average_players(play: Play, most: int = MOST_LISTED) -> dict[str, Any] | None:
     """How average players fare in this play of theirs, and how their actions are answered.
 
-    `replies` covers the actions that the opponent can affect at some state, or the commonest
-    pairs if they are many. It is None if the play lasts too long for double precision.
+    `replies` covers the actions that the opponent can affect at some state, and at `most` the
+    commonest pairs. It is None if the play lasts too long for double precision.
     """
     try:
         model, visits = play.game.model, play.action_visits()
@@ -29,8 +29,8 @@ def average_players(play: Play) -> dict[str, Any] | None:
     met = actions.T @ _by_name(model.opponent, play.opponent * model.opponent.named)
     pairs, taken = met.tocsr().sorted_indices().tocoo(), np.bincount(words, visits)
     rows = np.arange(pairs.nnz)
-    if pairs.nnz > _MOST_PAIRS:  # ties go out together, or rounding would choose among them
-        rows = rows[pairs.data > np.sort(pairs.data)[-_MOST_PAIRS - 1] * (1 + 1e-6)]
+    if pairs.nnz > most:  # pairs that tie are left out together, or rounding would choose
+        rows = rows[pairs.data > np.sort(pairs.data)[-most - 1] * (1 + 1e-6)]
     answered = [
         {
             "player": model.player.names[action],

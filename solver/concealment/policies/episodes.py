@@ -17,9 +17,9 @@ def record(play: Play, runs: int, seed: int) -> tuple[pa.Table, pa.Table]:
     model, end = game.model, np.full(runs, game.model.initial)
     traces = [trace_runs(play, end, rng)]
     score = np.bincount(traces[0][:, 0], game.evidence(play.player)[traces[0][:, 2]], runs)
-    score = np.where(play.boundless[end], np.inf, score)
-    if play.sequel and len(switched := np.flatnonzero(play.stops[end] & ~model.over[end])):
-        traces.append(trace_runs(play.sequel, later := end[switched], rng))
+    score = np.where(play.infinite_kl[end], np.inf, score)
+    if play.after_switch and len(switched := np.flatnonzero(play.stops[end] & ~model.over[end])):
+        traces.append(trace_runs(play.after_switch, later := end[switched], rng))
         traces[1][:, 0], end[switched] = switched[traces[1][:, 0]], later
     blank = np.full(runs, -1)
     last = np.stack([np.arange(runs), end, blank, blank], axis=1)

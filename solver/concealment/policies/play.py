@@ -47,9 +47,9 @@ class Play:
         self.closed, self.reached = self._classify()
 
     def _classify(self) -> tuple[Flags, Flags]:
-        """The states that play never leaves for good, and those that can be met from the start.
+        """The states in closed classes, and those that can be reached from the start.
 
-        It never leaves a state where it stops, or a set where it circles for ever.
+        A closed class is a state where play stops, or a set in which it circles for ever.
         """
         graph = step_graph(self.game.model, self.player, self.opponent, ~self.stops)
         count, part = csgraph.connected_components(graph, connection="strong")
@@ -63,6 +63,12 @@ class Play:
         """Each state's KL divergence from the average policy."""
         return np.where(self.stops, 0, self.game.step_cost(self.player)[0])
 
+    @property
+    def is_safe(self) -> bool:
+        """Whether the player takes only safe actions in this play."""
+        taken = (self.player > 0) & self.reached[self.game.model.player.state]
+        return bool(self.game.regions.safe[taken].all())
+
     def can_reach(self, targets: Flags) -> Flags:
         if not targets.any():
             return targets
@@ -70,7 +76,7 @@ class Play:
         return can_reach(self.game.model, targets, actions, self.opponent > 0)
 
     @cached_property
-    def boundless(self) -> Flags:
+    def infinite_kl(self) -> Flags:
         """The states from which the KL divergence is infinite."""
         return self.can_reach((self.cost == np.inf) | (self.closed & (self.cost > 0)))
 
@@ -80,13 +86,13 @@ class Play:
 
     def _sum(self, rewards: Floats, moving: Flags, transposed: bool) -> Floats:
         chain = Chain(self.game.model, self.player, self.opponent, moving * 1.0)
-        if not np.isfinite(found := chain.exactly(rewards, transposed)).all():
+        if not np.isfinite(found := chain.solve(rewards, transposed)).all():
             raise SolverError(_TOO_LONG)
         return found
 
     @cached_property
     def visits(self) -> Floats:
-        """The expected visits to each state; for a closed one, the chance of ending up by it."""
+        """The expected visits to each state, up to and with the first closed one."""
         visits = np.maximum(self._sum(self.start, self.reached & ~self.closed, transposed=True), 0)
         total = self.start.sum()
         if abs(visits[self.closed].sum() - total) > 1e-6 * total:
@@ -95,9 +101,9 @@ class Play:
 
     @property
     def kl(self) -> float:
-        if self.boundless[self.start > 0].any():
+        if self.infinite_kl[self.start > 0].any():
             return math.inf
-        return float((self.visits * np.where(self.boundless, 0, self.cost)).sum())
+        return float((self.visits * np.where(self.infinite_kl, 0, self.cost)).sum())
 
     def chance(self, ends: Flags) -> float:
         """The chance of ending among these closed states."""
@@ -110,7 +116,7 @@ class Play:
         return float(self.visits[~self.closed].sum())
 
     @cached_property
-    def sequel(self) -> "Play | None":
+    def after_switch(self) -> "Play | None":
         """The average play that takes over at any stop that does not end the game."""
         start = np.where(self.stops & ~self.game.model.over, self.visits, 0)
         if not start.any():
@@ -119,14 +125,14 @@ class Play:
 
     @property
     def whole_visits(self) -> Floats:
-        """The `visits`, with those of the sequel."""
-        rest = self.sequel
+        """The `visits`, with those after a switch."""
+        rest = self.after_switch
         return self.visits - rest.start + rest.visits if rest else self.visits
 
     @property
     def whole_steps(self) -> float:
-        """The `steps`, with those of the sequel."""
-        return self.steps + (self.sequel.steps if self.sequel else 0)
+        """The `steps`, with those after a switch."""
+        return self.steps + (self.after_switch.steps if self.after_switch else 0)
 
     def action_visits(self) -> Floats:
         """How often a run takes each action, until it stops or starts to circle."""
@@ -159,10 +165,10 @@ class PlayResult(NamedTuple):
 
     @classmethod
     def of(cls, play: Play) -> "PlayResult":
-        """The outcome of a play and its sequel."""
+        """The figures of a play, with what follows a switch."""
         model = play.game.model
         switched = play.stops & ~model.over
         win, lose = play.chance(model.winning), play.chance(~model.winning & ~switched)
-        if rest := play.sequel:
+        if rest := play.after_switch:
             win, lose = win + rest.chance(model.winning), lose + rest.chance(~model.winning)
         return cls(play.kl, win, lose)

@@ -5,7 +5,8 @@ With T_x the backup when the player keeps to x, and T_y when the opponent keeps 
 - if u ≥ 0 and T_x u ≤ u, no opponent makes x cost more than u;
 - if T_y l ≥ l wherever l > 0, no player who wins gets away with less than l against y.
 
-Each check allows for its own rounding errors. With the solver it shares only the expectations.
+Each check allows for `safety` times its own rounding errors. It shares only the expectations with
+the solver, which asks for a safety of 2 so that its proofs still pass once they are stored.
 """
 
 from typing import NamedTuple
@@ -42,7 +43,7 @@ def gains(
     return gain, size
 
 
-def _hidden_rises(
+def _underflow_risks(
     model: MarkovGame, slack: Floats, actions: Flags, replies: Flags, value: Floats
 ) -> Flags:
     """The states with a step to a higher value, and so little slack that underflow may hide it."""
@@ -58,16 +59,18 @@ def _hidden_rises(
     return rises
 
 
-def upper_faults(game: ConcealmentGame, player: Floats, upper: Floats, care: float = 1) -> Flags:
+def upper_violations(
+    game: ConcealmentGame, player: Floats, upper: Floats, safety: float = 1
+) -> Flags:
     """The states at which the player's policy does not prove these upper bounds."""
     model, regions = game.model, game.regions
     cost, cost_size = game.step_cost(player)
     gain, size = gains(model, model.opponent, player, upper)
-    error = care * model.rounding
+    error = safety * model.rounding
     with np.errstate(invalid="ignore"):
         slack = -(model.opponent.largest(gain + error * size) + cost + error * cost_size)
     holds: Flags = (slack >= 0) & np.isfinite(upper)
-    holds &= ~_hidden_rises(model, slack, player > 0, np.ones(len(gain), bool), upper)
+    holds &= ~_underflow_risks(model, slack, player > 0, np.ones(len(gain), bool), upper)
     if game.alpha is not None:
         return ~(holds & (upper >= game.alpha * regions.trap))
     # With a finite cost and safe actions, the player cannot stay in S⁺ for ever without winning.
@@ -75,7 +78,9 @@ def upper_faults(game: ConcealmentGame, player: Floats, upper: Floats, care: flo
     return regions.sure & ~(holds & (upper >= 0))
 
 
-def backup_faults(game: ConcealmentGame, opponent: Floats, lower: Floats, care: float = 1) -> Flags:
+def backup_violations(
+    game: ConcealmentGame, opponent: Floats, lower: Floats, safety: float = 1
+) -> Flags:
     """The states at which `lower` is neither 0 nor at most the player's best backup of it."""
     model, side = game.model, game.model.player
     allowed = game.regions.safe if game.alpha is None else game.permissible
@@ -87,20 +92,20 @@ def backup_faults(game: ConcealmentGame, opponent: Floats, lower: Floats, care: 
         total = side.total(share)
         size = side.total(np.where(allowed, share * (size - game.log_average), 0)) / total
         size += side.total(allowed) > 1
-        slack = -peak - np.log(total) - care * model.rounding * size
+        slack = -peak - np.log(total) - safety * model.rounding * size
     holds = (slack >= 0) & ~model.over
-    holds &= ~_hidden_rises(model, slack, allowed, opponent > 0, -lower)
-    faults: Flags = ~(np.isfinite(lower) & (holds | (lower == 0)))
-    return faults
+    holds &= ~_underflow_risks(model, slack, allowed, opponent > 0, -lower)
+    violations: Flags = ~(np.isfinite(lower) & (holds | (lower == 0)))
+    return violations
 
 
-def lower_faults(game: ConcealmentGame, opponent: Floats, lower: Floats) -> Flags:
+def lower_violations(game: ConcealmentGame, opponent: Floats, lower: Floats) -> Flags:
     """The states at which the opponent's policy does not prove these lower bounds."""
-    regions, faults = game.regions, backup_faults(game, opponent, lower)
+    regions, violations = game.regions, backup_violations(game, opponent, lower)
     if game.alpha is None:
-        return regions.sure & faults
+        return regions.sure & violations
     held = game.model.opponent.total((opponent > 0) & ~regions.trapping) == 0
-    return np.where(regions.trap, ~(held & (lower <= game.alpha)), faults)
+    return np.where(regions.trap, ~(held & (lower <= game.alpha)), violations)
 
 
 @kernel

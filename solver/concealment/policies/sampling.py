@@ -9,10 +9,10 @@ from feint.solver.core.arrays import Flags, Floats, Ints, inlined, kernel
 from feint.solver.core.errors import TooLargeError
 
 MOST_STEPS = 10**10  # that one call may be expected to take
-_STEPS_AT_A_TIME = 1_000_000  # between two looks at Ctrl-C
+_STEPS_AT_A_TIME = 1_000_000  # between two checks for Ctrl-C
 _RUNS_AT_A_TIME = 4096  # so that they stay in the cache
 
-Dice = tuple[Ints, ...]  # Walker's alias tables, as `_dice` makes them
+AliasTables = tuple[Ints, ...]  # Walker's, as `_alias_tables` makes them
 
 
 class Sample(NamedTuple):
@@ -38,14 +38,14 @@ def sample_runs(
     visits, replies = np.zeros(len(model.states), np.int64), np.zeros(len(play.opponent), np.int64)
     weights = np.zeros(len(play.player)) if evidence is None else evidence
     # A run that circles for ever by other than average play gathers evidence without end.
-    telling = model.player.total((weights != 0) & (play.player > 0)) > 0
-    endless = play.closed & play.can_reach(play.closed & ~play.stops & telling)
+    informative = model.player.total((weights != 0) & (play.player > 0)) > 0
+    endless = play.closed & play.can_reach(play.closed & ~play.stops & informative)
     limit = np.inf if play.player is not game.average else -np.inf
-    scores, rules, untraced = [np.zeros(0)], _rules(play), np.empty((0, 4), np.uint32)
+    scores, sampler, untraced = [np.zeros(0)], _sampler(play), np.empty((0, 4), np.uint32)
     for done in range(0, runs, _RUNS_AT_A_TIME):
         size = min(_RUNS_AT_A_TIME, runs - done)
         score, end = np.zeros(size), np.full(size, model.initial)
-        while _sample(rng, *rules, weights, kept, score, end, visits, replies, untraced):
+        while _sample(rng, *sampler, weights, kept, score, end, visits, replies, untraced):
             pass
         if evidence is not None:
             scores.append(np.where(endless[end], limit, score))
@@ -55,74 +55,76 @@ def sample_runs(
 def trace_runs(play: Play, state: Ints, rng: np.random.Generator) -> Ints:
     """Move each run's `state` on to its last. Returns rows of run, state, action and reply."""
     unscored = np.zeros(len(play.player)), 0, np.zeros(len(state))
-    rules, uncounted, pieces = _rules(play), np.zeros(0, np.int64), list[Ints]()
+    sampler, uncounted, pieces = _sampler(play), np.zeros(0, np.int64), list[Ints]()
     while not pieces or len(pieces[-1]):
         trace = np.empty((_STEPS_AT_A_TIME + len(state), 4), np.uint32)
-        pieces.append(trace[: _sample(rng, *rules, *unscored, state, uncounted, uncounted, trace)])
+        pieces.append(
+            trace[: _sample(rng, *sampler, *unscored, state, uncounted, uncounted, trace)]
+        )
     return np.concatenate(pieces)
 
 
-def _rules(play: Play) -> tuple[Flags, tuple[Dice, ...], Ints, Ints, Ints]:
+def _sampler(play: Play) -> tuple[Flags, tuple[AliasTables, ...], Ints, Ints, Ints]:
     model = play.game.model
-    dice = (
-        _dice(model.player.start, play.player),
-        _dice(model.opponent.start, play.opponent),
-        _dice(model.draws.indptr, model.draws.data),
+    tables = (
+        _alias_tables(model.player.start, play.player),
+        _alias_tables(model.opponent.start, play.opponent),
+        _alias_tables(model.draws.indptr, model.draws.data),
     )
-    return play.closed, dice, model.reply_cells, model.cell_draw, model.draws.indices
+    return play.closed, tables, model.reply_cells, model.cell_draw, model.draws.indices
 
 
-def _dice(start: Ints, p: Floats) -> Dice:
-    """Each row's start; each item's chance of being kept if picked evenly, and its stand-in."""
-    dice = start.astype(np.uint32), p.astype(np.float64), np.arange(len(p), dtype=np.uint32)
-    _level(*dice)
-    return dice
+def _alias_tables(start: Ints, p: Floats) -> AliasTables:
+    """Each row's start; each item's chance of being kept if picked uniformly, and its alias."""
+    tables = start.astype(np.uint32), p.astype(np.float64), np.arange(len(p), dtype=np.uint32)
+    _fill_aliases(*tables)
+    return tables
 
 
 @kernel
-def _level(start: Ints, keep: Floats, other: Ints) -> None:
+def _fill_aliases(start: Ints, keep: Floats, alias: Ints) -> None:
     """Turn chances into alias tables: each item below its row's mean is filled by one above."""
-    poor, rich = np.empty(len(keep), np.uint32), np.empty(len(keep), np.uint32)
+    small, large = np.empty(len(keep), np.uint32), np.empty(len(keep), np.uint32)
     for row in range(len(start) - 1):
-        needy = spare = 0
+        smalls = larges = 0
         for item in range(start[row], start[row + 1]):
             keep[item] *= start[row + 1] - start[row]
-            poor[needy] = rich[spare] = item
-            needy, spare = needy + (keep[item] < 1), spare + (keep[item] >= 1)
-        while needy and spare:
-            item, giver = poor[needy - 1], rich[spare - 1]
-            other[item] = giver
-            keep[giver] -= 1 - keep[item]
-            if keep[giver] < 1:
-                poor[needy - 1], spare = giver, spare - 1
+            small[smalls] = large[larges] = item
+            smalls, larges = smalls + (keep[item] < 1), larges + (keep[item] >= 1)
+        while smalls and larges:
+            item, donor = small[smalls - 1], large[larges - 1]
+            alias[item] = donor
+            keep[donor] -= 1 - keep[item]
+            if keep[donor] < 1:
+                small[smalls - 1], larges = donor, larges - 1
             else:
-                needy -= 1
+                smalls -= 1
 
 
 @inlined
-def _roll(
-    dice: Dice,
+def _pick(
+    tables: AliasTables,
     rows: Ints,
     count: int,
     point: Floats,  # uniform in [0, 1), and used up
     items: Ints,  # filled in for the first `count` rows
 ) -> None:
-    """No branch depends on a draw, so that one row need not wait for another's memory."""
-    start, keep, other = dice
+    """Sample an item from each row. It has no branches, so the rows' memory reads overlap."""
+    start, keep, alias = tables
     for i in range(count):
         first = start[rows[i]]
         point[i] *= start[rows[i] + np.uint32(1)] - first
         items[i] = first + np.uint32(point[i])
     for i in range(count):
         item, moved = items[i], point[i] - np.uint32(point[i]) >= keep[items[i]]
-        items[i] = item + moved * (np.int64(other[item]) - item)
+        items[i] = item + moved * (np.int64(alias[item]) - item)
 
 
 @kernel
 def _sample(
     rng: np.random.Generator,
     stop: Flags,  # [state]
-    dice: tuple[Dice, ...],  # of actions, replies and the entries of draws
+    tables: tuple[AliasTables, ...],  # of actions, replies and the entries of draws
     reply_cells: Ints,
     cell_draw: Ints,
     to: Ints,  # [entry]
@@ -138,7 +140,7 @@ def _sample(
 
     A run ends when it stops, or its score is infinite.
     """
-    (actions, answers, entries), count, steps = dice, len(end), 0
+    (actions, answers, entries), count, steps = tables, len(end), 0
     run, state, action = np.arange(count), np.empty(count, np.uint32), np.empty(count, np.uint32)
     reply, draw, entry = np.empty_like(action), np.empty_like(action), np.empty_like(action)
     first, second, third = np.empty(count), np.empty(count), np.empty(count)
@@ -149,8 +151,8 @@ def _sample(
             count += (not stop[state[count]]) & (abs(score[run[count]]) < np.inf)
         for i in range(count):
             first[i], second[i], third[i] = rng.random(), rng.random(), rng.random()
-        _roll(actions, state, count, first, action)
-        _roll(answers, state, count, second, reply)
+        _pick(actions, state, count, first, action)
+        _pick(answers, state, count, second, reply)
         for i in range(count if kept else 0):
             replies[reply[i]] += visits[state[i]] < kept
             visits[state[i]] += 1
@@ -162,7 +164,7 @@ def _sample(
             draw[i] = reply_cells[reply[i]] + action[i] - actions[0][state[i]]
         for i in range(count):
             draw[i] = cell_draw[draw[i]]
-        _roll(entries, draw, count, third, entry)
+        _pick(entries, draw, count, third, entry)
         for i in range(count):
             end[run[i]] = to[entry[i]]
         steps += count

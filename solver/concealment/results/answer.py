@@ -13,7 +13,11 @@ import pyarrow as pa
 from feint.solver.concealment.game import explain
 from feint.solver.concealment.game.game import ConcealmentGame
 from feint.solver.concealment.newton.solver import PerturbedNewton
-from feint.solver.concealment.policies.effects import average_players, describe_average_players
+from feint.solver.concealment.policies.effects import (
+    MOST_LISTED,
+    average_players,
+    describe_average_players,
+)
 from feint.solver.concealment.policies.play import Play, PlayResult
 from feint.solver.concealment.policies.proofs import Proof
 from feint.solver.concealment.results.unseen import describe_unseen, unseen_facts
@@ -59,13 +63,13 @@ class Equilibrium:
             "alpha": game.alpha,
             "kl": outcome and finite(outcome.kl),
             "win_probability": outcome and outcome.win_probability,
-            "average_players": self._average_players,
+            "average_players": self.average_players(),
             "trap_states": int(regions.trap.sum()),
             "almost_sure_states": int(regions.sure.sum()),
-            "losing_sinks": [model.states[state] for state in sinks[:1000]],
+            "losing_sinks": [model.states[state] for state in sinks[:MOST_LISTED]],
         }
         if game.logged is not None:
-            rare = list(game.rarely_seen.items())[:1000]
+            rare = list(game.rarely_seen.items())[:MOST_LISTED]
             facts["rarely_seen"] = [{"state": state, "steps": steps} for state, steps in rare]
         if unseen := unseen_facts(game, self.upper.policy):
             facts["unseen_actions"] = unseen
@@ -74,9 +78,9 @@ class Equilibrium:
         return facts if game.feasible else facts | {"reason": explain.why_infeasible(game)}
 
     def _values(self) -> pa.Table:
-        playable = self.game.playable
-        lower, upper = (np.where(playable, p.values, np.inf) for p in (self.lower, self.upper))
-        states = self.game.model.labels(np.arange(len(playable)))
+        finite_value = self.game.finite_value
+        lower, upper = (np.where(finite_value, p.values, np.inf) for p in (self.lower, self.upper))
+        states = self.game.model.labels(np.arange(len(finite_value)))
         return pa.table({"state": states, "lower": lower, "upper": upper})
 
     # Figures that are beyond double precision are left out: they must not cost the bounds.
@@ -89,11 +93,12 @@ class Equilibrium:
                 return play if len(play.visits) else None
         return None
 
+    def average_players(self, most: int = MOST_LISTED) -> dict[str, Any] | None:
+        return average_players(self._average_play, most) if self.game.feasible else None
+
     @cached_property
-    def _average_players(self) -> dict[str, Any] | None:
-        if not self.game.feasible:
-            return None
-        return average_players(Play(self.game, self.game.average, self.lower.policy))
+    def _average_play(self) -> Play:
+        return Play(self.game, self.game.average, self.lower.policy)
 
 
 class NewtonRun(PerturbedNewton):

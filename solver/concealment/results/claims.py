@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from feint.solver.concealment.game import explain
 from feint.solver.concealment.game.game import ConcealmentGame
+from feint.solver.concealment.policies.effects import MOST_LISTED
 from feint.solver.concealment.results.answer import OCCUPANCY, Equilibrium
 from feint.solver.concealment.results.unseen import GAP, describe_unseen, unseen_taken
 from feint.solver.core.errors import VerificationError, listing
@@ -18,14 +19,16 @@ from feint.solver.core.loop import Status
 from feint.solver.files.sheets import plain
 
 _ERROR = 2e-6  # a figure from a linear system is good to 1e-6, each time that it is solved
-_LISTED = 1000  # the most entries in a list of states or actions
 _OPTIONAL = ("rarely_seen", "reason", "unseen_actions", "warnings")
 
 
 def check_facts(answer: Equilibrium, result: Mapping[str, Any]) -> None:
-    """A game that is read again may order its states and actions otherwise, so order is free."""
+    """Lists may be in any order, as a game that is read again may number its states otherwise."""
     game, model, facts = answer.game, answer.game.model, answer.facts()
     checks: dict[str, Callable[[Any], bool]] = {
+        "average_players": lambda stated: _same(
+            stated, answer.average_players(max(len(stated["replies"]), MOST_LISTED))
+        ),  # format 1 listed every pair
         "losing_sinks": lambda stated: _lists(
             stated, [model.states[s] for s in np.flatnonzero(model.over & ~model.winning)]
         ),
@@ -33,7 +36,7 @@ def check_facts(answer: Equilibrium, result: Mapping[str, Any]) -> None:
             stated, [{"state": s, "steps": n} for s, n in game.rarely_seen.items()]
         ),
         "reason": lambda stated: stated == facts["reason"] or _explains(stated, game),
-        "unseen_actions": lambda stated: _tells_unseen(stated, answer),
+        "unseen_actions": lambda stated: _unseen_holds(stated, answer),
         "warnings": lambda stated: stated == describe_unseen(result),
     }
     if game.feasible and result.get("status") == Status.STALLED:  # its reason is the method's
@@ -77,7 +80,7 @@ def _same(stated: Any, found: Any) -> bool:
 def _lists(stated: list[Any], every: list[Any]) -> bool:
     """Whether it has all the entries, or as many as a list holds, each once."""
     known = set(map(repr, stated)) & set(map(repr, every))
-    return len(stated) == len(known) == min(len(every), _LISTED)
+    return len(stated) == len(known) == min(len(every), MOST_LISTED)
 
 
 def _same_rows(stated: pa.Table, found: pa.Table) -> bool:
@@ -95,7 +98,7 @@ def _same_rows(stated: pa.Table, found: pa.Table) -> bool:
     )
 
 
-def _tells_unseen(stated: Mapping[str, Any], answer: Equilibrium) -> bool:
+def _unseen_holds(stated: Mapping[str, Any], answer: Equilibrium) -> bool:
     """The bounds without unseen actions must meet the new ones, and be as close as they say."""
     found = answer.facts()["unseen_actions"]
     if stated["needed"] is not found["needed"]:
@@ -123,12 +126,12 @@ def _explains(stated: list[str], game: ConcealmentGame) -> bool:
 
     states = list(map(subject, middle))
     return (opening, ending, states[:1]) == (first, last, [game.model.initial]) and all(
-        not game.regions.sure[state] and re.fullmatch(_denials(game, state), sentence)
+        not game.regions.sure[state] and re.fullmatch(_reasons_pattern(game, state), sentence)
         for state, sentence in zip(states, middle, strict=True)
     )
 
 
-def _denials(game: ConcealmentGame, state: int) -> str:
+def _reasons_pattern(game: ConcealmentGame, state: int) -> str:
     """A pattern for each way to word why a state is not in S⁺."""
     model, sure = game.model, game.regions.sure
     if model.over[state]:
@@ -148,7 +151,7 @@ def _denials(game: ConcealmentGame, state: int) -> str:
         risks = [
             explain.risk(model, action, reply, to)
             for reply in replies
-            for to in explain.leads(model, action, reply)
+            for to in explain.successors(model, action, reply)
             if not sure[to]
         ]
         never = f"average players never take {model.player.name(action)!r}"
@@ -157,7 +160,7 @@ def _denials(game: ConcealmentGame, state: int) -> str:
     for reply, within in explain.stalls(game, state, left):
         words = several(repr(model.player.name(action)) for action in left)
         ends = several(explain.shown(model, to) for to in within)
-        by = re.escape(explain.staller(model, reply))
+        by = re.escape(explain.who_stalls(model, reply))
         clauses.append(f"{by} keeps {words} from winning, leading only to {ends}")
     count = len(model.player.at(state)) - len(left) + bool(left)
     opening = re.escape(f"At {model.states[state]!r}, ")

@@ -1,5 +1,6 @@
 """What a result owes to actions that only smoothing allows: nobody in the log took them."""
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,30 +9,34 @@ import numpy as np
 from feint.solver.concealment.game.game import ConcealmentGame
 from feint.solver.concealment.newton.solver import PerturbedNewton
 from feint.solver.concealment.newton.subgame import UndecidedSubgame
+from feint.solver.concealment.policies.effects import MOST_LISTED
 from feint.solver.concealment.policies.play import Play
+from feint.solver.core import budget
 from feint.solver.core.arrays import Floats
 from feint.solver.core.errors import listing
 from feint.solver.core.loop import Bounds, Stopping, iterate
 from feint.solver.core.units import finite
 
 GAP = 1e-6  # of the game without them
-_EFFORT = 3e7  # pairs of actions times iterations, which keeps its solve to seconds
+_MOST_WORK = 3e7  # pairs of actions times iterations, which keeps its solve to seconds
 
 
 def unseen_facts(game: ConcealmentGame, player: Floats) -> dict[str, Any] | None:
     """The unseen actions that this policy can take, and the answer without any unseen action."""
     if not (game.feasible and (taken := unseen_taken(game, player))):
         return None
-    most = max(_EFFORT // len(game.model.cell_draw), 1)
+    most = max(_MOST_WORK // len(game.model.cell_draw), 1)
     method = PerturbedNewton(UndecidedSubgame.of(game.seen_only), GAP)
-    status, history = iterate(method, Stopping(GAP, floor=1e-3 * GAP, max_iterations=most))
+    deadline = (time.perf_counter() + budget.current().end) / 2  # the rest is to store the run
+    stopping = Stopping(GAP, floor=1e-3 * GAP, deadline=deadline, max_iterations=most)
+    status, history = iterate(method, stopping)
     bounds = {key: finite(getattr(history[-1], key)) for key in Bounds._fields}
     without = {"status": str(status), **bounds}
-    return {"needed": game.needs_unseen, "actions": taken[:1000], "without": without}
+    return {"needed": game.needs_unseen, "actions": taken[:MOST_LISTED], "without": without}
 
 
 def unseen_taken(game: ConcealmentGame, player: Floats) -> list[dict[str, str]]:
-    """Those that it can take against some opponent. The ones that it favours most come first."""
+    """The unseen actions that a policy can take against some opponent, its favourites first."""
     if not game.unseen.any():
         return []
     model, side = game.model, game.model.player

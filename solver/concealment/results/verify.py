@@ -11,7 +11,7 @@ from feint.solver.concealment.game.game import ConcealmentGame
 from feint.solver.concealment.game.model import ActionSets
 from feint.solver.concealment.game.tables import read_policy, read_states
 from feint.solver.concealment.newton.subgame import UndecidedSubgame
-from feint.solver.concealment.policies.proofs import Proof, lower_faults, upper_faults
+from feint.solver.concealment.policies.proofs import Proof, lower_violations, upper_violations
 from feint.solver.concealment.results.answer import OPPONENT, PLAYER, VALUES, Equilibrium
 from feint.solver.concealment.results.claims import check_facts, check_tables
 from feint.solver.core.arrays import Flags, Floats
@@ -45,22 +45,24 @@ def _proofs(game: ConcealmentGame, tables: Mapping[str, pa.Table]) -> tuple[Proo
         stored_policy(game, tables, side) for side in (model.player, model.opponent)
     )
     stored = _by_state(game, tables, VALUES, Bounds._fields)
-    lower, upper = (
-        np.where(game.playable, bound, 0) for bound in stored
-    )  # no safe action gets there
+    # No safe action leads to a state of infinite value, so any number will do there.
+    lower, upper = (np.where(game.finite_value, bound, 0) for bound in stored)
 
-    def check(faults: Flags, policy: str, bound: str) -> None:
-        if faults.any():
+    def check(violations: Flags, policy: str, bound: str) -> None:
+        if violations.any():
             raise VerificationError(
-                f"{policy} does not prove the {bound} bound at {model.named(faults, 5)}"
+                f"{policy} does not prove the {bound} bound at {model.named(violations, 5)}"
             )
 
-    check(lower_faults(game, opponent, lower), OPPONENT, "lower")
+    check(lower_violations(game, opponent, lower), OPPONENT, "lower")
     if np.isnan(upper).any():
         raise VerificationError(f"{VALUES} has an upper bound that is not a number")
-    if upper[model.initial] < math.inf or np.isfinite(upper[UndecidedSubgame.of(game).open]).any():
-        check(upper_faults(game, player, upper), PLAYER, "upper")
-    check(~game.playable & (np.minimum(*stored) != math.inf), PLAYER, "finite")
+    if (
+        upper[model.initial] < math.inf
+        or np.isfinite(upper[UndecidedSubgame.of(game).undecided]).any()
+    ):
+        check(upper_violations(game, player, upper), PLAYER, "upper")
+    check(~game.finite_value & (np.minimum(*stored) != math.inf), PLAYER, "finite")
     return Proof(opponent, lower), Proof(player, upper)
 
 

@@ -8,7 +8,7 @@ players' distribution above 0, however rare it is there, and theirs give the att
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,22 +16,26 @@ from scipy import fft
 
 from feint.solver.concealment.game.game import ConcealmentGame
 from feint.solver.concealment.game.logs import Log
-from feint.solver.concealment.policies.play import Player
+from feint.solver.concealment.policies.play import Play, Player
+from feint.solver.concealment.policies.sampling import sample_runs
 from feint.solver.concealment.studies.thresholds import Threshold, step_evidence
 from feint.solver.core.arrays import Floats
+from feint.solver.core.units import finite
 
 MOST_RUNS = 2**16  # that the test is worked out for
 _TIE = 1e-4  # nats; one run's scores are rounded to this
 _BINS = 2**15  # over the range of a sum of scores
+_BATCHES = 10  # whose spread gives the AUC's interval
+_T_QUANTILE = 2.262  # Student's, at 97.5% for that many
 
 
-class Operating(NamedTuple):
+class OperatingPoint(NamedTuple):
     """Flag a score above `threshold`, and a score equal to it with the chance `tie`."""
 
     threshold: float
     tie: float
     detection_rate: float
-    false_positive_rate: float  # below the one asked for, if that is more than is of use
+    false_positive_rate: float  # less than was asked for, if that already detects every attacker
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,15 +116,17 @@ class Scores:
     def auc(self) -> float:
         return float(np.trapezoid(self.roc[2], self.roc[1]))
 
-    def operating(self, false_positive_rate: float) -> Operating:
+    def operating(self, false_positive_rate: float) -> OperatingPoint:
         """The most powerful test with this rate, by the Neyman-Pearson lemma."""
         threshold, false, true = self.roc
         at = int(np.searchsorted(false, false_positive_rate, side="right"))
         if threshold[at] == -np.inf:
-            return Operating(-math.inf, 0.0, 1.0, float(false[at - 1]))
+            return OperatingPoint(-math.inf, 0.0, 1.0, float(false[at - 1]))
         tie = (false_positive_rate - false[at - 1]) / (false[at] - false[at - 1])
         detected = true[at - 1] + tie * (true[at] - true[at - 1])
-        return Operating(float(threshold[at]), float(tie), float(detected), false_positive_rate)
+        return OperatingPoint(
+            float(threshold[at]), float(tie), float(detected), false_positive_rate
+        )
 
     def rates(self, rule: Threshold) -> tuple[float, float]:
         """The detection rate of a given rule, and its false-positive rate."""
@@ -148,6 +154,46 @@ class Scores:
         return int(runs + 1)
 
 
+def affordable_samples(*plays: Play) -> float:
+    """How many runs of each play take a few seconds."""
+    return min(5e7 / (1 + sum(play.steps for play in plays)), 2e6)
+
+
+class SampledScores:
+    """The scores of runs of an attacker, and of average players, against one opponent."""
+
+    def __init__(self, attacker: Play, honest: Play, samples: int, seed: int) -> None:
+        rng, evidence = np.random.default_rng(seed), attacker.game.evidence(attacker.player)
+        self._drawn = [sample_runs(p, samples, rng, evidence).score for p in (attacker, honest)]
+        self.one_run = Scores.of_samples(*self._drawn)
+
+    def test(
+        self, runs: int, rate: float, rule: Threshold | None
+    ) -> tuple[dict[str, Any], pa.Table]:
+        """The figures of a rule, or else of the best test at this rate, and the ROC curve."""
+        scores, width = self.one_run.times(runs), 0.0
+        threshold, tie, detected, false = scores.operating(rate)
+        if rule:
+            (threshold, tie, width), (detected, false) = rule, scores.rates(rule)
+        figures = {
+            "runs": runs,
+            "auc": scores.auc,
+            "auc_ci95": self._auc_interval(runs),
+            "threshold": finite(threshold),
+            "tie_probability": tie,
+            "tie_width": width,
+            "detection_rate": detected,
+            "false_positive_rate": false,
+        }
+        names = "runs", "threshold", "false_positive_rate", "detection_rate"
+        return figures, pa.table([np.full(len(scores.roc[0]), runs), *scores.roc], names=names)
+
+    def _auc_interval(self, runs: int) -> float:
+        batches = zip(*(np.array_split(scores, _BATCHES) for scores in self._drawn), strict=True)
+        aucs = [Scores.of_samples(*batch).times(runs).auc for batch in batches]
+        return float(_T_QUANTILE * np.std(aucs, ddof=1) / math.sqrt(_BATCHES))
+
+
 def score_log(
     game: ConcealmentGame, player: Player, log: Log, rule: Threshold, false_positive_rate: float
 ) -> pa.Table:
@@ -157,8 +203,10 @@ def score_log(
     against any opponent. That gives a p-value, and the threshold for unfinished runs.
     """
     acted, evidence = log.action >= 0, step_evidence(game, player, log)
-    alien = np.bincount(log.run, acted & ~game.permissible[log.action]) > 0
-    score = np.where(alien, np.inf, np.bincount(log.run, np.where(evidence < np.inf, evidence, 0)))
+    impermissible = np.bincount(log.run, acted & ~game.permissible[log.action]) > 0
+    score = np.where(
+        impermissible, np.inf, np.bincount(log.run, np.where(evidence < np.inf, evidence, 0))
+    )
     chance = np.where(log.finished, rule.chances(score), score >= -math.log(false_positive_rate))
     columns = {
         "run": pa.array(log.names, pa.string()),

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from feint.solver.concealment.game.game import ConcealmentGame
 from feint.solver.concealment.game.logs import Log
 from feint.solver.concealment.linear.chains import draw_chances
-from feint.solver.concealment.policies.play import Player
-from feint.solver.concealment.studies.responses import best_safe_player
+from feint.solver.concealment.policies.play import Play, Player, PlayResult
+from feint.solver.concealment.studies.responses import best_player, best_safe_player
 from feint.solver.core.arrays import Flags, Floats, Ints, offsets
 
+LEARNED = "learned_policy"
 MOST_STEPS = 100_000  # the largest L
 
 
@@ -47,6 +49,33 @@ class LearnedPolicy:
         estimate = np.where(known[side.state], replies / kept, side.evenly())
         policy = best_safe_player(game, estimate, free=~known)
         return cls(game, samples, known, estimate, Player(policy, ~known & ~model.over))
+
+    def tables(self) -> dict[str, pa.Table]:
+        model, known = self.game.model, self.known
+        shown = np.flatnonzero(self.game.regions.sure & ~model.over)
+        states = {"samples": self.samples[shown], "known": known[shown]}
+        return {
+            LEARNED: model.policy_table(model.player, self.player.policy, known),
+            "opponent_estimate": model.policy_table(model.opponent, self.estimate, known),
+            "states": pa.table({"state": model.labels(shown), **states}),
+        }
+
+    def against(self, average_play: Play) -> dict[str, float]:
+        """How it fares against the opponent of this play, beside best and average players."""
+        game, true = self.game, average_play.opponent
+        kl, _, lose = PlayResult.of(Play(game, self.player.policy, true, self.player.switch))
+        optimal = safe = Play(game, best_safe_player(game, true), true).kl
+        if (game.against(true).regions.safe != game.regions.safe).any():
+            best = best_player(game, true)
+            assert best is not None
+            optimal = Play(game, best, true).kl
+        return {
+            "kl": kl,
+            "lose_probability": lose,
+            "best_safe_kl": safe,
+            "optimal_kl": optimal,
+            "average_lose_probability": PlayResult.of(average_play).lose_probability,
+        }
 
     def guarantee(
         self,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from feint.solver.concealment.game.game import ConcealmentGame
-from feint.solver.concealment.game.regions import unstoppable
+from feint.solver.concealment.game.regions import positive_attractor
 from feint.solver.concealment.newton.solver import converge
 from feint.solver.concealment.newton.subgame import UndecidedSubgame
 from feint.solver.concealment.policies.play import Play
@@ -43,17 +43,19 @@ def best_opponent(game: ConcealmentGame, player: Floats) -> tuple[Floats, bool]:
     policy makes that chance as large as it can.
     """
     model = game.model
-    hopeful = unstoppable(model, player > 0)
-    stalling = ~hopeful.hit  # from the start, so that every later change is a strict gain
+    positive = positive_attractor(model, player > 0)
+    stalling = ~positive.hit  # start with these, as no strict gain would ever lead to them
     start = model.opponent.evenly(stalling)
     reached = Play(game, player, model.opponent.evenly()).reached
-    beatable = bool((reached & ~hopeful.inside).any())
+    beatable = bool((reached & ~positive.inside).any())
     if game.alpha is None and beatable:
-        return _improve(game, player, start, reached, per_nat=False, per_loss=1.0), True
-    return _improve(game, player, start, reached, per_nat=True, per_loss=game.alpha or 0), beatable
+        return _policy_iteration(game, player, start, reached, per_nat=False, per_loss=1.0), True
+    return _policy_iteration(
+        game, player, start, reached, per_nat=True, per_loss=game.alpha or 0
+    ), beatable
 
 
-def _improve(
+def _policy_iteration(
     game: ConcealmentGame,
     player: Floats,
     opponent: Floats,
@@ -61,13 +63,19 @@ def _improve(
     per_nat: bool,
     per_loss: float,
 ) -> Floats:
-    """Policy iteration. It ends when no gain is left that exceeds the error of the values."""
+    """Policy iteration for the opponent's problem against the player's policy x:
+
+        v(s) = KL(x(s) ‖ π_avg(s)) + max_b E[v(next) | s, x, b]
+
+    with the KL term only if `per_nat`, and v = `per_loss` where the game is lost. It ends when no
+    gain is left that exceeds the error of the values.
+    """
     model, side = game.model, game.model.opponent
     leaving = model.leaving(player > 0)
     for _ in range(_MOST_STEPS):
         play = Play(game, player, opponent, stops=~reached)
-        if per_nat and play.boundless.any():  # any policy that can get there is a best one
-            return np.where(play.boundless[side.state], opponent, side.evenly())
+        if per_nat and play.infinite_kl.any():  # any policy that can get there is a best one
+            return np.where(play.infinite_kl[side.state], opponent, side.evenly())
         cost = play.cost if per_nat else 0
         value = play.expected(np.where(play.closed, per_loss * ~model.winning, cost))
         gain, size = gains(model, side, player, value)

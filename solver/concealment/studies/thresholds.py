@@ -1,7 +1,7 @@
 """Thresholds on the score whose false-positive rate holds for whichever opponent a log met.
 
 That opponent may be unrecorded, change from run to run, or react to what it has seen. So it is
-taken to play each reply b with the least chance y(b) that the log vouches for, and the worst reply
+taken to play each reply b with the least chance y(b) that the log supports, and the worst reply
 with the rest. With e(s,a) an action's evidence, the highest chance that an average player's run
 from s ends with a score of at least k is then
 
@@ -27,10 +27,13 @@ from feint.solver.core.arrays import Floats, Ints, kernel
 
 _MARGIN = 6.0  # nats that the grid reaches below 0, and above log(1 / rate)
 _POINTS = 2**14  # of the grid, at most
-_SWEEP, _EFFORT = 1e7, 2e9  # multiplications in one sweep, and in all those for one threshold
+_SWEEP_WORK, _MOST_WORK = (
+    1e7,
+    2e9,
+)  # multiplications in one sweep, and in all those for one threshold
 _MOST_RUNS = 32  # seen together; more are held to Ville's threshold
-_TIE = 0.01, 0.1  # nats: the least and the most on each side of a tie, which wants 16 steps
-_DOUBT = 1e-3  # the chance that a reply is rarer than the log is taken to show
+_TIE = 0.01, 0.1  # nats: limits on half the width of a tie, which is else 16 steps of the grid
+_SIGNIFICANCE = 1e-3  # the chance that a reply is rarer than the log is taken to show
 _BAND = 0.25  # nats: replies are compared between scores this far apart, at most
 
 
@@ -59,7 +62,7 @@ def least_replies(game: ConcealmentGame, player: Player, log: Log) -> Floats:
     """Each reply's chance at the least, by Clopper and Pearson's bound.
 
     The rate depends on an opponent only through its replies at each state and score so far. If the
-    log shows that they vary with the score, nothing is taken for granted.
+    log shows that they vary with the score, every bound is 0.
     """
     model, side, first = game.model, game.model.opponent, np.searchsorted(log.run, log.run)
     evidence = step_evidence(game, player, log)
@@ -69,19 +72,19 @@ def least_replies(game: ConcealmentGame, player: Player, log: Log) -> Floats:
         return np.asarray(before - before[first])
 
     decided = ~np.isfinite(evidence)
-    telling = (log.action >= 0) & model.contested[log.action] & (so_far(decided * 1.0) == 0)
-    telling &= log.state[first] == model.initial
-    score = so_far(np.where(decided, 0, evidence))[telling]
+    informative = (log.action >= 0) & model.contested[log.action] & (so_far(decided * 1.0) == 0)
+    informative &= log.state[first] == model.initial
+    score = so_far(np.where(decided, 0, evidence))[informative]
     width = np.clip(score.std() / 4 if len(score) else 0, 1e-6, _BAND)
     band = np.clip(np.round(score / width), -64, 64)
-    state, reply = log.state[telling], log.reply[telling]
+    state, reply = log.state[informative], log.reply[informative]
     trials = np.bincount(state, minlength=len(model.states))[side.state]
     hits = np.bincount(reply[reply >= 0], minlength=len(side.state))
-    least = np.where(hits > 0, betaincinv(np.maximum(hits, 1), trials - hits + 1, _DOUBT), 0)
+    least = np.where(hits > 0, betaincinv(np.maximum(hits, 1), trials - hits + 1, _SIGNIFICANCE), 0)
     for rows in (band == level for level in np.unique(band)):
         trials = np.bincount(state[rows], minlength=len(model.states))[side.state]
         hits = np.bincount(reply[rows & (reply >= 0)], minlength=len(side.state))
-        if (bdtr(hits, trials, least) < _DOUBT).any():
+        if (bdtr(hits, trials, least) < _SIGNIFICANCE).any():
             return np.zeros(len(least))
     return least
 
@@ -97,12 +100,12 @@ def log_rules(
     """
     model, rules = game.model, dict.fromkeys(runs, Threshold(-math.log(rate)))
     work = int(np.diff(model.draws.indptr)[model.cell_draw].sum()) + len(model.states)
-    if (points := min(int(_SWEEP / work), _POINTS)) < 64:
+    if (points := min(int(_SWEEP_WORK / work), _POINTS)) < 64:
         return rules
     tails = _Tails(game, player, rate, points, work)
     most, tail = max((n for n in rules if 1 < n <= _MOST_RUNS), default=0), tails.none
     for count in range(1, most + 1):
-        tail = tails.before(tail, np.zeros(len(model.opponent.state)), 0, _EFFORT / most)
+        tail = tails.before(tail, np.zeros(len(model.opponent.state)), 0, _MOST_WORK / most)
         if count in rules:
             rules[count] = tails.rule(tail)
     if 1 in rules:
@@ -163,7 +166,7 @@ class _Tails:
         found = {}
 
         def holds(low: int) -> bool:
-            found[low] = rule = self.rule(self.before(self.none, least, low, _EFFORT / 8))
+            found[low] = rule = self.rule(self.before(self.none, least, low, _MOST_WORK / 8))
             return bool(rule.threshold - self.score[low] + self.step <= self.score[self.ville])
 
         lows = range(0, int(self.none.sum()), max(len(self.score) // 256, 1))
