@@ -36,6 +36,19 @@ def random_game(states: int, options: int, successors: int) -> ConcealmentGame:
     )
 
 
+def wide_game(options: int) -> ConcealmentGame:
+    """One state, where the player loses if the two sides choose nearby options."""
+    cells = np.arange(options**2)
+    lost = abs(cells // options - cells % options) < options // 10
+    return concealment_game_from_arrays(
+        transition=sparse.coo_array((np.ones(len(cells)), (cells, 1 + lost)), (3 * len(cells), 3)),
+        average=np.full((3, options), 1 / options),
+        initial=0,
+        winning=[1],
+        alpha=5,
+    )
+
+
 def peak(game: ConcealmentGame) -> int:
     """Of reading the game from a file, solving it and storing the run."""
     with tempfile.TemporaryDirectory() as folder:
@@ -52,6 +65,7 @@ def main() -> None:
     games = {f"pursuit {d}": example("pursuit", distance=d) for d in (40, 70, 110)}
     for shape in ((150_000, 1, 1), (40_000, 2, 2), (2000, 10, 1), (2000, 4, 30)):
         games[f"random {shape}"] = random_game(*shape)
+    games |= {f"wide {options}": wide_game(options) for options in (600, 1500)}
     peak(games["pursuit 40"])  # which compiles the kernels
     base, shares = min(peak(random_game(10, 2, 1)) for _ in range(2)), []
     for name, game in games.items():

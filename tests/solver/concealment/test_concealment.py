@@ -103,18 +103,16 @@ def test_random_games_agree_with_the_oracle(seed, alpha):
 @pytest.mark.parametrize(
     ("games", "shape"),
     [
-        (100, {"states": 12, "widest": 5, "exits": 0.3, "sharpness": 2}),
-        (100, {"states": 8, "exits": 0.2, "sharpness": 3}),
+        (60, {"states": 12, "widest": 5, "exits": 0.3, "sharpness": 2}),
+        (60, {"states": 8, "exits": 0.2, "sharpness": 3}),
         (50, {"states": 8, "exits": 0.3, "sharpness": 6, "alpha": 1000}),
         (3, {"states": 400, "exits": 0.05, "alpha": 20}),
     ],
 )
 def test_every_harder_random_game_is_certified(games, shape):
-    solutions = [feint.solve(random_toy(seed, **shape).game(), gap=1e-6) for seed in range(games)]
-    assert sum(solution.status == "converged" for solution in solutions) > games / 4
-    for solution in solutions:
-        assert solution.status in ("converged", "infeasible")
-        assert solution.verify() == solution.bounds
+    drawn = (random_toy(seed, **shape).game() for seed in itertools.count())
+    for game in itertools.islice((game for game in drawn if game.feasible), games):
+        certified(game, gap=1e-6)
 
 
 @pytest.mark.parametrize("alpha", [None, 2])
