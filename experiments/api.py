@@ -6,19 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from feint.experiments.runs.display import Display, Progress
-from feint.experiments.runs.pipeline import Output, execute, go_on
+from feint.experiments.runs.resuming import FIXED
 from feint.experiments.runs.signals import Signals
 from feint.experiments.runs.solution import Solution
+from feint.experiments.runs.solve import Output, execute, go_on
 from feint.solver.core.errors import InputError
 from feint.solver.core.game import Game
 from feint.solver.core.places import Place
 from feint.solver.core.settings import Settings
-from feint.solver.families import family
+from feint.solver.families import make_method
 from feint.tracking.folder.run import RunFolder
 from feint.tracking.mlflow.process import TrackingError
 from feint.tracking.mlflow.tracker import Destination, Tracker
-
-_FIXED = "window", "memory", "method", "best_response", "seed"
 
 
 def solve(
@@ -65,7 +64,7 @@ def resume(
 
     A run that was logged to MLflow goes on there too, unless `track` is false.
     """
-    if fixed := [key for key in _FIXED if key in settings]:
+    if fixed := [key for key in FIXED if key in settings]:
         raise InputError(f"resume: {fixed[0]} cannot change within a run; solve again instead")
     changes, mlflow = Settings.read(settings, Place("resume")), Destination(tracking_uri)
     signals, display = Signals(), Progress() if progress else Display()
@@ -101,4 +100,4 @@ def send(run: Path, to: Destination, display: Display) -> str:
 
 def size(game: Game, **settings: Any) -> dict[str, Any]:
     """A game's states, moves, decisions and bytes of RAM under these settings, without solving."""
-    return family(game).measure(game, Settings.read(settings, Place("size"))).figures
+    return make_method(game, Settings.read(settings, Place("size"))).size.figures

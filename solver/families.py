@@ -1,57 +1,69 @@
-"""The kinds of game, and for each, how to read, size, solve and verify one."""
+"""Reading a game of any kind, and finding its family and its methods in the registry."""
 
-import importlib
 import json
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Mapping, Sized
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import numpy as np
 
-from feint.solver.core.errors import InputError, suggest
-from feint.solver.core.game import Game, Measure, Plan
-from feint.solver.core.loop import Bounds
-from feint.solver.core.places import Place
-from feint.solver.core.result import Tables
+from feint.solver.core.errors import InputError, listing, suggest
+from feint.solver.core.game import Family, Game
+from feint.solver.core.method import Method
+from feint.solver.core.places import FlagPlace
 from feint.solver.core.settings import Settings
 from feint.solver.files.documents import read_document
-from feint.solver.observer import family as planning
-from feint.solver.observer.swarm.game import SwarmGame
-from feint.solver.observer.tabular import TabularGame
+from feint.solver.registry import KINDS, Kind, resolve
 
 _MOST_SHOWN = 1000  # items of a value that is logged
 
 
-class Family(NamedTuple):
-    read: Callable[[dict[str, Any], Place, str], Game]  # from a document, its place and a name
-    measure: Callable[[Any, Settings], Measure]
-    plan: Callable[[Any, Settings], Plan]
-    verify: Callable[[Any, Mapping[str, Any], Tables], Bounds]
-    meaning: Callable[[Any, Mapping[str, Any], Bounds], list[str]]
-
-
-def _concealment(name: str) -> Callable[..., Any]:
-    """Imported when it is called: observer games have no need of SciPy's sparse solvers."""
-    module = "feint.solver.concealment.family"
-    return lambda *arguments: getattr(importlib.import_module(module), name)(*arguments)
-
-
-FAMILIES = {
-    "swarm": Family(SwarmGame, planning.measure, planning.plan, planning.verify, planning.meaning),
-    "observer": Family(
-        TabularGame, planning.measure, planning.plan, planning.verify, planning.meaning
-    ),
-    "concealment": Family(
-        *map(_concealment, ("read_game", "measure", "plan", "verify", "meaning"))
-    ),
-}
-
-
 def family(game: Game) -> Family:
-    if not isinstance(game, Game):
-        raise InputError(f"{game!r} is not a game; make one with feint.load or feint.example")
-    return FAMILIES[game.kind]
+    return cast(Family, resolve(_kind(game).family))
+
+
+def method_class(game: Game, name: str) -> type[Method]:
+    methods = _kind(game).methods
+    if name in methods:
+        return cast(type[Method], resolve(methods[name]))
+    if others := [kind for kind in KINDS if name in KINDS[kind].methods]:
+        raise (FlagPlace("") / "method").error(f"{name} {_only_for(others, game)}")
+    raise (FlagPlace("") / "method").error(f"{name!r} is not valid; {suggest(name, methods)}")
+
+
+def make_method(game: Game, settings: Settings) -> Method:
+    """The method that the settings name, or a refusal if it does not take one of them."""
+    chosen = method_class(game, settings.method)
+    for key in Settings.SPECIAL:
+        if key in chosen.takes or getattr(settings, key) == Settings.model_fields[key].default:
+            continue
+        if takers := _takers(_kind(game), key):
+            remedy = f"applies only to --method {listing(takers)}; use that, or leave it out"
+        else:
+            remedy = _only_for([kind for kind in KINDS if _takers(KINDS[kind], key)], game)
+        raise (FlagPlace("") / key).error(f"{settings.describe()[key]} {remedy}")
+    return chosen(game, settings)
+
+
+def _kind(game: Game) -> Kind:
+    try:
+        return KINDS[game.kind]
+    except (AttributeError, KeyError):
+        raise InputError(
+            f"{game!r} is not a game; make one with feint.load or feint.example"
+        ) from None
+
+
+def _takers(kind: Kind, key: str) -> list[str]:
+    return [name for name, entry in kind.methods.items() if key in resolve(entry).takes]
+
+
+def _only_for(kinds: list[str], game: Game) -> str:
+    return (
+        f"applies only to {' and '.join(kinds)} games, and {game.name} is of the kind "
+        f"{game.kind}; leave it out"
+    )
 
 
 def load(path: str | PathLike[str], /, **overrides: Any) -> Game:
@@ -84,7 +96,7 @@ def read_game(path: Path, overrides: Mapping[str, Any], name: str) -> Game:
     data |= overrides
     place = place.overridden(overrides)
     if data.get("kind") is None:
-        raise place.error(f"the key 'kind' is missing; add it, as one of {', '.join(FAMILIES)}")
-    if (kind := str(data["kind"])) not in FAMILIES:
-        raise (place / "kind").error(f"unknown kind {kind!r}; {suggest(kind, FAMILIES)}")
-    return FAMILIES[kind].read(data, place, name)
+        raise place.error(f"the key 'kind' is missing; add it, as one of {', '.join(KINDS)}")
+    if (kind := str(data["kind"])) not in KINDS:
+        raise (place / "kind").error(f"unknown kind {kind!r}; {suggest(kind, KINDS)}")
+    return cast(Family, resolve(KINDS[kind].family)).read(data, place, name)

@@ -20,7 +20,7 @@ def solve(
     game: options.GameName,
     window: options.Window = None,
     memory: options.MemoryName = None,
-    method: options.Method = None,
+    method: options.MethodName = None,
     best_response: options.BestResponse = None,
     gap: options.Gap = None,
     time_limit: options.TimeLimit = None,
@@ -43,7 +43,7 @@ def solve(
 ) -> None:
     """Solve a game, store the run and log it to MLflow."""
     began, mlflow = time.perf_counter(), options.read_destination(context.params)
-    from feint.experiments.runs.pipeline import Output, execute
+    from feint.experiments.runs.solve import Output, execute
 
     settings, signals = options.read_settings(context.params), Signals()
     output = Output(store=True, out=out, resume=resume, mlflow=mlflow)
@@ -119,17 +119,17 @@ def size(
     game: options.GameName,
     window: options.Window = None,
     memory: options.MemoryName = None,
-    method: options.Method = None,
+    method: options.MethodName = None,
     overrides: options.Overrides = None,
     max_ram: options.MaxRam = None,
     as_json: options.Json = False,
 ) -> None:
     """Count a game's states, moves and decisions, and the RAM to solve it."""
-    from feint.solver.families import family
+    from feint.solver.families import make_method
 
     settings, found = options.read_settings(context.params), options.read_game(game, overrides)
     with redirect_stdout(sys.stderr):
-        measure = family(found).measure(found, settings)
+        measure = make_method(found, settings).size
     options.answer(as_json, measure.figures, measure.lines)
 
 

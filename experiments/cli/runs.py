@@ -49,7 +49,7 @@ def resume(
 ) -> None:
     """Go on from a run's last checkpoint, in the same folder and MLflow run."""
     mlflow = options.read_destination(context.params)
-    from feint.experiments.runs.pipeline import go_on
+    from feint.experiments.runs.solve import go_on
 
     changes, signals = options.read_settings(context.params), Signals()
     options.conclude(go_on(run, changes, mlflow, Progress(), signals), signals, as_json)

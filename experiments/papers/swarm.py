@@ -14,10 +14,10 @@ from feint.experiments.examples.catalogue import example
 from feint.experiments.papers.findings import Effort, Finding, verdict
 from feint.experiments.reports.pages import Section
 from feint.solver.core import highs
-from feint.solver.core.game import Solver
 from feint.solver.core.hosts import Exchange, ThreadHost
+from feint.solver.core.method import Runtime, Solver
 from feint.solver.core.settings import Settings
-from feint.solver.families import family
+from feint.solver.families import make_method
 from feint.solver.observer.methods.explicit.fictitious import FictitiousShard
 from feint.solver.observer.sequence_form.programs import slice_program
 
@@ -29,8 +29,8 @@ _ITERATIONS, _HORIZON = 100, 3  # the paper gives no horizon for Figure 3; its F
 def _start(horizon: int, window: int | str) -> tuple[Solver, ThreadHost, int]:
     game, host = example("line", agents=5, horizon=horizon), ThreadHost()
     given = {"window": window, "method": "fictitious-play", "best_response": "lp"}
-    plan = family(game).plan(game, Settings.model_validate(given))
-    return plan.start(host), host, plan.size.figures["decisions"]
+    method = make_method(game, Settings.model_validate(given))
+    return method.start(Runtime(lambda plan: host)), host, method.size.figures["decisions"]
 
 
 def _swarm_response(shard: FictitiousShard) -> Exchange[float]:

@@ -4,14 +4,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from feint.solver.core.errors import InputError, TooLargeError
+from feint.solver.core.errors import InputError
 from feint.solver.core.game import Game
 from feint.solver.core.places import Place
 from feint.solver.core.settings import Settings
 from feint.solver.observer.export.efg import Tree, count_nodes
-from feint.solver.observer.family import measure
+from feint.solver.observer.methods.explicit.method import LpMethod
 from feint.solver.observer.model import ObserverGame
-from feint.solver.observer.recall import Recall
 from feint.tracking.folder.atomic import drafted, require_new
 
 
@@ -30,17 +29,15 @@ def export_with(game: Game, path: Path, settings: Settings) -> dict[str, Any]:
             "not linear, so it has no finite tree or linear program; check it with `feint verify`"
         )
     require_new(path, (".efg", ".mps"))
-    if game.outline().bytes > settings.ram:
-        raise TooLargeError(f"{game.name}: {measure(game, settings).lines[-1]}")
-    if settings.memory and settings.window:
-        raise InputError("a window and a memory were both given; keep one")
-    window = settings.window if isinstance(settings.window, int) else None
-    observer = str(Recall(window, settings.memory.name if settings.memory else None))
+    lp = LpMethod(game, settings)
+    lp.sizing.require_tables()
+    observer = str(lp.sizing.recall)
     with drafted(path) as draft:
         if draft.suffix == ".mps":
             from feint.solver.observer.export.mps import write_mps
 
-            size = write_mps(game, settings, draft)
+            lp.require_room()
+            size = write_mps(game.model, lp.sizing.graph, draft)
         else:
             size = {"nodes": count_nodes(game.model)}
             with draft.open("w", encoding="ascii") as file:

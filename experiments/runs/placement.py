@@ -3,20 +3,24 @@
 import os
 import sys
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
+from feint.experiments.runs.display import Display
 from feint.experiments.runs.signals import Signals
 from feint.solver.core.errors import InputError
-from feint.solver.core.game import Plan
+from feint.solver.core.game import Game
 from feint.solver.core.hosts import Host, ThreadHost
+from feint.solver.core.method import Plan
 from feint.solver.core.resources import cores
 from feint.solver.core.settings import Settings
+from feint.solver.families import method_class
 
 
 @contextmanager
-def connected(settings: Settings) -> Iterator[Settings]:
+def connected(game: Game, settings: Settings) -> Iterator[Settings]:
     """Join the cluster that the settings name, if any. A sharded game may then use all its RAM."""
     if settings.address is None:
         yield settings
@@ -26,11 +30,9 @@ def connected(settings: Settings) -> Iterator[Settings]:
     from feint.cluster import joining, resources
 
     with joining.joined_ray(settings.address):
-        if (
-            (settings.window or settings.memory)
-            and settings.method != "lp"
-            and not settings.max_ram
-        ):
+        sharded = settings.window or settings.memory
+        divisible = method_class(game, settings.method).most_workers is None
+        if sharded and divisible and not settings.max_ram:
             used = sorted(resources.memory())[: settings.workers]
             settings = settings.model_copy(update={"max_ram": sum(used) or None})
         yield settings
@@ -43,55 +45,86 @@ class Placement:
     workers: int
     threads: int
 
-    @classmethod
-    def choose(cls, plan: Plan, settings: Settings) -> "Placement":
-        """On one machine threads beat actors, whose start and exchanges cost more."""
-        workers = settings.workers or 0
-        threads = settings.threads or 1
-        if settings.address and not workers:
-            from feint.cluster.resources import free_room
-
-            workers = max(free_room(threads), 1)
-        if plan.most_workers is not None:
-            return cls(min(workers, plan.most_workers), 1)
-        return cls(
-            workers, settings.threads or (1 if workers else min(plan.useful_threads, cores()))
-        )
-
     def __str__(self) -> str:
         threads = f"{self.threads} thread{'s' * (self.threads > 1)}"
         if self.workers > 1:
             return f"in {self.workers} Ray workers, {threads} each"
         return f"in {'1 Ray worker' if self.workers else 'this process'}, {threads}"
 
-    @contextmanager
-    def ray(self, signals: Signals) -> Iterator[None]:
-        """An embedded Ray, if one is needed and none is connected."""
-        if not self.workers:
-            yield
-            return
-        from feint.cluster.embedded import local_ray
-        from feint.cluster.internals import has_died
 
-        def watch() -> None:
-            """A scheduler signals Ray's processes too. Calls to it then hang until Ray aborts."""
-            while not done.wait(0.5):
-                if signals.received and has_died() and not done.wait(2):
-                    print("Ray was stopped too; resume from the last checkpoint.", file=sys.stderr)
-                    os._exit(128 + signals.received)
+class Workers:
+    """Gives each solver of a run the host that suits its plan. Ray starts when first needed."""
 
-        done = threading.Event()
+    def __init__(self, plan: Plan, settings: Settings, display: Display, signals: Signals) -> None:
+        self._threads, self._display, self._signals = settings.threads, display, signals
+        self.count = settings.workers or 0  # the Ray actors that a solver may have
+        if settings.address and not self.count:
+            from feint.cluster.resources import free_room
+
+            self.count = max(free_room(settings.threads or 1), 1)
+        self.plan, self.placement = plan, self._place(plan, self.count)  # of the latest host
+        self.ready = time.perf_counter()  # when that was given
+        self._ray, self._actors = ExitStack(), ExitStack()
+        self._cpus, self._lost = 0, False
+
+    def __enter__(self) -> "Workers":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with self._ray:
+            self._actors.close()
+
+    def host(self, plan: Plan) -> Host:
+        return self._start(plan, self._place(plan, self.count))
+
+    def local_host(self, plan: Plan) -> Host:
+        return self._start(plan, self._place(plan, 0))
+
+    def replace_lost(self) -> None:
+        """From now on, make do with as many actors as there is room for."""
+        self._lost = True
+
+    def _place(self, plan: Plan, workers: int) -> Placement:
+        """On one machine threads beat actors, whose start and exchanges cost more."""
+        if plan.most_workers is not None:
+            return Placement(min(workers, plan.most_workers), 1)
+        threads = 1 if workers else min(plan.useful_threads, cores())
+        return Placement(workers, self._threads or threads)
+
+    def _start(self, plan: Plan, placement: Placement) -> Host:
+        self._actors.close()
+        self._display.tell([f"method: {plan.method}, {placement}"])
+        host: Host = ThreadHost(placement.threads)
+        if cpus := placement.workers * placement.threads:
+            from feint.cluster.actors import RayHost
+
+            if cpus > self._cpus:
+                self._ray.close()
+                self._ray.enter_context(_watched_ray(cpus, self._signals))
+                self._cpus = cpus
+            actors = RayHost(placement.workers, placement.threads, self._lost)
+            host = self._actors.enter_context(closing(actors))
+        self.plan, self.placement, self.ready = plan, placement, time.perf_counter()
+        return host
+
+
+@contextmanager
+def _watched_ray(cpus: int, signals: Signals) -> Iterator[None]:
+    """An embedded Ray, unless one is connected."""
+    from feint.cluster.embedded import local_ray
+    from feint.cluster.internals import has_died
+
+    def watch() -> None:
+        """A scheduler signals Ray's processes too. Calls to it then hang until Ray aborts."""
+        while not done.wait(0.5):
+            if signals.received and has_died() and not done.wait(2):
+                print("Ray was stopped too; resume from the last checkpoint.", file=sys.stderr)
+                os._exit(128 + signals.received)
+
+    done = threading.Event()
+    with local_ray(cpus):
+        threading.Thread(target=watch, daemon=True).start()
         try:
-            with local_ray(self.workers * self.threads):
-                threading.Thread(target=watch, daemon=True).start()
-                yield
-                done.set()
+            yield
         finally:
             done.set()
-
-    def host(self, shrink: bool) -> AbstractContextManager[Host]:
-        if not self.workers:
-            return nullcontext(ThreadHost(self.threads))
-        from feint.cluster.actors import RayHost
-
-        return closing(RayHost(self.workers, self.threads, shrink))

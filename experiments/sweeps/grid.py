@@ -14,9 +14,8 @@ from feint.solver.core.errors import InputError
 from feint.solver.core.game import Game
 from feint.solver.core.memory import Memory
 from feint.solver.core.places import FlagPlace
-from feint.solver.core.settings import Settings
-from feint.solver.families import family
-from feint.solver.observer.model import ObserverGame
+from feint.solver.core.settings import DEFAULT_METHOD, Settings
+from feint.solver.families import make_method, method_class
 
 MOST_TRIALS = 10_000
 
@@ -41,10 +40,10 @@ class Trial:
         )
         parts = [f"{key}={value}" for key, value in self.values.items()] + [observer or ""]
         parts += [
-            settings.method * (settings.method != "auto"),
+            settings.method * (settings.method != DEFAULT_METHOD),
             f"seed {settings.seed}" * bool(settings.seed),
         ]
-        default = "true game" if isinstance(self.game, ObserverGame) and not observer else ""
+        default = "true game" if self.game and self.game.has_observer and not observer else ""
         return " ".join(filter(None, [*parts, default])) or "default"
 
     @property
@@ -71,7 +70,7 @@ class Grid:
         """An observer game also gets a trial of the true game, unless one of its own is that."""
         observers: list[dict[str, Any]] = [{"window": window} for window in self.windows]
         observers += [{"memory": memory} for memory in self.memories]
-        axes = observers or [{}], self.methods or ["auto"], self.seeds or [0]
+        axes = observers or [{}], self.methods or [DEFAULT_METHOD], self.seeds or [0]
         if (count := math.prod(map(len, (*axes, *self.values.values())))) not in range(
             1, MOST_TRIALS + 1
         ):
@@ -81,14 +80,8 @@ class Grid:
         shared = common.model_dump(exclude_unset=True) | {"workers": 0, "address": None}
         shared["threads"] = common.threads or 1
 
-        def response(method: str) -> dict[str, Any]:
-            return {} if method == "fictitious-play" else {"best_response": None}
-
         variants = [
-            Settings.read(
-                shared | observer | {"method": method, "seed": seed} | response(method),
-                FlagPlace(""),
-            )
+            Settings.read(shared | observer | {"method": method, "seed": seed}, FlagPlace(""))
             for observer, method, seed in itertools.product(*axes)
         ]
         trials: dict[str, Trial] = {}
@@ -96,10 +89,10 @@ class Grid:
             values = dict(zip(self.values, chosen, strict=True))
             texts = {key: v if isinstance(v, str) else json.dumps(v) for key, v in values.items()}
             game, error = self._game(values)
-            own = [Trial(texts, game, settings, error) for settings in variants]
-            if isinstance(game, ObserverGame) and not any(map(_is_true_game, own)):
-                true = Settings.read(shared | response("auto"), FlagPlace(""))
-                own.append(Trial(texts, game, true))
+            own = [Trial(texts, game, _suited(game, settings), error) for settings in variants]
+            if game and game.has_observer and not any(map(_is_true_game, own)):
+                true = Settings.read(shared, FlagPlace(""))
+                own.append(Trial(texts, game, _suited(game, true)))
             trials |= {trial.name: trial for trial in own}
         if all(trial.game is None for trial in trials.values()):
             raise next(iter(trials.values())).error or InputError("no trial has a game")
@@ -118,15 +111,20 @@ class Grid:
             return None, error
 
 
+def _suited(game: Game | None, settings: Settings) -> Settings:
+    """A sweep's `--best-response` is only for those of its methods that take it."""
+    if game is None or "best_response" in method_class(game, settings.method).takes:
+        return settings
+    return settings.model_copy(update={"best_response": Settings().best_response})
+
+
 def _is_true_game(trial: Trial) -> bool:
     """Whether it will bound the true game: a tree may be too large."""
     settings = trial.settings
     if trial.game is None or settings.memory or settings.window not in (None, "full"):
         return False
     try:
-        return bool(
-            family(trial.game).measure(trial.game, settings).figures["bytes"] <= settings.ram
-        )
+        return bool(make_method(trial.game, settings).size.figures["bytes"] <= settings.ram)
     except InputError:
         return False
 

@@ -10,13 +10,14 @@ from pathlib import Path
 
 from feint.experiments.examples.catalogue import example
 from feint.experiments.runs.display import Display
-from feint.experiments.runs.pipeline import Output, execute, go_on, prepare
 from feint.experiments.runs.signals import Signals
+from feint.experiments.runs.solve import Output, execute, go_on, prepare
 from feint.experiments.sweeps.grid import Trial
 from feint.solver.core.errors import FeintError
 from feint.solver.core.resources import cores
 from feint.solver.core.settings import Settings
 from feint.solver.core.units import IDLE_BYTES
+from feint.solver.registry import KINDS, resolve
 from feint.tracking.folder.atomic import replacing
 from feint.tracking.folder.claims import MANIFEST
 from feint.tracking.folder.run import RunFolder
@@ -75,12 +76,9 @@ def _resume(path: Path, changes: Settings, signals: Signals) -> None:
     method, limited = manifest.settings["method"], manifest.settings["window"] not in (None, "full")
     if (method, limited) not in _loaded:
         _loaded.add((method, limited))
-        if manifest.kind == "concealment":
-            game, settings = example("cyber"), Settings()
-        else:
-            tiny = {"method": method, "max_iterations": 2} | ({"window": 1} if limited else {})
-            game, settings = example("line"), Settings.model_validate(tiny)
-        execute(game, settings, Output(), Display(), signals)
+        game = example(resolve(KINDS[manifest.kind].family).example)
+        tiny = {"method": method, "max_iterations": 20} | ({"window": 1} if limited else {})
+        execute(game, Settings.model_validate(tiny), Output(), Display(), signals)
     go_on(path, changes, None, Display(), signals)
 
 

@@ -7,7 +7,7 @@ before it begins if it would not fit.
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -30,6 +30,14 @@ class Overhead(NamedTuple):
     start: float = 0.0
     finish: float = 0.0  # to save its state and hand over its policies
     write: float = 0.0  # to store those as tables
+
+    @classmethod
+    def at_rates(
+        cls, rates: Sequence[Sequence[float]], terms: Sequence[Sequence[float]]
+    ) -> "Overhead":
+        """Each field is the sum of its terms, each times its rate in seconds."""
+        rows = zip(rates, terms, strict=True)
+        return cls(*(sum(rate * term for rate, term in zip(*row, strict=True)) for row in rows))
 
 
 @dataclass(frozen=True)

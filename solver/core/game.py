@@ -1,19 +1,16 @@
-"""What every family of games provides, so that one pipeline can solve, store and verify them."""
+"""What every family of games provides, so that all are solved, stored and verified alike."""
 
 import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import pyarrow as pa
 
-from feint.solver.core.arrays import Floats
-from feint.solver.core.budget import Overhead
-from feint.solver.core.hosts import Host
-from feint.solver.core.loop import Method, Point, Stopping
+from feint.solver.core.loop import Bounds, Stopping
+from feint.solver.core.places import Place
 from feint.solver.core.texts import digest
 
 
@@ -27,6 +24,7 @@ class Game(ABC):
     """An immutable, validated game."""
 
     kind: ClassVar[str]
+    has_observer: ClassVar[bool] = False  # whose recall a window or a memory can limit
     name: str
     overrides: Mapping[str, str] = {}  # what replaced keys of its file or example, for the record
 
@@ -71,43 +69,10 @@ class Answer(Protocol):
         """The family's own fields of the result, as JSON values."""
 
 
-class Solver(Method, Protocol):
-    """A method that can be checkpointed, and can hand over its policies."""
+class Family(NamedTuple):
+    """How to read one kind of game, and to check and explain a stored result of it."""
 
-    def save(self) -> Iterator[tuple[str, Floats]]:
-        """All that is needed to go on, as named arrays that do not depend on the host's size."""
-
-    def restore(self, saved: Mapping[str, Floats], iterations: int) -> None:
-        """Go on from what `save` gave. The bounds are proven again, not taken on trust."""
-
-    def answer(self, gather: bool) -> Answer:
-        """The policies behind the last certified bounds. This ends the method.
-
-        Unless `gather` is set, the answer may read from the workers and last only as they do.
-        """
-
-
-class Measure(NamedTuple):
-    """A game and its size, as numbers and in a few lines."""
-
-    figures: dict[str, Any]
-    lines: list[str]
-
-
-@dataclass(frozen=True)
-class Plan:
-    """How a game will be solved, once it is known to fit."""
-
-    method: str
-    params: dict[str, str]  # what else says which game the bounds will be about
-    size: Measure
-    useful_threads: int  # how many would pay, were there cores for them
-    most_workers: int | None  # set where the method cannot be divided among more
-    start: Callable[[Host], Solver]
-    # Tables beside the game that are needed to plan the same run again.
-    inputs: Mapping[str, Callable[[], Iterator[pa.Table]]] = field(default_factory=dict)
-    overhead: Overhead = field(default_factory=Overhead)
-    # Set while the method is open. From its bounds, the plan to go on with, once that is clear.
-    review: Callable[[Point], "Plan | None"] | None = None
-    # In place of `start` where the user left the method open: it goes on if this one stalls.
-    start_with_fallback: Callable[[Host], Solver] | None = None
+    read: Callable[[dict[str, Any], Place, str], Game]  # from a document, its place and a name
+    verify: Callable[[Any, Mapping[str, Any], Any], Bounds]  # from a game, a result and its tables
+    meaning: Callable[[Any, Mapping[str, Any], Bounds], list[str]]
+    example: str  # a built-in game that is solved in a moment

@@ -60,7 +60,7 @@ class Point(NamedTuple):
         return Bounds(self.lower, self.upper).relative_gap
 
 
-class Method(Protocol):
+class Iterative(Protocol):
     """An algorithm in progress. It keeps the policies that achieve its best bounds."""
 
     iterations: int
@@ -83,7 +83,7 @@ class Stopping:
 
     gap: float
     floor: float = 0.0
-    deadline: float = math.inf  # on the clock of time.perf_counter
+    deadline: Callable[[], float] = lambda: math.inf  # on the clock of time.perf_counter
     max_iterations: float = math.inf
     interrupted: Callable[[], bool] = lambda: False
     around_zero: Callable[[], float] = lambda: 0.0
@@ -98,41 +98,41 @@ class Stopping:
             return Status.CONVERGED
         return None
 
-    def cut_short(self, method: Method) -> Status | None:
+    def cut_short(self, solver: Iterative) -> Status | None:
         """The reason to stop with the gap still open."""
         if self.interrupted():
             return Status.INTERRUPTED
-        if method.stalled:
+        if solver.stalled:
             return Status.STALLED
-        if method.iterations >= self.max_iterations:
+        if solver.iterations >= self.max_iterations:
             return Status.ITERATION_LIMIT
-        if time.perf_counter() >= self.deadline:
+        if time.perf_counter() >= self.deadline():
             return Status.TIME_LIMIT
         return None
 
 
 def iterate(
-    method: Method,
+    solver: Iterative,
     stopping: Stopping,
     report: Callable[[Point], None] = lambda point: None,
     earlier: Sequence[Point] = (),
     pause: Callable[[Sequence[Point]], None] = lambda history: None,
 ) -> tuple[Status, tuple[Point, ...]]:
-    """Step a method until it must stop. The last point of the history is its final bounds.
+    """Step a solver until it must stop. The last point of the history is its final bounds.
 
-    `earlier` is the history of a method that has begun. `pause` is called before each step,
-    when the method can be saved.
+    `earlier` is the history of a solver that has begun. `pause` is called before each step,
+    when the solver can be saved.
     """
     began = time.perf_counter() - (earlier[-1].seconds if earlier else 0)
     history, reason = list(earlier), None
     while True:
-        bounds = method.certify()
-        point = Point(method.iterations, time.perf_counter() - began, *bounds)
+        bounds = solver.certify()
+        point = Point(solver.iterations, time.perf_counter() - began, *bounds)
         if reason or not history or history[-1]._replace(seconds=point.seconds) != point:
             history.append(point)  # unless it only repeats where `earlier` ended
         report(history[-1])
-        if status := stopping.closed(history[-1]) or reason or stopping.cut_short(method):
+        if status := stopping.closed(history[-1]) or reason or stopping.cut_short(solver):
             return status, tuple(history)
         pause(history)
-        while not (method.step() or (reason := stopping.cut_short(method))):
+        while not (solver.step() or (reason := stopping.cut_short(solver))):
             pause(history)

@@ -1,7 +1,7 @@
 """How to solve a game: everything that the command line and `feint.solve` can be told."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, ByteSize, Field, TypeAdapter, ValidationError
 
@@ -9,6 +9,8 @@ from feint.solver.core.fields import Count, Name, Number, Schema, to_count
 from feint.solver.core.memory import Memory
 from feint.solver.core.resources import free_memory
 from feint.solver.core.units import parse_seconds
+
+DEFAULT_METHOD = "auto"
 
 
 def _to_window(value: Any) -> Any:
@@ -38,9 +40,11 @@ def _to_seconds(value: Any) -> Any:
 class Settings(Schema):
     """The solver's settings. The command reference describes each."""
 
+    SPECIAL: ClassVar = "window", "memory", "best_response"  # which only some methods take
+
     window: Annotated[int | Literal["full"] | None, BeforeValidator(_to_window)] = None
     memory: Memory | None = None
-    method: Literal["auto", "regret", "fictitious-play", "lp", "belief"] = "auto"
+    method: Name = DEFAULT_METHOD
     best_response: Literal["dp", "lp"] = "dp"
     gap: Annotated[Number, Field(ge=0)] = 1e-4
     time_limit: Annotated[float, BeforeValidator(_to_seconds), Field(ge=0)] | None = None

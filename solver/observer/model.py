@@ -168,6 +168,8 @@ class Outline(NamedTuple):
 class ObserverGame(Game):
     """A game that builds a `Model` when first asked, and can tell its size before."""
 
+    has_observer = True
+
     @cached_property
     def model(self) -> Model:
         return self.build()

@@ -19,9 +19,10 @@ from feint.cluster.actors import RayHost
 from feint.cluster.embedded import local_ray
 from feint.cluster.links import Links
 from feint.solver.core.loop import Stopping, iterate
+from feint.solver.core.method import Runtime
 from feint.solver.core.settings import Settings
-from feint.solver.families import family
-from feint.solver.observer.methods.auto import choice
+from feint.solver.families import make_method
+from feint.solver.observer.methods.auto import probe
 from feint.solver.observer.methods.explicit.regret import RegretMatching
 
 
@@ -48,14 +49,14 @@ def test_actors_give_the_bounds_of_one_process(actors, threads):
                 {"window": 3},
                 {"memory": feint.Memory("random", 0, update)},
             ][seed % 4]
-            method = family(game).plan(game, Settings(**settings)).start(host)
+            method = make_method(game, Settings(**settings)).start(Runtime(lambda plan: host))
             _, history = iterate(method, Stopping(gap=0, max_iterations=8))
             here = feint.solve(game, **settings)
             assert history[-1][2:] == pytest.approx(here.bounds, abs=1e-11)
 
 
 def test_actors_go_on_from_the_defaults_try(monkeypatch):
-    monkeypatch.setattr(choice, "_AUDITION", 0.025)  # about half of the iterations
+    monkeypatch.setattr(probe, "LONGEST_PROBE", 0.025)  # about half of the iterations
     game, handed, restore = (
         feint.example("terrain", horizon=12, seed=24),
         [],

@@ -1,5 +1,6 @@
 """A run's last two checkpoints: zip files of NumPy arrays, written and read one array at a time."""
 
+import time
 import zipfile
 from collections.abc import Callable, Sequence
 from itertools import chain
@@ -7,12 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from feint.solver.core.errors import SolverError
-from feint.solver.core.game import Solver
+from feint.solver.core.errors import SolverError, WorkerLostError
 from feint.solver.core.loop import Point
+from feint.solver.core.method import Solver
 from feint.tracking.folder.atomic import replacing
 
 CHECKPOINTS = "checkpoints"
+_LEAST_SECONDS = 10  # between checkpoints
+_SHARE = 0.04  # of the run's time
+_GUESSED_SPEED = 3e8  # bytes a second, until a checkpoint has been timed
 
 
 class Checkpoints:
@@ -52,3 +56,42 @@ class Checkpoints:
                     raise SolverError(f"{problem}; delete it to start the run again") from None
                 warn(f"{problem}; going on from the checkpoint before it")
         return []
+
+
+class Checkpointer:
+    """Saves every `every` seconds, or else as often as stays within a small share of the time.
+
+    With no store it does nothing.
+    """
+
+    def __init__(
+        self, store: Checkpoints | None, every: float | None, size: int, warn: Callable[[str], None]
+    ) -> None:
+        self.store, self.every, self.warn = store, every, warn
+        self.saved = 0
+        self._cost, self._last = size / _GUESSED_SPEED, time.perf_counter()
+
+    def restore(self, solver: Solver) -> list[Point]:
+        history = self.store.restore(solver, self.warn) if self.store else []
+        self._last = time.perf_counter()
+        return history
+
+    def tick(self, solver: Solver, history: Sequence[Point]) -> None:
+        wait = max(_LEAST_SECONDS, self._cost / _SHARE) if self.every is None else self.every
+        if time.perf_counter() - self._last >= wait:
+            self.save(solver, history)
+
+    def save(self, solver: Solver, history: Sequence[Point]) -> None:
+        """A full disk does not end the run, whose state would be lost with it."""
+        if self.store is None:
+            return
+        began = time.perf_counter()
+        try:
+            self.store.save(solver, history)
+            self.saved += 1
+        except WorkerLostError:
+            raise
+        except (SolverError, OSError) as error:
+            self.warn(f"{error}; the last good checkpoint is kept; free some space")
+        self._last = time.perf_counter()
+        self._cost = self._last - began

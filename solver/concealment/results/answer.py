@@ -23,6 +23,7 @@ from feint.solver.concealment.policies.proofs import Proof
 from feint.solver.concealment.results.unseen import describe_unseen, unseen_facts
 from feint.solver.core.errors import SolverError
 from feint.solver.core.loop import Bounds
+from feint.solver.core.method import Solver
 from feint.solver.core.units import finite
 
 PLAYER, OPPONENT, VALUES, OCCUPANCY = "player_policy", "opponent_policy", "values", "occupancy"
@@ -101,7 +102,7 @@ class Equilibrium:
         return Play(self.game, self.game.average, self.lower.policy)
 
 
-class NewtonRun(PerturbedNewton):
+class NewtonRun(PerturbedNewton, Solver):
     """The Newton method as a run drives it, which also hands back a result."""
 
     def answer(self, gather: bool = True) -> Equilibrium:

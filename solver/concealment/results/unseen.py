@@ -28,7 +28,7 @@ def unseen_facts(game: ConcealmentGame, player: Floats) -> dict[str, Any] | None
     most = max(_MOST_WORK // len(game.model.cell_draw), 1)
     method = PerturbedNewton(UndecidedSubgame.of(game.seen_only), GAP)
     deadline = (time.perf_counter() + budget.current().end) / 2  # the rest is to store the run
-    stopping = Stopping(GAP, floor=1e-3 * GAP, deadline=deadline, max_iterations=most)
+    stopping = Stopping(GAP, floor=1e-3 * GAP, deadline=lambda: deadline, max_iterations=most)
     status, history = iterate(method, stopping)
     bounds = {key: finite(getattr(history[-1], key)) for key in Bounds._fields}
     without = {"status": str(status), **bounds}

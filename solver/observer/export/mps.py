@@ -9,21 +9,18 @@ import numpy as np
 from scipy import sparse
 
 from feint.solver.core.highs import Program
-from feint.solver.core.settings import Settings
-from feint.solver.observer.family import plan
-from feint.solver.observer.methods.sizing import Sizing
-from feint.solver.observer.model import ObserverGame
+from feint.solver.observer.model import Model
+from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
 from feint.solver.observer.sequence_form.programs import game_program
 
 _PLAIN = 1e-3  # the least typical payoff that solvers take as it is
 
 
-def write_mps(game: ObserverGame, settings: Settings, path: Path) -> dict[str, int]:
+def write_mps(model: Model, graph: MemoryGraph, path: Path) -> dict[str, int]:
     """Write the program that `--method lp` solves, and return its size."""
-    plan(game, settings.model_copy(update={"method": "lp"}))  # refuses a game that is too large
-    unit = game.model.unit
+    unit = model.unit
     unit = 1.0 if unit >= _PLAIN else 2.0 ** round(math.log2(unit))
-    program = game_program(game.model, Sizing(game, settings).skeleton, unit)
+    program = game_program(model, graph, unit)
     if unit != 1:
         program = _only_optima(program, unit)
     with path.open("w", encoding="ascii") as file:  # HiGHS's writer ignores a full disk

@@ -136,11 +136,12 @@ def test_a_memory_sees_counts_by_edge_and_can_be_a_window():
 @pytest.mark.parametrize("window", [1, 2, 3, "full"])
 def test_size_counts_what_is_built(window):
     from feint.solver.core.hosts import ThreadHost
+    from feint.solver.core.method import Runtime
     from feint.solver.core.settings import Settings
-    from feint.solver.families import family
+    from feint.solver.families import make_method
 
     game, host = feint.example("terrain", horizon=4, seed=2, loss=0.1), ThreadHost(2)
-    family(game).plan(game, Settings(window=window)).start(host)
+    make_method(game, Settings(window=window, method="regret")).start(Runtime(lambda plan: host))
     built = sum(host.run(lambda shard: len(shard.best.swarm)))
     assert feint.size(game, window=window)["decisions"] == built
 

@@ -17,6 +17,7 @@ import numpy as np
 from feint.solver.core.arrays import Floats, Ints, sample
 from feint.solver.core.hosts import Host
 from feint.solver.core.loop import Bounds
+from feint.solver.core.method import Solver
 from feint.solver.core.settings import Settings
 from feint.solver.observer.controllers.distributions import Distributions
 from feint.solver.observer.controllers.nodes import with_opening
@@ -41,7 +42,7 @@ _SETTLED = 0.25  # of the gap allowed, below which a belief is not explored
 _NONE = np.zeros(0, np.int64)
 
 
-class BeliefSearch:
+class BeliefSearch(Solver):
     """One iteration is one sweep. All state is here on the driver; workers only solve programs."""
 
     def __init__(self, model: Model, settings: Settings, host: Host) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from feint.solver.core.errors import SolverError
 from feint.solver.core.hosts import Exchange
-from feint.solver.observer.methods.explicit.solver import ExplicitMethod
+from feint.solver.observer.methods.explicit.solver import ExplicitSolver
 from feint.solver.observer.sequence_form import kernels
 from feint.solver.observer.sequence_form.shard import Blueprint, Shard
 from feint.solver.observer.sequence_form.slices import Block
@@ -58,7 +58,7 @@ class FictitiousShard(Shard):
             kernels.best_moves(side, block.memories, self.value, self.scratch, response)
 
 
-class FictitiousPlay(ExplicitMethod):
+class FictitiousPlay(ExplicitSolver):
     shard = FictitiousShard
 
     def step(self) -> bool:

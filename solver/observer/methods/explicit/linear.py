@@ -15,7 +15,7 @@ from feint.solver.core.arrays import Floats
 from feint.solver.core.errors import SolverError
 from feint.solver.core.hosts import Host
 from feint.solver.observer.methods.explicit.simplex import Tableau, TooDenseError
-from feint.solver.observer.methods.explicit.solver import ExplicitMethod, Problem
+from feint.solver.observer.methods.explicit.solver import ExplicitSolver, Problem
 from feint.solver.observer.model import MARGIN
 from feint.solver.observer.policies.pair import Pair
 from feint.solver.observer.sequence_form.programs import slice_program
@@ -98,7 +98,7 @@ class LinearShard(Shard):
         policy[:] = np.maximum(numbers[first : first + len(policy)], 0)
 
 
-class LinearProgram(ExplicitMethod):
+class LinearProgram(ExplicitSolver):
     """Until an algorithm ends, the bounds are those of uniform play.
 
     An algorithm's own progress cannot be saved: one that was cut short starts again.

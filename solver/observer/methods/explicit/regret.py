@@ -13,7 +13,7 @@ import numpy as np
 
 from feint.solver.core.arrays import Floats
 from feint.solver.core.hosts import Exchange, Host
-from feint.solver.observer.methods.explicit.solver import ExplicitMethod, Problem
+from feint.solver.observer.methods.explicit.solver import ExplicitSolver, Problem
 from feint.solver.observer.sequence_form import kernels
 from feint.solver.observer.sequence_form.kernels import Learner, Rule
 from feint.solver.observer.sequence_form.shard import NOWHERE, Blueprint, Shard
@@ -90,7 +90,7 @@ class RegretShard(Shard):
         del self.learner
 
 
-class RegretMatching(ExplicitMethod):
+class RegretMatching(ExplicitSolver):
     shard = RegretShard
 
     def __init__(self, problem: Problem, host: Host) -> None:

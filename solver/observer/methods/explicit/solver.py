@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from feint.solver.core.arrays import Floats
 from feint.solver.core.hosts import Host
 from feint.solver.core.loop import Bounds
+from feint.solver.core.method import Solver
 from feint.solver.core.settings import Settings
 from feint.solver.observer.methods.explicit import transfer
 from feint.solver.observer.methods.explicit.answer import ExplicitAnswer
@@ -32,7 +33,7 @@ class Problem:
     settings: Settings
 
 
-class ExplicitMethod:
+class ExplicitSolver(Solver):
     """A subclass says which kind of shard it uses, and how to step."""
 
     shard: ClassVar[type[Shard]]

@@ -1,0 +1,94 @@
+"""`auto`: the method to begin with, and those to turn to when one stalls."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from feint.solver.core import budget
+from feint.solver.core.loop import Bounds
+from feint.solver.core.method import Measure, Method, Plan, Runtime, Solver
+from feint.solver.core.settings import Settings
+from feint.solver.observer.methods.auto.forecast import USUAL, Forecast
+from feint.solver.observer.methods.auto.probe import Probe
+from feint.solver.observer.methods.auto.relay import Relay
+from feint.solver.observer.methods.belief.method import BeliefMethod
+from feint.solver.observer.methods.explicit.method import LpMethod, RegretMethod
+from feint.solver.observer.methods.sizing import ListingMethod, Sizing
+from feint.solver.observer.model import FINEST_GAP, ObserverGame
+from feint.solver.registry import OBSERVER_METHODS, resolve
+
+# In decisions; benchmarks/fits/auto.py measures what each costs.
+SMALL_TREE = 20_000  # is always worth a try with regret
+SMALL_PROGRAM = 200_000  # is solved to the last digits soonest as one LP
+LARGEST_TREE = 30_000_000
+
+
+class Auto(Method):
+    name, takes = "auto", RegretMethod.takes
+
+    def __init__(self, game: ObserverGame, settings: Settings) -> None:
+        super().__init__(game, settings)
+        self.sizing = Sizing(game, settings)
+        self.regret = RegretMethod(game, settings, self.sizing)
+        self.lp = LpMethod(game, settings, self.sizing)
+        self.belief = BeliefMethod(game, settings, self.sizing)
+        self.true_game = not (settings.window or settings.memory)
+
+    @cached_property
+    def first(self) -> Method:
+        return self.quickest()
+
+    def following(self, tried: Sequence[str], bounds: Bounds) -> Method | None:
+        """The method to go on with, after these have stalled with these bounds."""
+        if bounds.relative_gap <= FINEST_GAP:
+            return None
+        untried = (each for each in (self.lp, self.belief, self.regret) if each.name not in tried)
+        return next(filter(self._can_follow, untried), None)
+
+    def quickest(self) -> Method:
+        """Of the methods that list every move, the one that should close the gap soonest."""
+        sizing = self.sizing
+        if not sizing.tables_fit:
+            return self.regret  # which says why it cannot
+        sizing.require_tables()
+        forecast = Forecast(self.game.model)
+        # A prohibitive payoff is answered with minute probabilities, which regret cannot find.
+        exact = self.settings.gap < 1e-6 or self.game.model.spread > 1e5
+        if self.true_game and not self._tree_pays(forecast, SMALL_PROGRAM if exact else SMALL_TREE):
+            return self.belief
+        if exact and sizing.has_at_most(SMALL_PROGRAM) and self.lp.fits:
+            return self.lp
+        return Probe(self.regret, self.lp, self.belief if self.true_game else None, forecast)
+
+    def _tree_pays(self, forecast: Forecast, small: int) -> bool:
+        if not self.sizing.has_at_most(small):
+            most = forecast.tree_within(forecast.belief(self.belief.programs, USUAL))
+            if not self.sizing.has_at_most(min(most, LARGEST_TREE)):
+                return False
+        return self.regret.fits
+
+    def _can_follow(self, method: ListingMethod) -> bool:
+        """It must fit beside what is kept of the methods before it, and in the time left."""
+        if method is self.belief:
+            suits = self.true_game
+        else:
+            suits = self.sizing.has_at_most(SMALL_PROGRAM if method is self.lp else LARGEST_TREE)
+        fits = suits and 2 * method.bytes <= self.sizing.ram
+        return fits and budget.current().allows(sum(method.plan.overhead))
+
+    def _named(self, name: str) -> Method:
+        known: dict[str, Method] = {each.name: each for each in (self.regret, self.lp, self.belief)}
+        return known.get(name) or resolve(OBSERVER_METHODS[name])(self.game, self.settings)
+
+    def resume_as(self, name: str) -> None:
+        self.first = self._named(name)
+
+    @property
+    def size(self) -> Measure:
+        return self.first.size
+
+    @property
+    def plan(self) -> Plan:
+        return self.first.plan
+
+    def start(self, runtime: Runtime) -> Solver:
+        return Relay(self.first, self.following, self._named, runtime)
