@@ -5,10 +5,15 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from feint.solver.concealment.game.schema import ConcealmentFile
+from feint.solver.core.fields import GameFile
 from feint.solver.observer.swarm.schema import SwarmFile
 from feint.solver.observer.tabular import ObserverFile
 
-_FILES = {"swarm": SwarmFile, "observer": ObserverFile, "concealment": ConcealmentFile}
+_FILES: dict[str, type[GameFile]] = {
+    "swarm": SwarmFile,
+    "observer": ObserverFile,
+    "concealment": ConcealmentFile,
+}
 _LIMITS = {"ge": "minimum", "le": "maximum"}
 
 

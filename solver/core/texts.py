@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,19 @@ def join(words: pa.Array, picks: Ragged, separator: str) -> pa.Array:
     """For each row of `picks`, those words with the separator between them."""
     lists = pa.LargeListArray.from_arrays(picks.start, words.take(picks.items))
     return pc.binary_join(lists, pa.scalar(separator, pa.string()))
+
+
+def mix(words: Ints, odd: Any = _ODD) -> Ints:
+    """Scramble 64-bit words. Stored fingerprints and checkpoints rest on it, so it cannot change.
+
+    Neither NumPy nor Arrow offers a hash of each element that it promises to keep.
+    """
+    mixed: Ints = words * odd
+    mixed ^= mixed >> 29
+    return mixed
+
+
+_mix_word = inlined(mix)
 
 
 def hashes(words: pa.Array) -> Ints:
@@ -39,12 +53,13 @@ def checksum(table: pa.Table) -> int:
                 words = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
                 codes = np.append(hashes(words.dictionary.cast(pa.string())), np.uint64(0))
                 row += codes.take(words.indices.fill_null(-1).to_numpy())
-            _mix(row)
-        total += int(_mix(_mix(row)).sum())  # else changes to the last column could cancel
+            _fold(row)
+        total += int(_fold(_fold(row)).sum())  # else changes to the last column could cancel
     return total % 2**64
 
 
-def _mix(row: Ints) -> Ints:
+def _fold(row: Ints) -> Ints:
+    """As `mix`, but in the form that the stored checksums were made with."""
     row ^= row >> np.uint64(31)
     row *= _ODD
     return row
@@ -72,8 +87,7 @@ def _stir(state: np.uint64, data: Ints, at: np.uint64, count: np.uint64) -> np.u
     word = np.uint64(0)
     for k in range(count):
         word |= np.uint64(data[at + np.uint64(k)]) << np.uint64(8 * k)
-    state = (state ^ word) * _ODD
-    return state ^ state >> np.uint64(29)
+    return np.uint64(_mix_word(state ^ word, _ODD))  # type: ignore[arg-type]
 
 
 @kernel

@@ -116,9 +116,9 @@ def _parse_csv(lines: Iterable[str], separator: str, path: Path) -> pa.Table:
             batches.append(pa.record_batch(columns[:width], schema=schema))
             rows, done = [], done + len(rows)
     except csv.Error as error:
-        row = f"row {done + len(rows) + 1} below the header"
+        place = f"row {done + len(rows) + 1} below the header"
         raise InputError(
-            f"{path}: {row if reader.line_num > 1 else 'the header'} is not valid CSV ({error}); "
+            f"{path}: {place if reader.line_num > 1 else 'the header'} is not valid CSV ({error}); "
             'close every quote, and write a quote within quotes as "", not as \\"'
         ) from None
     return pa.Table.from_batches(batches, schema).combine_chunks()

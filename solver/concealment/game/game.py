@@ -11,7 +11,7 @@ from feint.solver.concealment.game.model import MarkovGame
 from feint.solver.concealment.game.regions import Regions, find_regions
 from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, owners
 from feint.solver.core.game import Game
-from feint.solver.core.texts import hashes
+from feint.solver.core.texts import hashes, mix
 
 RARE = 30  # logged steps, below which a state's average policy is a rough estimate
 
@@ -188,13 +188,13 @@ class ConcealmentGame(Game):
         model, draws = self.model, self.model.draws
         states = _hashes(model.states)
         actions, replies = (
-            _mix(states[side.state], _hashes(side.names)[side.options.items])
+            _pair(states[side.state], _hashes(side.names)[side.options.items])
             for side in (model.player, model.opponent)
         )
-        entries = _mix(states[draws.indices], draws.data.view(np.uint64))
+        entries = _pair(states[draws.indices], draws.data.view(np.uint64))
         outcomes = np.add.reduceat(entries, draws.indptr[:-1])[model.cell_draw]
-        cells = _mix(_mix(actions[model.cell_action], replies[model.cell_reply]), outcomes)
-        parts = (cells, _mix(actions, self.average.view(np.uint64)), states[model.winning])
+        cells = _pair(_pair(actions[model.cell_action], replies[model.cell_reply]), outcomes)
+        parts = (cells, _pair(actions, self.average.view(np.uint64)), states[model.winning])
         facts = [*(int(part.sum()) for part in parts), model.states[model.initial], self.alpha]
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
@@ -208,10 +208,6 @@ def _hashes(names: list[str]) -> Ints:
     return hashes(pa.array(names, pa.string()))
 
 
-def _mix(first: Ints, second: Ints) -> Ints:
-    mixed = first.copy()
-    for addend in (np.uint64(1), second, np.uint64(1)):
-        mixed += addend
-        mixed *= np.uint64(0x9E3779B97F4A7C15)
-        mixed ^= mixed >> np.uint64(29)
-    return mixed
+def _pair(first: Ints, second: Ints) -> Ints:
+    """A hash of each pair of hashes."""
+    return mix(mix(mix(first + np.uint64(1)) + second) + np.uint64(1))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feint.solver.core.arrays import Floats, Ints, Ragged, offsets, owners
+from feint.solver.core.texts import mix
 
 
 class Distributions(NamedTuple):
@@ -57,10 +58,8 @@ class Distributions(NamedTuple):
 
     def keys(self, grain: float = 1e-10) -> Ints:
         """A hash of each row that rounding rarely changes. No bound depends on it."""
-        mixed = (
-            np.rint(np.fmod(self.weight / grain, 2.0**62)).astype(np.int64) << 24 ^ self.items
-        ) * _ODD
-        total = np.append(0, np.cumsum((mixed ^ mixed >> 29) * _ODD))
+        grains = np.rint(np.fmod(self.weight / grain, 2.0**62)).astype(np.int64)
+        total = np.append(0, np.cumsum(mix(grains << 24 ^ self.items, _ODD) * _ODD))
         keys: Ints = total[self.start[1:]] - total[self.start[:-1]]
         return keys
 

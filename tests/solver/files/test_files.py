@@ -14,6 +14,7 @@ import yaml
 from conftest import GAMES
 
 import feint
+from feint.solver.core.budget import Budget
 from feint.solver.core.places import Place
 from feint.solver.files.documents import parse_yaml
 
@@ -372,17 +373,15 @@ def test_bad_settings(settings, message):
         feint.solve(feint.example("line"), **settings)
 
 
-def test_stages_that_differ_are_limited(monkeypatch):
-    monkeypatch.setattr("feint.solver.observer.tabular.MOST_DISTINCT", 5)
-    keys = {
-        "horizon": 50,
-        "prior": {0: 1},
-        "payoffs": [(x, "here", x) for x in range(9)],
-    }
-    ring = [
-        [{"from": x, "move": "on", "shows": "-", "to": (x + 1) % n} for x in range(n)]
-        for n in (4, 9)
-    ]
-    assert feint.solve(feint.observer_game(moves=ring[0], **keys)).lower == pytest.approx(75)
-    with pytest.raises(feint.InputError, match="by stage 5, 6 stages differ"):
-        feint.observer_game(moves=ring[1], **keys)
+def test_stages_that_differ_are_refused_if_they_would_outlast_the_time_limit():
+    def ring(states, horizon):
+        moves = [
+            {"from": x, "move": "on", "shows": "-", "to": (x + 1) % states} for x in range(states)
+        ]
+        payoffs = [(x, "here", x) for x in range(states)]
+        return feint.observer_game(horizon=horizon, prior={0: 1}, moves=moves, payoffs=payoffs)
+
+    with Budget(time_limit=30).in_force():
+        assert feint.solve(ring(4, 50)).lower == pytest.approx(75)
+        with pytest.raises(feint.TooLargeError, match=r"building 100,00\d stages that differ"):
+            ring(2000, 100_000)
