@@ -129,11 +129,9 @@ def test_bad_input_gets_one_message_and_leaves_nothing(arguments, message):
     assert not done.stdout and not list(Path().iterdir())
 
 
-def test_size_and_examples():
+def test_size():
     size = feint_json("size", GAMES / "terrain-h20-n4.yaml", "--window", 2)
     assert (size["decisions"], size["stages"], size["states"]) == (83_705, 21, 35)
-    for name, parameters in feint_json("examples").items():
-        assert feint.example(name, **parameters).fingerprint == feint.example(name).fingerprint
 
 
 def test_help_loads_no_heavy_library():

@@ -62,6 +62,22 @@ def random_game(seed, horizon=None):
     return Plain(odds(states[0]), moves, payoffs)
 
 
+def relabelled(plain):
+    """States, moves and guesses have other names, and come in the opposite order."""
+
+    def renamed(options, inner=lambda value: value):
+        return {f"{key[::-1]}'": inner(value) for key, value in reversed(options.items())}
+
+    def outcome(move):
+        return *move[:2], renamed(move[2])
+
+    return Plain(
+        renamed(plain.prior),
+        [renamed(stage, lambda moves: renamed(moves, outcome)) for stage in plain.moves],
+        [renamed(stage, renamed) for stage in plain.payoffs],
+    )
+
+
 def window(k):
     """φ of the paper's §4.2; None keeps everything."""
     return lambda t, z, o: (*z, o)[-k:] if k else (*z, o)

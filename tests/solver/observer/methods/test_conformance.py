@@ -1,0 +1,191 @@
+"""What every registered method promises, checked against the brute-force oracle."""
+
+import functools
+import itertools
+import shutil
+from typing import Any, NamedTuple, get_args
+
+import pytest
+from conftest import assert_holds
+from oracles import observer as oracle
+from oracles.extremes import rescaled
+from oracles.layered import random_swarm
+
+import feint
+from feint.solver.core.settings import Settings
+
+METHODS = get_args(Settings.model_fields["method"].annotation)
+UPDATE = oracle.random_memory(7)
+MEMORIES = {  # feint's settings, and the oracle's arguments
+    "recall": ({}, ()),
+    "window": ({"window": 2}, (oracle.window(2),)),
+    "automaton": ({"memory": feint.Memory("random", 0, UPDATE)}, (UPDATE, 0)),
+}
+
+
+class Case(NamedTuple):
+    kind: str
+    seed: int
+    memory: str = "recall"
+
+    def game(self, scale=1, relabel=False):
+        if self.kind == "general":
+            plain = rescaled(self.plain(), lambda value: value * scale)
+            return (oracle.relabelled(plain) if relabel else plain).game()
+        return random_swarm(self.seed, lossy=self.kind == "lossy").game(scale, relabel)
+
+    def plain(self):
+        if self.kind == "general":
+            return oracle.random_game(self.seed, horizon=3)
+        return random_swarm(self.seed, lossy=self.kind == "lossy").plain()
+
+
+CASES = [
+    *(Case("lossless", seed) for seed in range(2)),
+    Case("lossy", 3),
+    Case("lossy", 4, "window"),
+    Case("general", 5),
+    Case("general", 7),
+    Case("general", 7, "automaton"),
+]
+
+
+@functools.cache
+def value(case):
+    return oracle.value(case.plain(), *MEMORIES[case.memory][1])
+
+
+class Entry(NamedTuple):
+    """A method, and a game to try it on."""
+
+    method: str
+    case: Case
+
+    def __str__(self):
+        return "-".join(map(str, (self.method, *self.case)))
+
+    @property
+    def settings(self):
+        return {"method": self.method, **MEMORIES[self.case.memory][0]}
+
+    @property
+    def taken(self):
+        return self.method != "belief" or self.case.memory == "recall"
+
+    def solve(self, game=None, **settings: Any):
+        usual = {"gap": 1e-6, "max_iterations": 40, "threads": 1}
+        return feint.solve(game or self.case.game(), **self.settings | usual | settings)
+
+    def check(self, solution):
+        assert_holds(solution, value(self.case))
+        assert solution.verify() == pytest.approx(solution.bounds, abs=1e-8)
+        for before, after in itertools.pairwise(solution.history):
+            # A resumed run proves its bounds again, and other shards add in another order.
+            rounding = 1e-14 if before.iteration == after.iteration else 0
+            assert before.lower - rounding <= after.lower <= after.upper <= before.upper + rounding
+
+
+ENTRIES = [Entry(method, case) for method in METHODS for case in CASES]
+TAKEN = [entry for entry in ENTRIES if entry.taken]
+every_game = pytest.mark.parametrize("entry", TAKEN, ids=str)
+
+
+def test_every_method_is_tried_and_refuses_clearly_what_it_does_not_take():
+    assert {entry.method for entry in TAKEN} == set(METHODS)
+    for entry in set(ENTRIES) - set(TAKEN):
+        with pytest.raises(feint.InputError, match=entry.method):
+            entry.solve()
+
+
+@every_game
+def test_it_reaches_the_gap_or_says_why_not(entry):
+    solution = entry.solve(gap=0.05, max_iterations=100_000)
+    entry.check(solution)
+    if solution.status == "stalled":
+        assert solution.reason
+    else:
+        assert solution.status == "converged"
+        assert solution.gap <= 0.05 * max(map(abs, solution.bounds)) + 1e-9
+
+
+@every_game
+def test_bounds_hold_whenever_it_stops(entry):
+    entry.check(entry.solve(time_limit=0))
+    for iterations in (0, 1, 3, 40):
+        solution = entry.solve(max_iterations=iterations)
+        assert solution.iterations <= iterations
+        entry.check(solution)
+
+
+@every_game
+def test_play_stays_within_the_bounds(entry):
+    solution = entry.solve()
+
+    def mean(**sides):
+        """The ends of an interval of about five standard errors."""
+        played = feint.simulate(solution, episodes=2000, **sides)
+        return played.mean - 2.5 * played.ci95 - 1e-9, played.mean + 2.5 * played.ci95 + 1e-9
+
+    least, most = mean()
+    assert solution.lower <= most and least <= solution.upper
+    assert mean(swarm="uniform")[0] <= solution.upper
+    strongest = "bayes" if entry.case.memory == "recall" else "uniform"
+    assert mean(observer=strongest)[1] >= solution.lower
+
+
+@every_game
+def test_a_saved_run_opens_as_it_was(entry):
+    solution = entry.solve()
+    solution.save("run")
+    stored = feint.open_run("run")
+    assert stored.summary() | {"run": None} == solution.summary() | {"run": None}
+    assert stored.history == solution.history
+    assert set(stored.tables) == set(solution.tables)
+    entry.check(stored)
+
+
+@every_game
+def test_resuming_keeps_what_was_proven(entry):
+    first = entry.solve(max_iterations=2, out="run")
+    resumed = feint.resume("run", max_iterations=40, threads=2)
+    assert resumed.history[: len(first.history)] == first.history
+    entry.check(resumed)
+    entry.check(feint.open_run("run"))
+
+
+@every_game
+def test_a_resumed_run_has_its_policies_from_the_checkpoint(entry):
+    """It is given a longer run's checkpoint, and no iteration in which to find them again."""
+    begun = entry.solve(max_iterations=0, out="begun")
+    longer = entry.solve(out="longer")
+    assert longer.gap < begun.gap
+    shutil.rmtree("begun/checkpoints", ignore_errors=True)
+    shutil.copytree("longer/checkpoints", "begun/checkpoints")
+    resumed = feint.resume("begun", max_iterations=0)
+    assert resumed.iterations == longer.iterations
+    assert resumed.bounds == pytest.approx(longer.bounds, abs=1e-9)
+    entry.check(resumed)
+
+
+@every_game
+def test_threads_agree(entry):
+    one, three = (entry.solve(max_iterations=10, threads=threads) for threads in (1, 3))
+    assert three.bounds == pytest.approx(one.bounds, abs=1e-9)
+    entry.check(three)
+
+
+@every_game
+def test_other_names_in_another_order(entry):
+    solution = entry.solve(entry.case.game(relabel=True), gap=0.05, max_iterations=100_000)
+    assert solution.status in ("converged", "stalled")
+    entry.check(solution)
+
+
+@every_game
+@pytest.mark.parametrize("scale", [2.0**-30, 2.0**30])
+def test_scaled_payoffs(entry, scale):
+    """Powers of two round nothing, so the method has no cause to go another way."""
+    plain, scaled = (entry.solve(entry.case.game(by), max_iterations=10) for by in (1, scale))
+    assert [bound / scale for bound in scaled.bounds] == pytest.approx(plain.bounds, abs=1e-6)
+    assert scaled.lower / scale - 1e-7 <= value(entry.case) <= scaled.upper / scale + 1e-7
+    scaled.verify()
