@@ -7,6 +7,9 @@ import numpy as np
 from feint.solver.core.arrays import Floats, Ints, Ragged, offsets, owners
 from feint.solver.core.texts import mix
 
+NONE, ONLY = np.zeros(0, np.int64), np.zeros(1, np.int64)  # no index, and the index 0 alone
+_ODD = 0x2545F4914F6CDD1D  # the multiplier of the xorshift* generator
+
 
 class Distributions(NamedTuple):
     """Row i puts weight[k] on items[k], for k from start[i] to start[i + 1]."""
@@ -16,45 +19,50 @@ class Distributions(NamedTuple):
     weight: Floats
 
     @classmethod
-    def pure(cls, items: Ints) -> "Distributions":
-        """A row for each item, with all the weight on it."""
-        return cls(np.arange(len(items) + 1), items.astype(np.int64), np.ones(len(items)))
+    def over(cls, support: Ragged, weight: Floats) -> "Distributions":
+        return cls(start=support.start, items=support.items, weight=weight)
 
     @classmethod
-    def even(cls, rows: Ragged) -> "Distributions":
+    def pure(cls, items: Ints) -> "Distributions":
+        """A row for each item, with all the weight on it."""
+        support = Ragged(np.arange(len(items) + 1), items.astype(np.int64))
+        return cls.over(support, np.ones(len(items)))
+
+    @classmethod
+    def even(cls, support: Ragged) -> "Distributions":
         """Uniform on each row's items."""
-        return cls(rows.start, rows.items, 1 / np.repeat(rows.sizes, rows.sizes))
+        return cls.over(support, 1 / np.repeat(support.sizes, support.sizes))
 
     @classmethod
     def of_rows(cls, row: Ints, items: Ints, weight: Floats, rows: int) -> "Distributions":
         """From entries in any order."""
-        order = np.lexsort((items, row))
-        return cls(offsets(np.bincount(row, minlength=rows)), items[order], weight[order])
+        order, start = np.lexsort((items, row)), offsets(np.bincount(row, minlength=rows))
+        return cls(start=start, items=items[order], weight=weight[order])
+
+    @property
+    def support(self) -> Ragged:
+        """The rows without their weights, which have all the logic of offsets."""
+        return Ragged(self.start, self.items)
 
     @property
     def rows(self) -> int:
         return self.support.rows
 
     @property
-    def sizes(self) -> Ints:
-        return self.support.sizes
-
-    @property
-    def support(self) -> Ragged:
-        return Ragged(self.start, self.items)
-
-    @property
     def owner(self) -> Ints:
         """[entry] its row."""
-        return owners(self.sizes)
+        return owners(self.support.sizes)
 
     def take(self, rows: Ints) -> "Distributions":
         start, entries = self.support.entries(rows)
-        return Distributions(start, self.items[entries], self.weight[entries])
+        return Distributions(start=start, items=self.items[entries], weight=self.weight[entries])
 
-    def renumber(self, number: Ints) -> "Distributions":
-        """The same rows, with item i called number[i]."""
-        return Distributions(self.start, number[self.items], self.weight)
+    def between(self, first: int, end: int) -> "Distributions":
+        """A view of consecutive rows."""
+        start, entries = self.start[first : end + 1], slice(self.start[first], self.start[end])
+        return Distributions(
+            start=start - start[0], items=self.items[entries], weight=self.weight[entries]
+        )
 
     def keys(self, grain: float = 1e-10) -> Ints:
         """A hash of each row that rounding rarely changes. No bound depends on it."""
@@ -62,6 +70,3 @@ class Distributions(NamedTuple):
         total = np.append(0, np.cumsum(mix(grains << 24 ^ self.items, _ODD) * _ODD))
         keys: Ints = total[self.start[1:]] - total[self.start[:-1]]
         return keys
-
-
-_ODD = 0x2545F4914F6CDD1D

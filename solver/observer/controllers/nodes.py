@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feint.solver.core.arrays import Floats, Ints, Ragged, inlined, kernel
-from feint.solver.observer.controllers.distributions import Distributions
+from feint.solver.observer.controllers.distributions import ONLY, Distributions
 from feint.solver.observer.model import MARGIN, Model, Stage
 
 
@@ -30,193 +30,217 @@ class StageArrays(NamedTuple):
 
     @classmethod
     def of(cls, stage: Stage) -> "StageArrays":
-        successors = Distributions(*stage.successors, stage.chance)
         return cls(
-            stage.state, stage.shows, stage.reward, successors, stage.payoff, stage.observations
+            state=stage.state,
+            shows=stage.shows,
+            reward=stage.reward,
+            successors=Distributions.over(stage.successors, stage.chance),
+            payoff=stage.payoff,
+            observations=stage.observations,
         )
 
 
 def with_opening(model: Model) -> list[Stage]:
     """The opening, and then the model's stages."""
-    only = Ragged.single(np.zeros(1, np.int64))
-    drawn = Ragged.single(np.arange(len(model.prior)))
-    return [Stage(only, np.zeros(1), drawn, model.prior, np.zeros((1, 1)), 1), *model.stages]
+    opening = Stage(
+        moves=Ragged.single(ONLY),
+        reward=np.zeros(1),
+        successors=Ragged.single(np.arange(len(model.prior))),
+        chance=model.prior,
+        payoff=np.zeros((1, 1)),
+        observations=1,
+    )
+    return [opening, *model.stages]
 
 
 class ObserverNodes(NamedTuple):
-    """Observer nodes. A *reply* to an observation draws a guess and the next node.
+    """The observer's controller nodes. A *reply* to an observation draws a guess and the next node.
 
     A node lists some replies. To other observations it replies as its fallback, which lists all.
     """
 
     replies: Ragged  # node -> observations
     guesses: Distributions  # [reply]
-    nexts: Distributions  # [reply] nodes of the next stage
+    transitions: Distributions  # [reply] nodes of the next stage
     fallback: Ints  # [node]
 
     def take(self, nodes: Ints) -> "ObserverNodes":
-        reply = self.replies.positions(nodes)[0]
-        mixes = self.guesses.take(reply), self.nexts.take(reply)
-        return ObserverNodes(self.replies.take(nodes), *mixes, self.fallback[nodes])
+        reply = self.replies.entries(nodes).items
+        return ObserverNodes(
+            replies=self.replies.take(nodes),
+            guesses=self.guesses.take(reply),
+            transitions=self.transitions.take(reply),
+            fallback=self.fallback[nodes],
+        )
 
     @property
-    def onward(self) -> Ragged:
+    def next_nodes(self) -> Ragged:
         """node -> the next nodes of the replies that it lists."""
-        return Ragged(self.nexts.start[self.replies.start], self.nexts.items)
+        return Ragged(self.transitions.start[self.replies.start], self.transitions.items)
 
 
 class SwarmNodes(NamedTuple):
-    """Swarm nodes. Given the node, the state has the node's belief, whatever was shown before.
+    """The swarm's controller nodes. Given the node, the state has the node's belief, whatever was
+    shown before.
 
     All moves of a node show one observation. Having seen the next state, the swarm draws its next
-    node in private, by a *link*.
+    node in private.
     """
 
     beliefs: Distributions  # [node] states
     moves: Distributions  # [node] moves, each with its probability in its own state
-    links: (
-        Distributions  # [node] next nodes, each with its probability in the next state `link_state`
-    )
-    link_state: Ints  # [entry of links]
+    transitions: Distributions  # [node] next nodes, each with its probability in one next state
+    next_state: Ints  # [entry of transitions] that state
 
     def take(self, nodes: Ints) -> "SwarmNodes":
-        states = self.link_state[self.links.support.entries(nodes).items]
         return SwarmNodes(
-            self.beliefs.take(nodes), self.moves.take(nodes), self.links.take(nodes), states
+            beliefs=self.beliefs.take(nodes),
+            moves=self.moves.take(nodes),
+            transitions=self.transitions.take(nodes),
+            next_state=self.next_state[self.transitions.support.entries(nodes).items],
         )
-
-    @property
-    def onward(self) -> Ragged:
-        """node -> the next nodes of its links."""
-        return self.links.support
 
 
 @kernel
 def alpha_vectors(
-    rules: StageArrays, nodes: ObserverNodes, fallbacks: ObserverNodes, ahead: Floats
+    stage: StageArrays, nodes: ObserverNodes, fallbacks: ObserverNodes, ahead: Floats
 ) -> Floats:
-    """α[node, state]: what the swarm's best response earns from there. `ahead` is the next α."""
-    alpha = np.full((len(nodes.fallback), len(rules.payoff)), -np.inf)
-    listed = np.full(rules.observations, -1)
+    """α[node, state]: what the swarm's best response earns from there. `ahead` is the next α.
+
+        α_n(s) = max over the moves m in s of  reward_m + E payoff[s, g] + E α_n'(s'),
+
+    where n's reply to what m shows draws the guess g and the next node n', and m draws s'.
+    """
+    alpha = np.full((len(nodes.fallback), len(stage.payoff)), -np.inf)
+    listed = np.full(stage.observations, -1)
     for n in range(len(alpha)):
         for reply in range(nodes.replies.start[n], nodes.replies.start[n + 1]):
             listed[nodes.replies.items[reply]] = reply
         default = fallbacks.replies.start[nodes.fallback[n]]
-        for m in range(len(rules.state)):
-            s, reply = rules.state[m], listed[rules.shows[m]]
+        for m in range(len(stage.state)):
+            s, reply = stage.state[m], listed[stage.shows[m]]
             if reply >= 0:
-                worth = _worth(rules, m, nodes.guesses, nodes.nexts, reply, ahead)
+                value = _move_value(stage, m, nodes, reply, ahead)
             else:
-                reply = default + rules.shows[m]
-                worth = _worth(rules, m, fallbacks.guesses, fallbacks.nexts, reply, ahead)
-            alpha[n, s] = max(alpha[n, s], worth)
+                value = _move_value(stage, m, fallbacks, default + stage.shows[m], ahead)
+            alpha[n, s] = max(alpha[n, s], value)
         for reply in range(nodes.replies.start[n], nodes.replies.start[n + 1]):
             listed[nodes.replies.items[reply]] = -1
     return alpha
 
 
 @inlined
-def _worth(
-    rules: StageArrays,
-    m: int,
-    guesses: Distributions,
-    nexts: Distributions,
-    reply: int,
-    ahead: Floats,
+def _move_value(
+    stage: StageArrays, m: int, nodes: ObserverNodes, reply: int, ahead: Floats
 ) -> float:
-    worth: float = rules.reward[m] + MARGIN * abs(rules.reward[m])
+    guesses, transitions, successors = nodes.guesses, nodes.transitions, stage.successors
+    value: float = stage.reward[m] + MARGIN * abs(stage.reward[m])
     for k in range(guesses.start[reply], guesses.start[reply + 1]):
-        paid = rules.payoff[rules.state[m], guesses.items[k]]
-        worth += guesses.weight[k] * (paid + MARGIN * abs(paid))
-    successors = rules.successors
-    for k in range(nexts.start[reply], nexts.start[reply + 1]):
+        paid = stage.payoff[stage.state[m], guesses.items[k]]
+        value += guesses.weight[k] * (paid + MARGIN * abs(paid))
+    for k in range(transitions.start[reply], transitions.start[reply + 1]):
         for j in range(successors.start[m], successors.start[m + 1]):
-            worth += (
-                nexts.weight[k] * successors.weight[j] * ahead[nexts.items[k], successors.items[j]]
-            )
-    return worth
+            chance = transitions.weight[k] * successors.weight[j]
+            value += chance * ahead[transitions.items[k], successors.items[j]]
+    return value
 
 
-class SwarmValues(NamedTuple):
-    """Swarm nodes as the stage before sees them."""
+class LowerValues(NamedTuple):
+    """What swarm nodes earn."""
 
-    beliefs: Distributions
-    worth: Floats  # [node, 3] what it is sure to earn; the least and most that a play from it earns
+    value: Floats  # [node] in expectation, even against an observer who is told every node
+    least: Floats  # [node] the least that any one play from it earns
+    most: Floats  # [node] and the most
 
 
-SURE, LEAST, MOST = range(3)
-_ROUNDING = 2.0**-48  # mass out of place by this share is float64's own, as in any other sum
+NO_VALUES = LowerValues(value=np.zeros(0), least=np.zeros(0), most=np.zeros(0))
+_ROUNDING = 2.0**-48  # of a mass: float64's own error, which `Model.widen` allows for
 
 
 @kernel
-def lower_values(rules: StageArrays, nodes: SwarmNodes, ahead: SwarmValues, states: int) -> Floats:
-    """Each node's `SwarmValues.worth`. It earns the first even if the observer is told every node.
+def lower_values(
+    stage: StageArrays,
+    nodes: SwarmNodes,
+    next_beliefs: Distributions,
+    ahead: LowerValues,
+    next_states: int,
+) -> LowerValues:
+    """A node with the belief b, which sends the mass y_n(s') to each next node n, is sure of
 
-    A next node should receive the next stage's `states` in the proportions of its belief. Mass that
-    is out of place is charged the range of what plays from that node can earn, which is the most
-    that it can matter. A node whose play can get to a state with no move for it is sure of -inf.
+        L = min_g Σ_s b_s payoff[s, g] + E reward + Σ_n (|y_n| L_n − d_n (most_n − least_n)).
+
+    Here |y_n| is the sum of y_n, and d_n = ½ Σ_s' |y_n(s') − |y_n| b_n(s')| is the mass that is out
+    of proportion to n's belief. It is charged the most that it can matter. If play can get to a
+    state for which there is no move, L is −∞.
     """
-    beliefs, moves, links, successors = nodes.beliefs, nodes.moves, nodes.links, rules.successors
-    worth = np.zeros((len(beliefs.start) - 1, 3))
-    belief, paid = np.zeros(len(rules.payoff)), np.zeros(rules.payoff.shape[1])
-    arriving, linked, received = np.zeros(states), np.zeros(states), np.zeros(states)
-    for n in range(len(worth)):
-        for scratch in (belief, paid, arriving, linked, received):
+    beliefs, moves, transitions = nodes.beliefs, nodes.moves, nodes.transitions
+    successors, count = stage.successors, len(beliefs.start) - 1
+    lower = LowerValues(value=np.empty(count), least=np.empty(count), most=np.empty(count))
+    belief, paid = np.zeros(len(stage.payoff)), np.zeros(stage.payoff.shape[1])
+    arriving, routed, sent = np.zeros(next_states), np.zeros(next_states), np.zeros(next_states)
+    for n in range(count):
+        for scratch in (belief, paid, arriving, routed, sent):
             scratch[:] = 0
-        least, most = np.inf, -np.inf
-        for k in range(moves.start[n], moves.start[n + 1]):
-            m = moves.items[k]
-            least = min(least, rules.reward[m] + rules.payoff[rules.state[m]].min())
-            most = max(most, rules.reward[m] + rules.payoff[rules.state[m]].max())
         for k in range(beliefs.start[n], beliefs.start[n + 1]):
             belief[beliefs.items[k]] = beliefs.weight[k]
             for g in range(len(paid)):
-                term = rules.payoff[beliefs.items[k], g]
-                paid[g] += beliefs.weight[k] * (term - MARGIN * abs(term))
-        sure = paid.min()
+                payoff = stage.payoff[beliefs.items[k], g]
+                paid[g] += beliefs.weight[k] * (payoff - MARGIN * abs(payoff))
+        value, least, most = paid.min(), np.inf, -np.inf
         for k in range(moves.start[n], moves.start[n + 1]):
             m = moves.items[k]
-            mass = belief[rules.state[m]] * moves.weight[k]
-            sure += mass * (rules.reward[m] - MARGIN * abs(rules.reward[m]))
+            mass = belief[stage.state[m]] * moves.weight[k]
+            value += mass * (stage.reward[m] - MARGIN * abs(stage.reward[m]))
+            least = min(least, stage.reward[m] + stage.payoff[stage.state[m]].min())
+            most = max(most, stage.reward[m] + stage.payoff[stage.state[m]].max())
             for j in range(successors.start[m], successors.start[m + 1]):
                 arriving[successors.items[j]] += mass * successors.weight[j]
-        worth[n, LEAST], worth[n, MOST] = (np.inf, -np.inf) if states else (least, most)
-        first, total = links.start[n], 0.0
-        for k in range(links.start[n], links.start[n + 1]):  # those to one node are adjacent
-            target, s = links.items[k], nodes.link_state[k]
-            linked[s] += links.weight[k]
-            received[s] += arriving[s] * links.weight[k]
-            total += arriving[s] * links.weight[k]
-            if k + 1 < links.start[n + 1] and links.items[k + 1] == target:
+        lower.least[n], lower.most[n] = (np.inf, -np.inf) if next_states else (least, most)
+        first, total = transitions.start[n], 0.0
+        for k in range(transitions.start[n], transitions.start[n + 1]):  # grouped by next node
+            target, s = transitions.items[k], nodes.next_state[k]
+            routed[s] += transitions.weight[k]
+            sent[s] += arriving[s] * transitions.weight[k]
+            total += arriving[s] * transitions.weight[k]
+            if k + 1 < transitions.start[n + 1] and transitions.items[k + 1] == target:
                 continue
-            misplaced, then = -_ROUNDING * total, ahead.worth[target]
-            for j in range(ahead.beliefs.start[target], ahead.beliefs.start[target + 1]):
-                s = ahead.beliefs.items[j]
-                misplaced += abs(received[s] - total * ahead.beliefs.weight[j])
-                received[s] = 0
-            sure += total * then[SURE] - max(misplaced, 0.0) / 2 * (then[MOST] - then[LEAST])
-            worth[n, LEAST] = min(worth[n, LEAST], least + then[LEAST])
-            worth[n, MOST] = max(worth[n, MOST], most + then[MOST])
-            for j in range(first, k + 1):
-                sure = -np.inf if received[nodes.link_state[j]] > 0 else sure
+            misplaced = _take_misplaced(sent, total, next_beliefs, target)
+            value += total * ahead.value[target] - misplaced * (
+                ahead.most[target] - ahead.least[target]
+            )
+            lower.least[n] = min(lower.least[n], least + ahead.least[target])
+            lower.most[n] = max(lower.most[n], most + ahead.most[target])
+            for j in range(first, k + 1):  # what is left is in states that the next node rules out
+                value = -np.inf if sent[nodes.next_state[j]] > 0 else value
             first, total = k + 1, 0.0
-        for s in range(states):
-            sure = -np.inf if arriving[s] > 0 and linked[s] == 0 else sure
-        worth[n, SURE] = sure
-    return worth
+        for s in range(next_states):
+            value = -np.inf if arriving[s] > 0 and routed[s] == 0 else value
+        lower.value[n] = value
+    return lower
+
+
+@inlined
+def _take_misplaced(sent: Floats, total: float, beliefs: Distributions, node: int) -> float:
+    """d_n, beyond rounding. Clears `sent` on the states of the node's belief."""
+    distance = -_ROUNDING * total
+    for j in range(beliefs.start[node], beliefs.start[node + 1]):
+        distance += abs(sent[beliefs.items[j]] - total * beliefs.weight[j])
+        sent[beliefs.items[j]] = 0
+    return max(distance, 0.0) / 2
 
 
 def occupancy(stages: Sequence[Stage], nodes: Sequence[SwarmNodes]) -> list[Floats]:
     """[stage][entry of moves] the probability of that node, state and move, from the opening on."""
     reach, found = np.ones((1, 1)), []  # [node, state]
-    for t, (stage, (_, moves, links, link_state)) in enumerate(zip(stages, nodes, strict=True)):
+    for t, stage in enumerate(stages):
+        moves, transitions, next_state = nodes[t].moves, nodes[t].transitions, nodes[t].next_state
         found.append(reach[moves.owner, stage.state[moves.items]] * moves.weight)
         if t + 1 < len(stages):
-            link, entry = stage.successors.positions(moves.items)
+            successor, entry = stage.successors.positions(moves.items)
             arriving = np.zeros((moves.rows, stages[t + 1].states))
-            where = moves.owner[entry], stage.successors.items[link]
-            np.add.at(arriving, where, found[-1][entry] * stage.chance[link])
+            where = moves.owner[entry], stage.successors.items[successor]
+            np.add.at(arriving, where, found[-1][entry] * stage.chance[successor])
             reach = np.zeros((nodes[t + 1].moves.rows, stages[t + 1].states))
-            flow = arriving[links.owner, link_state] * links.weight
-            np.add.at(reach, (links.items, link_state), flow)
+            flow = arriving[transitions.owner, next_state] * transitions.weight
+            np.add.at(reach, (transitions.items, next_state), flow)
     return found

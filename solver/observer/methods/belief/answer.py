@@ -25,10 +25,10 @@ from feint.solver.observer.tables import Columns, by_stage, move_columns
 
 @dataclass(frozen=True, eq=False)
 class BeliefAnswer:
-    """`shelves` hold the best controllers and nothing else, from the opening on."""
+    """`stages` hold the best controllers and nothing else, from the opening on."""
 
     model: Model
-    shelves: Sequence[StageBounds]
+    stages: Sequence[StageBounds]
 
     def pair(self) -> Pair:
         stages = len(self.model.stages)
@@ -47,10 +47,10 @@ class BeliefAnswer:
         return Pair(Side(CONTROLLER_FORM, swarm), Side(CONTROLLER_FORM, observer), Recall())
 
     def _plays(self, t: int) -> SwarmNodes:
-        opening = self.shelves[0].swarm
+        opening = self.stages[0].swarm
         if t < 0:
-            return opening.nodes.take(opening.value.argmax(0, keepdims=True))
-        return self.shelves[t + 1].swarm.nodes
+            return opening.nodes.take(opening.lower.value.argmax(0, keepdims=True))
+        return self.stages[t + 1].swarm.nodes
 
     def _beliefs(self, t: int) -> Columns:
         beliefs = self._plays(t).beliefs
@@ -69,10 +69,10 @@ class BeliefAnswer:
     def _links(self, t: int) -> Columns:
         plays = self._plays(t)
         return {
-            "node": plays.links.owner,
-            "next_state": label(plays.link_state, self.model.names[t + 1].state),
-            "next_node": plays.links.items,
-            "probability": plays.links.weight,
+            "node": plays.transitions.owner,
+            "next_state": label(plays.next_state, self.model.names[t + 1].state),
+            "next_node": plays.transitions.items,
+            "probability": plays.transitions.weight,
         }
 
     @cached_property
@@ -95,10 +95,10 @@ class BeliefAnswer:
         return {"node": owners(replies.sizes)[reply], "observation": observation}
 
     def _watches(self, t: int) -> ObserverNodes:
-        opening = self.shelves[0].observer
+        opening = self.stages[0].observer
         if t < 0:
             return opening.nodes.take(opening.alpha.argmin(axis=0))
-        return self.shelves[t + 1].observer.nodes
+        return self.stages[t + 1].observer.nodes
 
     def _guesses(self, t: int) -> Columns:
         guesses = self._watches(t).guesses
@@ -106,7 +106,7 @@ class BeliefAnswer:
         return {**self._replies(t, guesses.owner), "guess": guess, "probability": guesses.weight}
 
     def _nexts(self, t: int) -> Columns:
-        nexts = self._watches(t).nexts
+        nexts = self._watches(t).transitions
         replies = self._replies(t, nexts.owner)
         return {**replies, "next_node": nexts.items, "probability": nexts.weight}
 

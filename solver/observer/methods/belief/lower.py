@@ -1,9 +1,20 @@
-"""The lower program at a belief: the swarm's best stage that leads only to its known nodes.
+"""The lower backup at a belief b: the swarm's best stage that leads only to its known nodes.
 
-It has the cells that the upper program or the best controller plays. A cell's successors are
-covered by next nodes, each in the proportions of its belief, and what is left goes to the best node
-for that state alone. Those nodes are columns, added as their reduced gains turn positive. Each cell
-of the solution becomes a node of its own: together they span more beliefs than their sum would.
+Next node n has the belief b_n and the lower value L_n. A *corner* is the best node whose belief is
+one state s' alone, and has the value C_s'. With x_m the probability of making move m, in its state
+s_m, and λ_on that of showing o and going on to node n, the linear program is
+
+    maximise    Σ_m x_m (reward_m + Σ_s' P(s' | m) C_s') + Σ_o u_o + Σ_on λ_on (L_n − C·b_n)
+    subject to  Σ_{m in s} x_m = b_s                             for each state s,
+                u_o ≤ Σ_{m shows o} x_m payoff[s_m, g]           for each observation o and guess g,
+                Σ_n λ_on b_n(s') ≤ Σ_{m shows o} x_m P(s' | m)   for each o and next state s',
+
+over x ≥ 0, λ ≥ 0 and u. Mass that no node takes goes to the corners. As in the upper program, u_o
+is written as its bound by the first guess, less a shortfall z ≥ 0.
+
+The program has only the observations that the upper solution or the best swarm controller shows.
+The columns λ are generated as their reduced gains turn positive. Each observation of the solution
+becomes a swarm node of its own, since together those span more beliefs than their sum would.
 """
 
 from typing import NamedTuple
@@ -14,296 +25,347 @@ import numpy as np
 from feint.solver.core import highs
 from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, inlined, kernel
 from feint.solver.observer.controllers.distributions import Distributions
-from feint.solver.observer.controllers.nodes import SwarmNodes
-from feint.solver.observer.methods.belief.frames import Frames
-from feint.solver.observer.methods.belief.upper import TRACE, Cuts, Reply
+from feint.solver.observer.controllers.nodes import StageArrays, SwarmNodes
+from feint.solver.observer.methods.belief.shapes import ProgramShapes
+from feint.solver.observer.methods.belief.stage_bounds import SuccessorBeliefs
+from feint.solver.observer.methods.belief.upper import (
+    TOLERANCE,
+    VIOLATION,
+    NextAlphas,
+    UpperSolution,
+)
 
-_ROUNDS = 50
-_FIRST, _LATER = 12, 4  # nodes added for each cell, before the first run and after each
-
-
-class Covers(NamedTuple):
-    """The next stage's swarm nodes, as the programs take them."""
-
-    beliefs: Distributions
-    bonus: Floats  # [node] what it earns beyond `alone`
-    fitting: Ragged  # next support -> the nodes within it that have a bonus
-    alone: Ints  # [next state] the best node for it alone
-    value: Floats  # [next state] that node's, less the constant that `Cuts.alpha` is less
-    favoured: Flags  # [observation of this stage] whether the best controller shows it
+_MOST_ROUNDS = 50  # only a guard against cycling, since any round's solution gives valid nodes
+_FIRST_COLUMNS, _COLUMNS_AT_ONCE = 12, 4  # for each cell, before the first round and after each
 
 
-class Layout(NamedTuple):
-    """Where things are in one lower program. Its cells are counted from 0."""
+class NextValues(NamedTuple):
+    """The next stage's swarm nodes and their lower values."""
 
-    moves: Ragged  # cell -> moves, which are the first columns
-    next_row: Ints  # [cell, next state] its row, or -1
-    next_support: Ints  # [cell]
-    posterior: Floats  # [cell, next state] the upper program's mass
-    price: Floats  # [cell, next state] the upper program's α there, less Covers.value
+    beliefs: Distributions  # [node] b_n
+    excess: Floats  # [node] L_n − C·b_n
+    candidates: Ragged  # next support -> the nodes within it whose excess is positive
+    corner: Ints  # [next state] its node
+    corner_value: Floats  # [next state] C, less the same constant as `NextAlphas.alpha`
 
 
-class SuccessorBeliefs(NamedTuple):
-    """Where the upper program's play leads, and how much of the gap each place accounts for."""
+class LowerLayout(NamedTuple):
+    """The rows and columns of one program. The first rows are the states."""
 
-    support: Ints
-    beliefs: Distributions
-    chance: Floats
-    gap: Floats
+    cells: Ints  # [cell] its index in `ProgramShapes`
+    columns: Ragged  # cell -> its columns x, as indices in `ProgramShapes`
+    guess_row: Ints  # [cell] the row of its second guess, which the others follow
+    next_row: Ints  # [cell, next state] its row, or -1 if the cell cannot lead there
+    rows: int
+    entries: int  # at most
 
 
 def solve_lower(
     solver: highspy.Highs,
-    frames: Frames,
+    shapes: ProgramShapes,
     support: int,
     belief: Floats,
-    reply: Reply,
-    cuts: Cuts,
-    covers: Covers,
+    shown: Flags,
+    upper: UpperSolution,
+    alphas: NextAlphas,
+    ahead: NextValues,
 ) -> tuple[SwarmNodes, SuccessorBeliefs]:
-    """New nodes, and where to search next."""
-    unit = cuts.unit
-    program, layout = _open(frames, support, belief, reply, cuts, covers)
-    highs.load(solver, program._replace(gain=program.gain.clip(cuts.least)))
-    chosen = _cheapest(layout, covers, layout.price, -np.inf, _FIRST)
-    columns = [np.zeros((0, 2), np.int64)]
-    for _ in range(_ROUNDS):
-        if len(chosen):
-            gain, start, row, value = _columns(layout, covers, chosen, unit)
-            floor = np.zeros(len(gain))
-            added = solver.addCols(
-                len(gain), gain, floor, floor + np.inf, len(row), start, row, value
+    """New nodes, and where to search next. `shown` marks the best controller's observations."""
+    layout, unit = (
+        _layout(shapes, support, belief, upper.mass, shown, len(ahead.corner)),
+        alphas.unit,
+    )
+    program = _first_program(shapes, layout, belief, ahead.corner_value, unit)
+    highs.load(solver, program._replace(gain=program.gain.clip(alphas.least_gain)))
+    arriving, alpha = _upper_play(shapes, support, layout, upper, alphas.alpha, ahead.corner_value)
+    next_support = shapes.next_support[shapes.cells.items[layout.cells]]
+    # Before there are duals, the upper solution's α is the best estimate of them.
+    new = _best_nodes(layout.next_row, next_support, ahead, alpha, -np.inf, _FIRST_COLUMNS)
+    added, threshold = [new[:0]], (alphas.slack + VIOLATION) * unit
+    for _ in range(_MOST_ROUNDS):
+        if len(new):
+            _add_columns(
+                solver,
+                ahead.excess[new[:, 1]] / unit,
+                _node_columns(layout.next_row, ahead.beliefs, new),
             )
-            highs.require(added, "columns")
-            columns.append(chosen)
-        found = highs.solve(solver)
-        price = np.append(found[1] * unit, 0.0)[layout.next_row]
-        chosen = _cheapest(layout, covers, price, (cuts.slack + 20 * TRACE) * unit, _LATER)
-        if not len(chosen):
+            added.append(new)
+        solution, duals = highs.solve(solver)
+        price = np.append(duals * unit, 0.0)[layout.next_row]
+        new = _best_nodes(layout.next_row, next_support, ahead, price, threshold, _COLUMNS_AT_ONCE)
+        if not len(new):
             break
-    plays = _plays(frames, layout, covers, np.concatenate(columns), found[0])
-    return plays, _leads(layout, price)
+    moves = Ragged(layout.columns.start, shapes.columns.items[layout.columns.items])
+    nodes = _swarm_nodes(shapes.stage, moves, ahead, np.concatenate(added), solution)
+    return nodes, _successor_beliefs(next_support, arriving, alpha - price)
 
 
-@kernel
-def _open(
-    frames: Frames, support: int, belief: Floats, reply: Reply, cuts: Cuts, covers: Covers
-) -> tuple[highs.Program, Layout]:
-    """The columns are moves and then each cell's shortfall from its first guess, as in the upper
-    program. The rows are states and then, for each cell, its other guesses and its next states."""
-    rules, columns, guesses, successors = (
-        frames.rules,
-        frames.columns,
-        frames.guesses,
-        frames.rules.successors,
-    )
-    first, end = frames.cells.start[support], frames.cells.start[support + 1]
-    shift, ahead = columns.start[first], len(covers.value)
-    played, cells, width, size = np.empty(end - first, np.int64), 0, 0, 0
-    for cell in range(first, end):
-        mass, possible = 0.0, False
-        for j in range(columns.start[cell], columns.start[cell + 1]):
-            mass += reply.mass[j - shift]
-            possible |= belief[frames.row[j]] > 0
-        if possible and (mass > TRACE or covers.favoured[frames.cells.items[cell]]):
-            played[cells] = cell
-            cells += 1
-            for j in range(columns.start[cell], columns.start[cell + 1]):
-                move = columns.items[j]
-                width += 1
-                size += 2 * (guesses.start[cell + 1] - guesses.start[cell])
-                size += successors.start[move + 1] - successors.start[move]
-    layout = Layout(
-        Ragged(np.zeros(cells + 1, np.int64), np.empty(width, np.int64)),
-        np.full((cells, ahead), -1),
-        np.empty(cells, np.int64),
-        np.zeros((cells, ahead)),
-        np.zeros((cells, ahead)),
-    )
-    gain, start = np.full(width + cells, -1.0), np.zeros(width + cells + 1, np.int32)
-    row, value, guess_row = np.empty(size, np.int32), np.empty(size), np.empty(cells, np.int64)
-    rows, column, n = len(belief), 0, 0
-    for c in range(cells):
-        cell = played[c]
-        base, others = guesses.start[cell], guesses.start[cell + 1] - guesses.start[cell] - 1
-        guess_row[c], layout.next_support[c] = rows, frames.next_support[frames.cells.items[cell]]
-        rows += others
-        for j in range(columns.start[cell], columns.start[cell + 1]):
-            if belief[frames.row[j]] == 0:
-                continue
-            move = layout.moves.items[column] = columns.items[j]
-            paid = rules.payoff[rules.state[move]]
-            worth = rules.reward[move] + paid[guesses.items[base]]
-            row[n], value[n] = frames.row[j], 1
-            n += 1
-            for g in range(others):
-                saving = paid[guesses.items[base]] - paid[guesses.items[base + 1 + g]]
-                row[n], value[n] = guess_row[c] + g, saving / cuts.unit
-                n += saving != 0
-            for k in range(successors.start[move], successors.start[move + 1]):
-                s, chance = successors.items[k], successors.weight[k]
-                if layout.next_row[c, s] < 0:
-                    layout.next_row[c, s] = rows
-                    rows += 1
-                row[n], value[n] = layout.next_row[c, s], -chance
-                n += 1
-                worth += chance * covers.value[s]
-                if reply.mass[j - shift] > TRACE:
-                    layout.posterior[c, s] += reply.mass[j - shift] * chance
-            gain[column], start[column + 1] = worth / cuts.unit, n
-            column += 1
-        layout.moves.start[c + 1] = column
-        for s in range(ahead):
-            if layout.next_row[c, s] >= 0:
-                layout.price[c, s] = -covers.value[s]
-                for k in range(
-                    reply.nexts.start[cell - first], reply.nexts.start[cell - first + 1]
-                ):
-                    layout.price[c, s] += (
-                        reply.nexts.weight[k] * cuts.alpha[s, reply.nexts.items[k]]
-                    )
-    for c in range(cells):
-        for g in range(guesses.start[played[c] + 1] - guesses.start[played[c]] - 1):
-            row[n], value[n] = guess_row[c] + g, -1
-            n += 1
-        start[column + c + 1] = n
-    low, high = np.full(rows, -np.inf), np.zeros(rows)
-    for s in range(len(belief)):
-        low[s] = high[s] = belief[s]
-    count = column + cells
-    program = highs.Program(
-        gain[:count], np.zeros(count), low, high, start[: count + 1], row[:n], value[:n]
-    )
-    return program, layout
-
-
-@kernel
-def _cheapest(layout: Layout, covers: Covers, price: Floats, least: float, most: int) -> Ints:
-    """For each cell, up to `most` nodes whose bonus passes their price by more than `least`."""
-    chosen, n = np.empty((most * len(price), 2), np.int64), 0
-    beliefs, fitting, profit = covers.beliefs, covers.fitting, np.empty(most)
-    cost = np.empty(price.shape[1])
-    for c in range(len(price)):
-        for s in range(len(cost)):
-            cost[s] = price[c, s] if layout.next_row[c, s] >= 0 else np.inf
-        found, bar, support = 0, least, layout.next_support[c]
-        for i in range(fitting.start[support], fitting.start[support + 1]):
-            node = fitting.items[i]
-            margin = covers.bonus[node]
-            for k in range(beliefs.start[node], beliefs.start[node + 1]):
-                margin -= beliefs.weight[k] * cost[beliefs.items[k]]
-            if margin > bar:
-                at = min(found, most - 1)
-                while at > 0 and profit[at - 1] < margin:
-                    profit[at], chosen[n + at, 1] = profit[at - 1], chosen[n + at - 1, 1]
-                    at -= 1
-                profit[at], chosen[n + at, 1] = margin, node
-                found = min(found + 1, most)
-                bar = profit[most - 1] if found == most else least
-        chosen[n : n + found, 0] = c
-        n += found
-    return chosen[:n]
-
-
-@kernel
-def _columns(
-    layout: Layout, covers: Covers, chosen: Ints, unit: float
-) -> tuple[Floats, Ints, Ints, Floats]:
-    beliefs, size = covers.beliefs, 0
-    gain, start = np.empty(len(chosen)), np.empty(len(chosen), np.int32)
-    for i in range(len(chosen)):
-        gain[i], start[i] = covers.bonus[chosen[i, 1]] / unit, size
-        size += beliefs.start[chosen[i, 1] + 1] - beliefs.start[chosen[i, 1]]
-    row, value, n = np.empty(size, np.int32), np.empty(size), 0
-    for i in range(len(chosen)):
-        for k in range(beliefs.start[chosen[i, 1]], beliefs.start[chosen[i, 1] + 1]):
-            row[n], value[n] = layout.next_row[chosen[i, 0], beliefs.items[k]], beliefs.weight[k]
-            n += 1
-    return gain, start, row, value
-
-
-@inlined
-def _put(mixes: Distributions, row: int, item: int, weight: float) -> None:
-    """Add an entry to the row that is being filled."""
-    mixes.items[mixes.start[row + 1]], mixes.weight[mixes.start[row + 1]] = item, weight
-    mixes.start[row + 1] += 1
+def _add_columns(solver: highspy.Highs, gain: Floats, columns: Distributions) -> None:
+    zero = np.zeros(len(gain))
+    added = solver.addCols(len(gain), gain, zero, zero + np.inf, len(columns.items), *columns)
+    highs.require(added, "columns")
 
 
 @kernel
 def _room(rows: int, entries: int) -> Distributions:
-    return Distributions(
-        np.zeros(rows + 1, np.int64), np.empty(entries, np.int64), np.empty(entries)
+    """Sparse rows to be filled in order. Until `_filled`, start[-1] counts the entries so far."""
+    start, items = np.zeros(rows + 2, np.int64), np.empty(entries, np.int64)
+    return Distributions(start=start, items=items, weight=np.empty(entries))
+
+
+@inlined
+def _put(rows: Distributions, item: int, weight: float) -> None:
+    rows.items[rows.start[-1]], rows.weight[rows.start[-1]] = item, weight
+    rows.start[-1] += 1
+
+
+@inlined
+def _end_row(rows: Distributions, row: int) -> None:
+    rows.start[row + 1] = rows.start[-1]
+
+
+@kernel
+def _filled(rows: Distributions, count: int) -> Distributions:
+    start, end = rows.start[: count + 1], rows.start[count]
+    return Distributions(start=start, items=rows.items[:end], weight=rows.weight[:end])
+
+
+@kernel
+def _layout(
+    shapes: ProgramShapes,
+    support: int,
+    belief: Floats,
+    mass: Floats,
+    shown: Flags,
+    next_states: int,
+) -> LowerLayout:
+    """Chooses the cells and the moves that the belief allows, and numbers the rows."""
+    columns, guesses, successors = shapes.columns, shapes.guesses, shapes.stage.successors
+    first, end = shapes.cells.start[support], shapes.cells.start[support + 1]
+    cells, count = np.empty(end - first, np.int64), 0
+    start, kept = np.zeros(end - first + 1, np.int64), np.empty(len(mass), np.int64)
+    for cell in range(first, end):
+        total, n = 0.0, start[count]
+        for j in range(columns.start[cell], columns.start[cell + 1]):
+            total, kept[n] = total + mass[j - columns.start[first]], j
+            n += belief[shapes.row[j]] > 0
+        if n > start[count] and (total > TOLERANCE or shown[shapes.cells.items[cell]]):
+            cells[count], start[count + 1] = cell, n
+            count += 1
+    guess_row, next_row = np.empty(count, np.int64), np.full((count, next_states), -1)
+    rows, entries = len(belief), 0
+    for c in range(count):
+        choices = guesses.start[cells[c] + 1] - guesses.start[cells[c]]
+        guess_row[c], rows = rows, rows + choices - 1
+        for i in range(start[c], start[c + 1]):
+            move = columns.items[kept[i]]
+            entries += 2 * choices + successors.start[move + 1] - successors.start[move]
+            for k in range(successors.start[move], successors.start[move + 1]):
+                if next_row[c, successors.items[k]] < 0:
+                    next_row[c, successors.items[k]], rows = rows, rows + 1
+    return LowerLayout(
+        cells=cells[:count],
+        columns=Ragged(start[: count + 1], kept[: start[count]]),
+        guess_row=guess_row,
+        next_row=next_row,
+        rows=rows,
+        entries=entries,
     )
 
 
 @kernel
-def _filled(mixes: Distributions, rows: int) -> Distributions:
-    end = mixes.start[rows]
-    return Distributions(mixes.start[: rows + 1], mixes.items[:end], mixes.weight[:end])
+def _first_program(
+    shapes: ProgramShapes, layout: LowerLayout, belief: Floats, corner_value: Floats, unit: float
+) -> highs.Program:
+    """The program with the columns x and z, and none of λ yet."""
+    stage, guesses, successors = shapes.stage, shapes.guesses, shapes.stage.successors
+    cells, moves = len(layout.cells), len(layout.columns.items)
+    gain, matrix = np.full(moves + cells, -1.0), _room(moves + cells, layout.entries)
+    for c, cell in enumerate(layout.cells):
+        guess = guesses.items[guesses.start[cell] : guesses.start[cell + 1]]
+        for column in range(layout.columns.start[c], layout.columns.start[c + 1]):
+            move = shapes.columns.items[layout.columns.items[column]]
+            payoff = stage.payoff[stage.state[move]]
+            earned = stage.reward[move] + payoff[guess[0]]
+            _put(matrix, shapes.row[layout.columns.items[column]], 1.0)  # Σ x_m = b_s
+            for g in range(1, len(guess)):  # Σ x_m (the first guess's payoff − g's) − z ≤ 0
+                saving = payoff[guess[0]] - payoff[guess[g]]
+                if saving != 0:
+                    _put(matrix, layout.guess_row[c] + g - 1, saving / unit)
+            for k in range(successors.start[move], successors.start[move + 1]):
+                s, chance = successors.items[k], successors.weight[k]
+                _put(matrix, layout.next_row[c, s], -chance)  # Σ λ b_n(s') − Σ x_m P(s' | m) ≤ 0
+                earned += chance * corner_value[s]
+            gain[column] = earned / unit
+            _end_row(matrix, column)
+    for c, cell in enumerate(layout.cells):
+        for g in range(guesses.start[cell + 1] - guesses.start[cell] - 1):
+            _put(matrix, layout.guess_row[c] + g, -1.0)
+        _end_row(matrix, moves + c)
+    low, high = np.full(layout.rows, -np.inf), np.zeros(layout.rows)
+    for s in range(len(belief)):
+        low[s] = high[s] = belief[s]
+    start, row, value = _filled(matrix, len(gain))
+    floor = np.zeros(len(gain))
+    return highs.Program(
+        gain=gain, floor=floor, low=low, high=high, start=start, row=row, value=value
+    )
 
 
 @kernel
-def _plays(frames: Frames, layout: Layout, covers: Covers, chosen: Ints, x: Floats) -> SwarmNodes:
-    """A node for each cell that has mass. Its links always sum to 1, however exact x is."""
-    rules, successors, known = frames.rules, frames.rules.successors, covers.beliefs
-    cells, ahead = layout.next_row.shape
-    amount = x[len(x) - len(chosen) :]
-    entries: int = cells * ahead
-    for i in range(len(chosen)):
-        entries += known.start[chosen[i, 1] + 1] - known.start[chosen[i, 1]]
-    width = int(layout.moves.start[cells])
-    beliefs, moves, links = _room(cells, width), _room(cells, width), _room(cells, entries)
-    link_state, n = np.empty(entries, np.int64), 0
-    belief, arriving, covered = np.empty(len(rules.payoff)), np.empty(ahead), np.empty(ahead)
+def _node_columns(next_row: Ints, beliefs: Distributions, pairs: Ints) -> Distributions:
+    """The column λ_on of each (cell, node) pair: b_n, in the rows of the cell's next states."""
+    entries = 0
+    for node in pairs[:, 1]:
+        entries += beliefs.start[node + 1] - beliefs.start[node]
+    columns = _room(len(pairs), entries)
+    for i in range(len(pairs)):
+        for k in range(beliefs.start[pairs[i, 1]], beliefs.start[pairs[i, 1] + 1]):
+            _put(columns, next_row[pairs[i, 0], beliefs.items[k]], beliefs.weight[k])
+        _end_row(columns, i)
+    return columns
+
+
+@kernel
+def _best_nodes(
+    next_row: Ints,
+    next_support: Ints,
+    ahead: NextValues,
+    price: Floats,
+    threshold: float,
+    most: int,
+) -> Ints:
+    """(cell, node) pairs: each cell's `most` best reduced gains, excess_n − price·b_n, that pass
+    the threshold."""
+    pairs, n = np.empty((most * len(price), 2), np.int64), 0
+    beliefs, candidates = ahead.beliefs, ahead.candidates
+    gains, cost = np.empty(most), np.empty(price.shape[1])
+    for c in range(len(price)):
+        for s in range(len(cost)):
+            cost[s] = price[c, s] if next_row[c, s] >= 0 else np.inf
+        found, to_beat, support = 0, threshold, next_support[c]
+        for i in range(candidates.start[support], candidates.start[support + 1]):
+            node = candidates.items[i]
+            gain = ahead.excess[node]
+            for k in range(beliefs.start[node], beliefs.start[node + 1]):
+                gain -= beliefs.weight[k] * cost[beliefs.items[k]]
+            if gain > to_beat:  # insert it in order
+                at = min(found, most - 1)
+                while at > 0 and gains[at - 1] < gain:
+                    gains[at], pairs[n + at, 1] = gains[at - 1], pairs[n + at - 1, 1]
+                    at -= 1
+                gains[at], pairs[n + at, 1] = gain, node
+                found = min(found + 1, most)
+                to_beat = gains[most - 1] if found == most else threshold
+        pairs[n : n + found, 0] = c
+        n += found
+    return pairs[:n]
+
+
+@kernel
+def _swarm_nodes(
+    stage: StageArrays, columns: Ragged, ahead: NextValues, pairs: Ints, x: Floats
+) -> SwarmNodes:
+    """A node for each cell that has mass, from the cells' moves and the (cell, node) pairs of λ.
+
+    Its transitions from each next state sum to 1, however inexact the solution is.
+    """
+    successors, known, weight = stage.successors, ahead.beliefs, x[len(x) - len(pairs) :]
+    cells, next_states, n = len(columns.start) - 1, len(ahead.corner), 0
+    entries = cells * next_states
+    for node in pairs[:, 1]:
+        entries += known.start[node + 1] - known.start[node]
+    beliefs, moves = _room(cells, len(columns.items)), _room(cells, len(columns.items))
+    transitions, next_state = _room(cells, entries), np.empty(entries, np.int64)
+    mass, arriving, taken = (
+        np.empty(len(stage.payoff)),
+        np.empty(next_states),
+        np.empty(next_states),
+    )
     for c in range(cells):
-        belief[:], arriving[:], covered[:] = 0, 0, 0
-        for j in range(layout.moves.start[c], layout.moves.start[c + 1]):
-            if x[j] > TRACE:
-                move = layout.moves.items[j]
-                belief[rules.state[move]] += x[j]
+        mass[:], arriving[:], taken[:] = 0, 0, 0
+        for j in range(columns.start[c], columns.start[c + 1]):
+            if x[j] > TOLERANCE:
+                move = columns.items[j]
+                mass[stage.state[move]] += x[j]
                 for k in range(successors.start[move], successors.start[move + 1]):
                     arriving[successors.items[k]] += x[j] * successors.weight[k]
-        total = belief.sum()
+        total = mass.sum()
         if total == 0:
             continue
-        for mixes in (beliefs, moves, links):
-            mixes.start[n + 1] = mixes.start[n]
-        for s in range(len(belief)):
-            if belief[s] > 0:
-                _put(beliefs, n, s, belief[s] / total)
-        for j in range(layout.moves.start[c], layout.moves.start[c + 1]):
-            if x[j] > TRACE:
-                move = layout.moves.items[j]
-                _put(moves, n, move, x[j] / belief[rules.state[move]])
-        for i in range(len(chosen)):
-            if chosen[i, 0] == c and amount[i] > TRACE:
-                for k in range(known.start[chosen[i, 1]], known.start[chosen[i, 1] + 1]):
-                    link_state[links.start[n + 1]] = known.items[k]
-                    _put(links, n, chosen[i, 1], amount[i] * known.weight[k])
-                    covered[known.items[k]] += amount[i] * known.weight[k]
-        for s in range(ahead):
-            if arriving[s] - covered[s] > 2.0**-50 * arriving[s]:
-                link_state[links.start[n + 1]] = s
-                _put(links, n, covers.alone[s], arriving[s] - covered[s])
-                covered[s] = arriving[s]
-        for k in range(links.start[n], links.start[n + 1]):
-            links.weight[k] /= covered[link_state[k]]
+        for s in range(len(mass)):
+            if mass[s] > 0:
+                _put(beliefs, s, mass[s] / total)
+        for j in range(columns.start[c], columns.start[c + 1]):
+            if x[j] > TOLERANCE:
+                _put(moves, columns.items[j], x[j] / mass[stage.state[columns.items[j]]])
+        for i in range(len(pairs)):  # node n takes λ_on b_n(s') of each next state
+            if pairs[i, 0] == c and weight[i] > TOLERANCE:
+                for k in range(known.start[pairs[i, 1]], known.start[pairs[i, 1] + 1]):
+                    next_state[transitions.start[-1]] = known.items[k]
+                    _put(transitions, pairs[i, 1], weight[i] * known.weight[k])
+                    taken[known.items[k]] += weight[i] * known.weight[k]
+        for s in range(next_states):  # and the corners take what is left, rounding aside
+            if arriving[s] - taken[s] > 2.0**-50 * arriving[s]:
+                next_state[transitions.start[-1]] = s
+                _put(transitions, ahead.corner[s], arriving[s] - taken[s])
+                taken[s] = arriving[s]
+        for k in range(transitions.start[n], transitions.start[-1]):
+            transitions.weight[k] /= taken[next_state[k]]
+        for rows in (beliefs, moves, transitions):
+            _end_row(rows, n)
         n += 1
     return SwarmNodes(
-        _filled(beliefs, n), _filled(moves, n), _filled(links, n), link_state[: links.start[n]]
+        beliefs=_filled(beliefs, n),
+        moves=_filled(moves, n),
+        transitions=_filled(transitions, n),
+        next_state=next_state[: transitions.start[n]],
     )
 
 
 @kernel
-def _leads(layout: Layout, price: Floats) -> SuccessorBeliefs:
-    """By duality, the gap at the belief is at most the sum, over the upper program's posteriors, of
-    its α there less the lower program's prices."""
-    cells, ahead = layout.posterior.shape
-    beliefs, chance, gap = _room(cells, cells * ahead), np.zeros(cells), np.zeros(cells)
+def _upper_play(
+    shapes: ProgramShapes,
+    support: int,
+    layout: LowerLayout,
+    upper: UpperSolution,
+    alpha: Floats,
+    corner_value: Floats,
+) -> tuple[Floats, Floats]:
+    """[cell, next state] the upper solution's mass there, and its next nodes' mean α less C."""
+    successors, nodes, first = (
+        shapes.stage.successors,
+        upper.transitions,
+        shapes.cells.start[support],
+    )
+    arriving, mean = np.zeros(layout.next_row.shape), np.zeros(layout.next_row.shape)
+    for c, cell in enumerate(layout.cells):
+        for j in layout.columns.items[layout.columns.start[c] : layout.columns.start[c + 1]]:
+            move, mass = shapes.columns.items[j], upper.mass[j - shapes.columns.start[first]]
+            if mass > TOLERANCE:
+                for k in range(successors.start[move], successors.start[move + 1]):
+                    arriving[c, successors.items[k]] += mass * successors.weight[k]
+        for s in range(len(corner_value)):
+            if layout.next_row[c, s] >= 0:
+                mean[c, s] = -corner_value[s]
+                for k in range(nodes.start[cell - first], nodes.start[cell - first + 1]):
+                    mean[c, s] += nodes.weight[k] * alpha[s, nodes.items[k]]
+    return arriving, mean
+
+
+@kernel
+def _successor_beliefs(support: Ints, arriving: Floats, difference: Floats) -> SuccessorBeliefs:
+    """By duality, the gap at b is at most Σ arriving·difference, where the difference is the upper
+    solution's α less the lower program's prices. Each cell's part of that sum is its gap."""
+    cells, next_states = arriving.shape
+    beliefs, chance, gap = _room(cells, arriving.size), np.zeros(cells), np.zeros(cells)
     for c in range(cells):
-        chance[c], beliefs.start[c + 1] = layout.posterior[c].sum(), beliefs.start[c]
-        for s in range(ahead):
-            if layout.posterior[c, s] > 0:
-                _put(beliefs, c, s, layout.posterior[c, s] / chance[c])
-                gap[c] += layout.posterior[c, s] * (layout.price[c, s] - price[c, s])
-    return SuccessorBeliefs(layout.next_support, _filled(beliefs, cells), chance, gap)
+        chance[c] = arriving[c].sum()
+        for s in range(next_states):
+            if arriving[c, s] > 0:
+                _put(beliefs, s, arriving[c, s] / chance[c])
+                gap[c] += arriving[c, s] * difference[c, s]
+        _end_row(beliefs, c)
+    return SuccessorBeliefs(
+        beliefs=_filled(beliefs, cells), support=support, chance=chance, gap=gap
+    )

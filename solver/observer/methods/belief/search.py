@@ -1,10 +1,14 @@
-"""The belief method: sweeps that tighten both bounds where the gap between them arises.
+"""The belief method: heuristic search value iteration (HSVI) on the observer's beliefs.
 
 The value V_t(b) of an unnormalised belief b is concave and homogeneous. Each observer node proves
-V_t(b) ≤ α·b, and each swarm node V_t(b_j) ≥ L_j. A sweep goes forward from the prior along the
-upper program's play, keeping a few beliefs a stage, drawn by their share of the gap. It then goes
-backward and makes new nodes there. A node ages as the stages after it improve, so the backward pass
-also returns to the beliefs that the best controllers' nodes were made for.
+V_t(b) ≤ α·b, and each swarm node V_t(b_n) ≥ L_n at its own belief. As in SDDP, a *sweep* has two
+passes. The forward pass follows the upper program's play from the prior, and draws a few successor
+beliefs at each stage by their share of the gap. The backward pass backs up both bounds there. A
+node falls behind as the stages after it improve, so the backward pass also returns to the belief
+points at which the best controllers' nodes were made.
+
+benchmarks/fits/belief_search.py measures the tuned constants of this package. They change how fast
+the bounds close, and never whether they hold.
 """
 
 import math
@@ -19,41 +23,40 @@ from feint.solver.core.hosts import Host
 from feint.solver.core.loop import Bounds
 from feint.solver.core.method import Solver
 from feint.solver.core.settings import Settings
-from feint.solver.observer.controllers.distributions import Distributions
+from feint.solver.observer.controllers.distributions import NONE, ONLY, Distributions
 from feint.solver.observer.controllers.nodes import with_opening
-from feint.solver.observer.methods.belief import saving
+from feint.solver.observer.methods.belief import checkpoint
 from feint.solver.observer.methods.belief.answer import BeliefAnswer
-from feint.solver.observer.methods.belief.dispatch import Order, dispatch, join_leads
-from feint.solver.observer.methods.belief.frames import build_frames
-from feint.solver.observer.methods.belief.growing import join
-from feint.solver.observer.methods.belief.lower import SuccessorBeliefs
-from feint.solver.observer.methods.belief.size import SHELVES
+from feint.solver.observer.methods.belief.dispatch import dispatch
+from feint.solver.observer.methods.belief.records import join, take
+from feint.solver.observer.methods.belief.shapes import program_shapes
+from feint.solver.observer.methods.belief.size import NODE_BYTES
+from feint.solver.observer.methods.belief.stage_bounds import Successors
 from feint.solver.observer.methods.belief.value_bounds import InUse, ValueBounds
-from feint.solver.observer.methods.belief.worker import BeliefWorker
+from feint.solver.observer.methods.belief.worker import Backups, BeliefWorker
 from feint.solver.observer.model import AT_FINEST_GAP, FINEST_GAP, Model
 from feint.solver.observer.policies.pair import Pair
 
-_PATHS = 5, 32  # the fewest and most beliefs a stage in a forward pass, for up to four workers
-_SHARED = 16  # beliefs a sweep that like stages pass to each other
-_RENEWAL = 4  # sweeps between returns to all of the observer's beliefs
-_HOPEFUL = 0.1  # of an idle sweep; over _RENEWAL of those in a row mean that the method is stuck
-_NUDGE = 1e-3  # at a renewal; it picks, of a belief's optimal α, one that is good on all states
+_FEWEST_PATHS, _MOST_PATHS = 5, 32  # beliefs a stage in a forward pass, for up to four workers
+_SHARED = 16  # belief points a sweep that like stages pass to each other
+_REFRESH = 4  # sweeps between backups at all belief points of the best observer controller
+_PERTURBATION = 1e-3  # in those: of a belief's optimal α, it picks one that is good on all states
 _SETTLED = 0.25  # of the gap allowed, below which a belief is not explored
-_NONE = np.zeros(0, np.int64)
+_PATIENCE = 10  # how many times longer the search goes on without progress while it finds beliefs
 
 
 class BeliefSearch(Solver):
-    """One iteration is one sweep. All state is here on the driver; workers only solve programs."""
+    """One iteration is one sweep. All state is here on the driver; workers only do backups."""
 
     def __init__(self, model: Model, settings: Settings, host: Host) -> None:
         self.model, self.host, self.gap = model, host, settings.gap
         self.deadline = time.perf_counter() + settings.seconds
-        self.ram, self.room = settings.ram, min(settings.ram // 4, SHELVES)
+        self.ram, self.room = settings.ram, min(settings.ram // 4, NODE_BYTES)
         self.stages = stages = with_opening(model)
         self._units = {round(math.log10(model.unit))}  # the powers of ten that it has counted in
         host.start(BeliefWorker, stages, model.unit, model.prohibitive)
-        self.frames = build_frames(stages)
-        self.library = ValueBounds(stages, self.frames, model.unit)
+        self.shapes = program_shapes(stages)
+        self.bounds = ValueBounds(self.shapes, model.unit)
         self.rng = np.random.default_rng(settings.seed)
         self.iterations = 0
         self.stalled: str | None = None
@@ -63,137 +66,141 @@ class BeliefSearch(Solver):
         return next(self._steps)
 
     def certify(self) -> Bounds:
-        return self.model.widen(*self.library.bounds())
+        return self.model.widen(*self.bounds.at_prior())
 
     def answer(self, gather: bool) -> Pair:
-        self.library.prune(math.inf)
-        return BeliefAnswer(self.model, self.library.shelves).pair()
+        self.bounds.prune(math.inf)
+        return BeliefAnswer(self.model, self.bounds.stages).pair()
 
     def save(self) -> Iterator[tuple[str, Floats]]:
-        return saving.save(self.library)
+        return checkpoint.save(self.bounds)
 
     def restore(self, saved: Mapping[str, Floats], iterations: int) -> None:
-        saving.load(self.library, saved)
-        self.iterations = self.library.sweep = iterations
+        checkpoint.load(self.bounds, saved)
+        self.iterations = self.bounds.sweep = iterations
         self.rng = np.random.default_rng([int(self.rng.integers(2**32)), iterations])
 
     def _sweeps(self) -> Iterator[bool]:
-        library, idle, held = self.library, 0.0, 0
-        if not library.sweep:
-            yield from self._begin()
-            self.iterations = library.sweep = 1
+        bounds, idle, held = self.bounds, 0.0, 0
+        if not bounds.sweep:
+            yield from self._first_sweep()
+            self.iterations = bounds.sweep = 1
             yield True
         while True:
             before = self.certify().gap
-            if library.bytes > max(2 * held, self.room):
+            if bounds.bytes > max(2 * held, self.room):
                 held = self._make_room()
-            in_use, renew = library.in_use(), library.sweep % _RENEWAL == 0
-            explored = yield from self._explore(in_use)
-            shared = self._share(explored)
-            for t, (observer, swarm, shown) in reversed(list(enumerate(in_use))):
-                upper = np.concatenate([explored[t], shared[t], observer if renew else _NONE])
-                lower = np.append(explored[t], swarm)
-                yield from self._back_up(Order(t, upper, lower, shown, nudge=renew * _NUDGE))
+            in_use = bounds.in_use()
+            explored = yield from self._forward_pass(in_use)
+            yield from self._backward_pass(explored, in_use)
             if self.certify().gap < (1 - 1e-6) * before:
                 idle = 0
-            else:  # a sweep that still finds beliefs to explore may pay off later
-                idle += _HOPEFUL if len(explored[1]) else 1
+            else:
+                idle += 1 / _PATIENCE if len(explored[1]) else 1
             if self.certify().relative_gap <= FINEST_GAP:
                 self.stalled = AT_FINEST_GAP
-            elif 3 * held > self.ram:
+            elif 3 * held > self.ram:  # they double before the next pruning, which copies them
                 self.stalled = "its nodes fill the memory allowed; raise --max-ram"
-            elif idle > _RENEWAL:
+            elif idle > _REFRESH:  # not even a refresh has helped
                 idle = 0
                 if not self._change_unit():
                     self.stalled = "its linear programs are too inexact to improve the bounds"
-            self.iterations = library.sweep = library.sweep + 1
+            self.iterations = bounds.sweep = bounds.sweep + 1
             yield True
 
     def _change_unit(self) -> bool:
-        """HiGHS's tolerances are absolute, so another unit may let it see what decides the gap.
+        """Count payoffs in a power of ten that has not been tried, if there is one.
 
-        A prohibitive cost may decide it too, where it is paid rarely, so now all count in full.
+        HiGHS's tolerances are absolute, so it may be blind to the payoffs that decide the gap. A
+        prohibitive cost that is rarely paid may decide it too, so none is capped from now on.
         """
         model, bounds = self.model, self.certify()
         sizes = *map(abs, bounds), bounds.gap, model.unit * model.spread, model.smallest
         for unit in filter(None, sizes):
             if (power := round(math.log10(unit))) not in self._units:
                 self._units.add(power)
-                self.library.unit = unit
+                self.bounds.unit = unit
                 self.host.start(BeliefWorker, self.stages, unit, math.inf)
                 return True
         return False
 
-    def _begin(self) -> Iterator[bool]:
-        """The first sweep solves the middle of each support, at the stages where it has not yet."""
-        for t, used in reversed(list(enumerate(self.library.in_use()))):
-            shelf, supports = self.library.shelves[t], self.frames[t].supports
-            if not (shelf.sites.latest >= 0).any():
-                sites = shelf.visit(Distributions.even(supports), np.arange(supports.rows))
-                yield from self._back_up(Order(t, sites, sites, used.shown))
-
-    def _back_up(self, order: Order) -> Iterator[bool]:
-        leads = yield from dispatch(order, self.library, self.host, self.deadline)
-        self.library.shelves[order.stage].leads = leads
-
     def _make_room(self) -> int:
         """Drop the nodes that have gone unused for longest. Returns the bytes that remain."""
-        library = self.library
-        for age in (2 * _RENEWAL, _RENEWAL, 1):
-            library.prune(library.sweep - age)
-            if library.bytes <= self.room / 2:
+        for age in (2 * _REFRESH, _REFRESH, 1):
+            self.bounds.prune(self.bounds.sweep - age)
+            if self.bounds.bytes <= self.room / 2:
                 break
-        return library.bytes
+        return self.bounds.bytes
 
-    def _explore(self, in_use: list[InUse]) -> Generator[bool, None, list[Ints]]:
-        """The forward pass: the sites that it visits at each stage."""
-        sites: Ints = np.zeros(1, np.int64)
+    def _first_sweep(self) -> Iterator[bool]:
+        """Back up the uniform belief on each support, but for stages that a checkpoint has done."""
+        for t, used in reversed(list(enumerate(self.bounds.in_use()))):
+            stage, supports = self.bounds.stages[t], self.shapes[t].supports
+            if not (stage.points.latest >= 0).any():
+                points = stage.add_points(Distributions.even(supports), np.arange(supports.rows))
+                wanted = Backups(stage=t, upper=points, lower=points, shown=used.shown)
+                stage.successors = yield from dispatch(
+                    wanted, self.bounds, self.host, self.deadline
+                )
+
+    def _forward_pass(self, in_use: list[InUse]) -> Generator[bool, None, list[Ints]]:
+        """Returns the belief points that it visits at each stage."""
+        explored = [ONLY] + [NONE] * (len(self.shapes) - 1)
         weight: Floats = np.ones(1)
-        visited = [sites] + [_NONE] * (len(self.frames) - 1)
-        for t, shelf in enumerate(self.library.shelves[:-2]):
-            new = np.setdiff1d(sites, shelf.leads[0] if shelf.leads else _NONE)
-            order = Order(t, new, new, in_use[t].shown, keep=False)
-            fresh = yield from dispatch(order, self.library, self.host, self.deadline)
-            if not len(sites) or not (leads := join_leads([x for x in (shelf.leads, fresh) if x])):
+        for t, stage in enumerate(self.bounds.stages[:-2]):
+            new = np.setdiff1d(explored[t], stage.successors.source if stage.successors else NONE)
+            wanted = Backups(stage=t, upper=new, lower=new, shown=in_use[t].shown, keep_nodes=False)
+            fresh = yield from dispatch(wanted, self.bounds, self.host, self.deadline)
+            if not len(explored[t]) or not (successors := join([stage.successors, fresh])):
                 break
-            reach = np.bincount(sites, weight, len(shelf.sites.support))
-            sites, weight = self._follow(t, *leads, reach)
-            visited[t + 1] = sites
-        return visited
+            reach = np.bincount(explored[t], weight, len(stage.points.support))
+            explored[t + 1], weight = self._draw(t, successors, reach)
+        return explored
 
-    def _follow(
-        self, t: int, source: Ints, leads: SuccessorBeliefs, reach: Floats
-    ) -> tuple[Ints, Floats]:
-        """Draw the next stage's sites by their gaps, with weights that keep the play's odds."""
+    def _draw(self, t: int, successors: Successors, reach: Floats) -> tuple[Ints, Floats]:
+        """The next stage's belief points, drawn by their gaps, and their importance weights."""
+        source, after = successors.source, successors.after
         order = np.argsort(source, kind="stable")
         order = order[reach[source[order]] > 0]
-        keys = (leads.beliefs.keys() + leads.support)[order]
+        keys = (after.beliefs.keys() + after.support)[order]
         _, example, same = np.unique(keys, return_index=True, return_inverse=True)
-        chance = np.bincount(same, (reach[source] * leads.chance)[order])
-        gap = np.bincount(same, (reach[source] * np.maximum(leads.gap, 0))[order])
-        allowed = self.gap * min(map(abs, self.library.bounds())) * (1 - t / len(self.frames))
-        gap[gap <= chance * max(_SETTLED * allowed, 1e-10 * self.library.unit)] = 0
-        paths = np.clip(self.frames[t].next_supports.rows / 2, *_PATHS) * max(1, self.host.size / 4)
-        drawn, odds = sample(gap, paths, self.rng)
-        lead = order[example[drawn]]
-        sites = self.library.shelves[t + 1].visit(leads.beliefs.take(lead), leads.support[lead])
-        return sites, chance[drawn] / odds
+        chance = np.bincount(same, (reach[source] * after.chance)[order])
+        gap = np.bincount(same, (reach[source] * np.maximum(after.gap, 0))[order])
+        allowed = self.gap * min(map(abs, self.bounds.at_prior())) * (1 - t / len(self.shapes))
+        gap[gap <= chance * max(_SETTLED * allowed, 1e-10 * self.bounds.unit)] = 0
+        paths = np.clip(self.shapes[t].next_supports.rows / 2, _FEWEST_PATHS, _MOST_PATHS)
+        drawn, odds = sample(gap, paths * max(1, self.host.size / 4), self.rng)
+        new = take(after, order[example[drawn]])
+        return self.bounds.stages[t + 1].add_points(new.beliefs, new.support), chance[drawn] / odds
+
+    def _backward_pass(self, explored: list[Ints], in_use: list[InUse]) -> Iterator[bool]:
+        shared, refresh = self._share(explored), self.bounds.sweep % _REFRESH == 0
+        for t, used in reversed(list(enumerate(in_use))):
+            wanted = Backups(
+                stage=t,
+                upper=np.concatenate([explored[t], shared[t], used.observer if refresh else NONE]),
+                lower=np.append(explored[t], used.swarm),
+                shown=used.shown,
+                perturbation=refresh * _PERTURBATION,
+            )
+            successors = yield from dispatch(wanted, self.bounds, self.host, self.deadline)
+            self.bounds.stages[t].successors = successors
 
     def _share(self, explored: list[Ints]) -> list[Ints]:
-        """For each stage, some of the beliefs that were explored at stages like it.
+        """For each stage, some of the belief points that were explored at stages like it.
 
-        Where stages repeat, so do the upper bound's weak spots, and a path meets each at few.
+        Where stages repeat, the upper bound is loose at the same beliefs in all of them, but a
+        forward pass finds each such belief at only a few.
         """
         alike: dict[int, list[int]] = defaultdict(list)
-        for t, frames in enumerate(self.frames):
-            alike[id(frames)].append(t)
-        shelves, shared = self.library.shelves, [_NONE] * len(explored)
-        for stages in (stages for stages in alike.values() if len(stages) > 1):
-            beliefs = join([shelves[t].sites.beliefs.take(explored[t]) for t in stages])
-            support = join([shelves[t].sites.support[explored[t]] for t in stages])
-            keys = beliefs.keys() + support
+        for t, shapes in enumerate(self.shapes):
+            alike[id(shapes)].append(t)
+        stages, shared = self.bounds.stages, [NONE] * len(explored)
+        for group in (group for group in alike.values() if len(group) > 1):
+            points = join([take(stages[t].points, explored[t]) for t in group])
+            keys = points.beliefs.keys() + points.support
             _, example, count = np.unique(keys, return_index=True, return_counts=True)
-            common = example[sample(count, _SHARED, self.rng)[0]]
-            for t in stages:
-                shared[t] = shelves[t].visit(beliefs.take(common), support[common])
+            common = take(points, example[sample(count, _SHARED, self.rng)[0]])
+            for t in group:
+                shared[t] = stages[t].add_points(common.beliefs, common.support)
         return shared

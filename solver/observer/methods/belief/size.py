@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from feint.solver.core.arrays import Ints
-from feint.solver.observer.methods.belief.frames import following_supports
+from feint.solver.observer.methods.belief.shapes import following_supports
 from feint.solver.observer.model import Model, Stage
 from feint.solver.observer.sequence_form.branching import Brancher, count_moves
 
-SHELVES = 2**28  # bytes that nodes may take before the unused ones are dropped in earnest
+NODE_BYTES = 2**28  # that nodes may take before the unused ones are pruned
 
 
 class BeliefSize(NamedTuple):
@@ -33,8 +33,10 @@ def belief_size(model: Model, brancher: Brancher) -> BeliefSize:
     ]
     decisions = sum(int(moves.sum()) for _, moves in each)
     distinct = sum(int(moves.sum()) for moves in columns.values())
-    # A sweep over all supports shelves about this much; a few such are held at the least.
-    sweep = 20 * decisions + sum(8 * stage.states * len(moves) for stage, moves in each)
     largest = max(int(moves.max()) for moves in columns.values())
-    held = max(6 * sweep, min(200 * sweep, 2 * SHELVES))
-    return BeliefSize(decisions, distinct, largest, 200 * distinct + 2000 * largest + held)
+    # The first sweep makes a node for each support: an alpha vector, and 20 bytes or so a decision.
+    sweep = 20 * decisions + sum(8 * stage.states * len(moves) for stage, moves in each)
+    # Nodes double between prunings. benchmarks/fits/belief_search.py checks the total.
+    nodes = max(6 * sweep, min(200 * sweep, 2 * NODE_BYTES))
+    total = 200 * distinct + 2000 * largest + nodes  # the programs' shapes, HiGHS, and the nodes
+    return BeliefSize(decisions=decisions, distinct=distinct, columns=largest, bytes=total)

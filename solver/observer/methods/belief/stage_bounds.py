@@ -1,7 +1,7 @@
-"""Everything known about one stage: both players' nodes, and the beliefs they were made for.
+"""One stage's bounds on the value: both players' nodes, and the belief points they were made at.
 
-A node never changes once it is shelved, so its bound stays true. Nodes refer to the next stage's by
-position, and only `prune` moves them.
+A node never changes once it is added, so its bound stays true. Nodes refer to the next stage's by
+position, and only pruning moves them.
 """
 
 from typing import NamedTuple
@@ -9,156 +9,166 @@ from typing import NamedTuple
 import numpy as np
 
 from feint.solver.core.arrays import Floats, Ints, among, distinct
-from feint.solver.observer.controllers.distributions import Distributions
-from feint.solver.observer.controllers.nodes import SURE, ObserverNodes, SwarmNodes, SwarmValues
-from feint.solver.observer.methods.belief.growing import Growing, nbytes
-from feint.solver.observer.methods.belief.lower import SuccessorBeliefs
-from feint.solver.observer.methods.belief.worker import Outlook
-
-_NONE = np.zeros(0, np.int64)
+from feint.solver.observer.controllers.distributions import NONE, Distributions
+from feint.solver.observer.controllers.nodes import LowerValues, ObserverNodes, SwarmNodes
+from feint.solver.observer.methods.belief.records import Growing, nbytes, take
 
 
 class BeliefPoints(NamedTuple):
-    """Beliefs at which programs have been solved."""
+    beliefs: Distributions
+    support: Ints
+    latest: Ints  # the observer node that its last backup gave, or -1
+
+
+class SuccessorBeliefs(NamedTuple):
+    """The beliefs that follow belief points under the upper program's play."""
 
     beliefs: Distributions
     support: Ints
-    latest: Ints  # the observer node that the last solve gave, or -1
+    chance: Floats  # given its source
+    gap: Floats  # the part of its source's gap that it accounts for
+
+
+class Successors(NamedTuple):
+    source: Ints  # a belief point
+    after: SuccessorBeliefs
 
 
 class AlphaVectors(NamedTuple):
+    """Observer nodes. Each proves V(b) ≤ α·b at every belief b."""
+
     nodes: ObserverNodes
     alpha: Floats  # [node, state]
-    site: Ints  # where it was made, or -1
+    point: Ints  # the belief point that it was made at, or -1
     used: Ints  # the last sweep in which it was made, or referred to by a new node
 
 
-class LowerValues(NamedTuple):
-    """The first nodes are one for each state alone, and are always kept."""
+class SwarmValues(NamedTuple):
+    """Swarm nodes. Each proves V(b) ≥ its lower value at its own belief b.
+
+    The first are one for each state alone, and are never pruned.
+    """
 
     nodes: SwarmNodes
-    worth: Floats  # as in `SwarmValues`
-    key: Ints  # of the belief
-    site: Ints
+    lower: LowerValues
+    key: Ints  # the hash of its belief
+    point: Ints
     used: Ints
 
-    @property
-    def value(self) -> Floats:
-        return self.worth[:, SURE]
+
+class ValueToGo(NamedTuple):
+    """A stage's bounds as the backups of the stage before need them.
+
+    It has all alpha vectors, but only the best swarm node for each belief.
+    """
+
+    alpha: Floats  # [observer node, state]
+    node: Ints  # [belief] its position among the stage's swarm nodes
+    beliefs: Distributions
+    lower: LowerValues  # [belief]
+    corner: Ints  # [state] the belief that is sure of it
 
 
-class Offer(NamedTuple):
-    """An outlook, and the position on the shelf of each swarm node in it."""
+class NodeSets(NamedTuple):
+    """Some of each player's nodes at one stage."""
 
-    outlook: Outlook
+    observer: Ints
     swarm: Ints
 
 
 class StageBounds:
-    def __init__(self, observer: AlphaVectors, swarm: LowerValues) -> None:
+    def __init__(self, observer: AlphaVectors, swarm: SwarmValues) -> None:
         self._observer, self._swarm = Growing(observer), Growing(swarm)
-        self._sites = Growing(BeliefPoints(Distributions.pure(_NONE), _NONE, _NONE))
-        self._site_of: dict[int, int] = {}
-        self._offer: Offer | None = None
-        self.leads: tuple[Ints, SuccessorBeliefs] | None = (
-            None  # of the last backward pass, with their sites
-        )
+        no_beliefs = Distributions.pure(NONE)
+        self._points = Growing(BeliefPoints(beliefs=no_beliefs, support=NONE, latest=NONE))
+        self._point_of: dict[int, int] = {}
+        self._to_go: ValueToGo | None = None
+        self.successors: Successors | None = None  # as the last backward pass found them
 
     @property
     def observer(self) -> AlphaVectors:
         return self._observer.rows
 
     @property
-    def swarm(self) -> LowerValues:
+    def swarm(self) -> SwarmValues:
         return self._swarm.rows
 
     @property
-    def sites(self) -> BeliefPoints:
-        return self._sites.rows
+    def points(self) -> BeliefPoints:
+        return self._points.rows
 
     @property
     def bytes(self) -> int:
-        return nbytes((self.observer, self.swarm, self.sites)) + 100 * len(self._site_of)
+        index = 100 * len(self._point_of)  # a dictionary's slot and two Python integers
+        return nbytes((self.observer, self.swarm, self.points)) + index
 
-    def visit(self, beliefs: Distributions, support: Ints) -> Ints:
-        """The sites of these beliefs, which are added if they are new."""
-        known, index = len(self._site_of), self._site_of
+    def add_points(self, beliefs: Distributions, support: Ints) -> Ints:
+        """The belief points of these beliefs, which are added if they are new."""
+        known, index = len(self._point_of), self._point_of
         keys = (beliefs.keys() + support).tolist()
-        site = np.array([index.setdefault(key, len(index)) for key in keys], np.int64)
+        point = np.array([index.setdefault(key, len(index)) for key in keys], np.int64)
         if len(index) > known:
             example = np.empty(len(index), np.int64)
-            example[site] = np.arange(len(site))
-            new = example[known:]
-            self._sites.extend(BeliefPoints(beliefs.take(new), support[new], np.full(len(new), -1)))
-        return site
+            example[point] = np.arange(len(point))
+            new, latest = example[known:], np.full(len(index) - known, -1)
+            self._points.extend(
+                BeliefPoints(beliefs=beliefs.take(new), support=support[new], latest=latest)
+            )
+        return point
 
     def add_observer(self, more: AlphaVectors) -> None:
         self._observer.extend(more)
-        self._offer = None
+        self._to_go = None
 
-    def add_swarm(self, more: LowerValues) -> None:
+    def add_swarm(self, more: SwarmValues) -> None:
         self._swarm.extend(more)
-        self._offer = None
+        self._to_go = None
 
-    def offer(self) -> Offer:
-        """All observer nodes, and the best swarm node for each belief."""
-        if self._offer is None:
-            swarm = self.swarm
-            best = np.sort(best_of_each(swarm.key, swarm.value))
-            beliefs = swarm.nodes.beliefs.take(best)
-            single = np.flatnonzero(beliefs.sizes == 1)
-            alone = np.empty(self.observer.alpha.shape[1], np.int64)
-            alone[beliefs.items[beliefs.start[single]]] = single
-            points = SwarmValues(beliefs, swarm.worth[best])
-            self._offer = Offer(Outlook(self.observer.alpha, points, alone), best)
-        return self._offer
+    def value_to_go(self) -> ValueToGo:
+        if self._to_go is None:
+            swarm, alpha = self.swarm, self.observer.alpha
+            best = np.sort(best_of_each(swarm.key, swarm.lower.value))
+            beliefs, lower = swarm.nodes.beliefs.take(best), take(swarm.lower, best)
+            sure, corner = (
+                np.flatnonzero(beliefs.support.sizes == 1),
+                np.empty(alpha.shape[1], np.int64),
+            )
+            corner[beliefs.items[beliefs.start[sure]]] = sure
+            self._to_go = ValueToGo(
+                alpha=alpha, node=best, beliefs=beliefs, lower=lower, corner=corner
+            )
+        return self._to_go
 
-    def needed(self, watches: Ints, plays: Ints) -> tuple[Ints, Ints]:
-        """These nodes, with their fallbacks and the nodes for each state alone."""
-        alone = np.arange(self.observer.alpha.shape[1])
-        fallbacks = self.observer.nodes.fallback[watches]
-        return distinct(np.append(watches, fallbacks)), distinct(np.append(plays, alone))
+    def to_keep(self, needed: NodeSets, since: float) -> NodeSets:
+        """These nodes and those used since a sweep, with their fallbacks and one for each state."""
+        observer = np.append(needed.observer, np.flatnonzero(self.observer.used >= since))
+        swarm = np.append(needed.swarm, np.flatnonzero(self.swarm.used >= since))
+        return NodeSets(
+            observer=distinct(np.append(observer, self.observer.nodes.fallback[observer])),
+            swarm=distinct(np.append(swarm, np.arange(self.observer.alpha.shape[1]))),
+        )
 
-    def onward(self, watches: Ints, plays: Ints) -> tuple[Ints, Ints]:
+    def next_nodes(self, nodes: NodeSets) -> NodeSets:
         """The next stage's nodes that these refer to."""
-        return (
-            distinct(self.observer.nodes.onward.take(watches).items),
-            distinct(self.swarm.nodes.onward.take(plays).items),
+        return NodeSets(
+            observer=distinct(self.observer.nodes.next_nodes.take(nodes.observer).items),
+            swarm=distinct(self.swarm.nodes.transitions.support.take(nodes.swarm).items),
         )
 
-    def select(self, kept: tuple[Ints, Ints], ahead: tuple[Ints, Ints]) -> "StageBounds":
-        """A shelf of some nodes, for a next shelf that has only the nodes `ahead`."""
-        (watches, plays), observer, swarm = kept, self.observer, self.swarm
-        sites = distinct(np.append(observer.site[watches], swarm.site[plays]))
-        sites = sites[sites >= 0]
-        replies = observer.nodes.take(watches)
-        replies = replies._replace(
-            nexts=replies.nexts._replace(items=np.searchsorted(ahead[0], replies.nexts.items)),
-            fallback=np.searchsorted(watches, replies.fallback),
-        )
-        moves = swarm.nodes.take(plays)
-        moves = moves._replace(
-            links=moves.links._replace(items=np.searchsorted(ahead[1], moves.links.items))
-        )
-        shelf = StageBounds(
-            AlphaVectors(
-                replies,
-                observer.alpha[watches],
-                among(sites, observer.site[watches]),
-                observer.used[watches],
-            ),
-            LowerValues(
-                moves,
-                swarm.worth[plays],
-                swarm.key[plays],
-                among(sites, swarm.site[plays]),
-                swarm.used[plays],
-            ),
-        )
-        if len(sites):
-            shelf.visit(self.sites.beliefs.take(sites), self.sites.support[sites])
-            shelf.sites.latest[:] = among(watches, self.sites.latest[sites])
-        return shelf
+    def pruned(self, kept: NodeSets, kept_next: NodeSets) -> "StageBounds":
+        """A copy with only some nodes and their belief points, all numbered afresh."""
+        observer, swarm = take(self.observer, kept.observer), take(self.swarm, kept.swarm)
+        points = distinct(np.append(observer.point, swarm.point))
+        points = points[points >= 0]
+        observer.nodes.fallback[:] = np.searchsorted(kept.observer, observer.nodes.fallback)
+        for side, next_nodes in ((observer, kept_next.observer), (swarm, kept_next.swarm)):
+            side.point[:] = among(points, side.point)
+            targets = side.nodes.transitions.items
+            targets[:] = np.searchsorted(next_nodes, targets)
+        stage = StageBounds(observer, swarm)
+        stage.add_points(self.points.beliefs.take(points), self.points.support[points])
+        stage.points.latest[:] = among(kept.observer, self.points.latest[points])
+        return stage
 
 
 def best_of_each(key: Ints, value: Floats) -> Ints:

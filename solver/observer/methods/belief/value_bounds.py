@@ -1,4 +1,4 @@
-"""The shelves of all stages: how they start, and how workers' results are put on them."""
+"""The bounds of all stages: their first nodes, adding the results of backups, and pruning."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,171 +6,162 @@ from typing import NamedTuple
 import numpy as np
 
 from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, owners
-from feint.solver.observer.controllers.distributions import Distributions
+from feint.solver.observer.controllers.distributions import NONE, ONLY, Distributions
 from feint.solver.observer.controllers.nodes import (
-    SURE,
+    NO_VALUES,
     ObserverNodes,
     SwarmNodes,
     alpha_vectors,
     lower_values,
 )
-from feint.solver.observer.methods.belief.frames import Frames
+from feint.solver.observer.methods.belief.records import take
+from feint.solver.observer.methods.belief.shapes import ProgramShapes
 from feint.solver.observer.methods.belief.stage_bounds import (
     AlphaVectors,
-    LowerValues,
-    Offer,
+    NodeSets,
     StageBounds,
+    SwarmValues,
+    ValueToGo,
     best_of_each,
 )
-from feint.solver.observer.methods.belief.worker import Played, Watched, fallback_node, good_nodes
-from feint.solver.observer.model import Stage
-
-_NONE = np.zeros(0, np.int64)
+from feint.solver.observer.methods.belief.worker import base_nodes, fallback_node
 
 
 class InUse(NamedTuple):
-    observer: Ints  # the sites where its nodes were made
+    """What the best controllers use of one stage."""
+
+    observer: Ints  # the belief points at which its nodes were made
     swarm: Ints
-    shown: Flags  # [observation]
+    shown: Flags  # [observation] whether the swarm's nodes show it
 
 
 class ValueBounds:
-    """shelves[0] is the opening's, and the last, after the game, has one node that is worth 0."""
+    """stages[0] is the opening. The last is after the game, and has one node that is worth 0."""
 
-    def __init__(self, stages: Sequence[Stage], frames: Sequence[Frames], unit: float) -> None:
-        self.frames, self.unit, self.sweep = frames, unit, 0
-        self.shelves = [_empty_shelf(0) for _ in range(len(stages) + 1)]
-        no_rows = Distributions.pure(_NONE)
-        nothing = ObserverNodes(Ragged.single(_NONE), no_rows, no_rows, np.zeros(1, np.int64))
-        self.shelves[-1].add_observer(AlphaVectors(nothing, np.zeros((1, 0)), *np.full((2, 1), -1)))
-        for t in reversed(range(len(stages))):
-            self.shelves[t] = _empty_shelf(stages[t].states)
-            self._add_fallback(t)
-            self._add_revealed(t, stages[t])
-
-    def roots(self) -> tuple[Ints, Ints]:
-        """Each player's best node of the opening."""
-        opening = self.shelves[0]
-        return opening.observer.alpha.argmin(axis=0), opening.swarm.value.argmax(0, keepdims=True)
-
-    def bounds(self) -> tuple[float, float]:
-        return self.shelves[0].swarm.value.max(), self.shelves[0].observer.alpha.min()
-
-    def in_use(self) -> list[InUse]:
-        """What the best controllers use of each stage."""
-        nodes, found = self.roots(), []
-        for shelf, frames in zip(self.shelves, self.frames, strict=False):
-            observer, swarm = shelf.observer.site[nodes[0]], shelf.swarm.site[nodes[1]]
-            moves, shown = shelf.swarm.nodes.moves, np.zeros(frames.rules.observations, bool)
-            shown[frames.rules.shows[moves.items[moves.start[nodes[1]]]]] = True
-            found.append(InUse(observer[observer >= 0], swarm[swarm >= 0], shown))
-            nodes = shelf.onward(*nodes)
-        return found
+    def __init__(self, shapes: Sequence[ProgramShapes], unit: float) -> None:
+        self.shapes, self.unit, self.sweep = shapes, unit, 0
+        self.stages = [_after_the_game()]
+        for each in reversed(shapes):
+            ahead = self.stages[-1].value_to_go()
+            self.stages.append(
+                StageBounds(self._fallback(each, ahead.alpha), _revealed(each, ahead))
+            )
+        self.stages.reverse()
 
     @property
     def bytes(self) -> int:
-        return sum(shelf.bytes for shelf in self.shelves)
+        return sum(stage.bytes for stage in self.stages)
+
+    def at_prior(self) -> tuple[float, float]:
+        """The lower and the upper bound on the game's value."""
+        return self.stages[0].swarm.lower.value.max(), self.stages[0].observer.alpha.min()
+
+    def roots(self) -> NodeSets:
+        """The first node of each player's best controller."""
+        alpha, lower = self.stages[0].observer.alpha, self.stages[0].swarm.lower.value
+        return NodeSets(observer=alpha.argmin(axis=0), swarm=lower.argmax(0, keepdims=True))
+
+    def in_use(self) -> list[InUse]:
+        nodes, found = self.roots(), []
+        for stage, shapes in zip(self.stages, self.shapes, strict=False):
+            observer, swarm = stage.observer.point[nodes.observer], stage.swarm.point[nodes.swarm]
+            moves, shown = stage.swarm.nodes.moves, np.zeros(shapes.stage.observations, bool)
+            shown[shapes.stage.shows[moves.items[moves.start[nodes.swarm]]]] = True
+            found.append(
+                InUse(observer=observer[observer >= 0], swarm=swarm[swarm >= 0], shown=shown)
+            )
+            nodes = stage.next_nodes(nodes)
+        return found
 
     def prune(self, since: float) -> None:
         """Keep the best controllers, the nodes used in sweep `since` or later, and all that those
-        refer to. Shelves are replaced one by one, so that few are held twice."""
-        shelves, nodes, kept = self.shelves, self.roots(), []
-        for shelf in shelves[:-1]:
-            recent = (np.flatnonzero(side.used >= since) for side in (shelf.observer, shelf.swarm))
-            kept.append(shelf.needed(*map(np.append, nodes, recent)))
-            nodes = shelf.onward(*kept[-1])
-        for t, ahead in enumerate([*kept[1:], (np.zeros(1, np.int64), _NONE)]):
-            shelves[t] = shelves[t].select(kept[t], ahead)
-        shelves[0].visit(
-            Distributions.pure(np.zeros(1, np.int64)), np.zeros(1, np.int64)
-        )  # the root
+        refer to. Stages are replaced one by one, so that little is held twice."""
+        stages, needed, kept = self.stages, self.roots(), []
+        for t in range(len(self.shapes)):
+            kept.append(stages[t].to_keep(needed, since))
+            needed = stages[t].next_nodes(kept[-1])
+        for t, kept_next in enumerate([*kept[1:], needed]):
+            stages[t] = stages[t].pruned(kept[t], kept_next)
+        stages[0].add_points(Distributions.pure(ONLY), ONLY)  # where every forward pass begins
 
-    def hints(self, t: int, sites: Ints) -> tuple[ObserverNodes, Ints]:
-        """For each site its last node, or else another of its support's, with the next nodes
-        replaced by the newest that were made at the same beliefs."""
-        shelf, ahead = self.shelves[t], self.shelves[t + 1]
-        newest = np.full(self.frames[t].supports.rows, -1)
-        np.maximum.at(newest, shelf.sites.support, shelf.sites.latest)
-        own = shelf.sites.latest[sites]
-        nodes, hint = np.unique(
-            np.where(own < 0, newest[shelf.sites.support[sites]], own), return_inverse=True
-        )
-        hints = shelf.observer.nodes.take(nodes[nodes >= 0])
-        heir = np.append(ahead.sites.latest, -1)[ahead.observer.site]
-        heir = np.where(heir < 0, np.arange(len(heir)), heir)
-        return hints._replace(nexts=hints.nexts.renumber(heir)), hint - (nodes[0] < 0)
+    def warm_starts(self, t: int, points: Ints) -> tuple[ObserverNodes, Ints]:
+        """Some earlier nodes, and which of them each belief point starts from, or -1.
 
-    def add_watched(self, t: int, sites: Ints, found: Watched) -> None:
-        """Shelve the nodes that differ on their support."""
-        shelf, site = self.shelves[t], sites[found.task]
-        support = shelf.sites.support[site]
-        states = self.frames[t].supports.take(support)
-        on_support = Distributions(
-            *states, found.alpha[owners(states.sizes), states.items] / self.unit
-        )
-        keys = (on_support.keys(1e-8) + support)[np.argsort(found.task)]
-        _, new, same = np.unique(keys, return_index=True, return_inverse=True)
-        fallback = np.full(len(new), self._add_fallback(t))
-        shelf.sites.latest[sites[np.sort(found.task)]] = len(shelf.observer.site) + same
-        new = np.argsort(found.task)[new]
-        nodes = found.nodes.take(new)._replace(fallback=fallback)
-        self._add_observer(t, nodes, found.alpha[new], site[new])
+        That is the point's last node, or else the newest on its support. Their next nodes are
+        replaced by the newest that were made at the same belief points.
+        """
+        stage, ahead = self.stages[t], self.stages[t + 1]
+        newest = np.full(self.shapes[t].supports.rows, -1)
+        np.maximum.at(newest, stage.points.support, stage.points.latest)
+        own, on_support = stage.points.latest[points], newest[stage.points.support[points]]
+        nodes, index = np.unique(np.where(own < 0, on_support, own), return_inverse=True)
+        earlier = stage.observer.nodes.take(nodes[nodes >= 0])
+        targets = earlier.transitions.items
+        newer = np.append(ahead.points.latest, -1)[ahead.observer.point[targets]]
+        targets[newer >= 0] = newer[newer >= 0]
+        return earlier, index - (nodes[0] < 0)
 
-    def add_played(self, t: int, sites: Ints, found: Played, offer: Offer) -> None:
-        """Shelve the best node for each belief."""
-        key = found.nodes.beliefs.keys()
-        order = np.argsort(found.task, kind="stable")  # so that ties do not depend on the workers
-        new = order[best_of_each(key[order], found.worth[order, SURE])]
-        new = new[np.isfinite(found.worth[new, SURE])]
-        nodes = found.nodes.take(new)
-        nodes = nodes._replace(links=nodes.links.renumber(offer.swarm))
-        self._add_swarm(t, nodes, found.worth[new], sites[found.task[new]])
+    def add_alpha_vectors(self, t: int, found: AlphaVectors) -> None:
+        """Add the fallback that the new nodes share, and those that differ on their support."""
+        stage, shapes = self.stages[t], self.shapes[t]
+        order, support = np.argsort(found.point), stage.points.support[found.point]
+        states = shapes.supports.take(support)
+        alpha = found.alpha[owners(states.sizes), states.items] / self.unit
+        keys = Distributions.over(states, alpha).keys(1e-8) + support
+        _, first, same = np.unique(keys[order], return_index=True, return_inverse=True)
+        position = len(stage.observer.point)
+        stage.points.latest[found.point[order]] = position + 1 + same
+        for new in (
+            self._fallback(shapes, self.stages[t + 1].observer.alpha),
+            take(found, order[first]),
+        ):
+            new.nodes.fallback[:] = position
+            stage.add_observer(new)
+            self.stages[t + 1].observer.used[new.nodes.transitions.items] = self.sweep
 
-    def _add_observer(self, t: int, nodes: ObserverNodes, alpha: Floats, site: Ints) -> None:
-        self.shelves[t].add_observer(
-            AlphaVectors(nodes, alpha, site, np.full(len(site), self.sweep))
-        )
-        self.shelves[t + 1].observer.used[nodes.nexts.items] = self.sweep
+    def add_swarm_values(self, t: int, found: SwarmValues) -> None:
+        """Add the best of the new nodes for each belief."""
+        order = np.argsort(found.point, kind="stable")  # so that ties do not depend on the workers
+        best = order[best_of_each(found.key[order], found.lower.value[order])]
+        new = take(found, best[np.isfinite(found.lower.value[best])])
+        self.stages[t].add_swarm(new)
+        self.stages[t + 1].swarm.used[new.nodes.transitions.items] = self.sweep
 
-    def _add_swarm(self, t: int, nodes: SwarmNodes, worth: Floats, site: Ints) -> None:
-        used = np.full(len(site), self.sweep)
-        self.shelves[t].add_swarm(LowerValues(nodes, worth, nodes.beliefs.keys(), site, used))
-        self.shelves[t + 1].swarm.used[nodes.links.items] = self.sweep
-
-    def _add_fallback(self, t: int) -> int:
-        """Shelve the node that workers fall back on while the next shelf is as it is now."""
-        frames, ahead = self.frames[t], self.shelves[t + 1].observer.alpha
-        node, position = (
-            fallback_node(frames, good_nodes(frames, ahead)),
-            len(self.shelves[t].observer.site),
-        )
-        alpha = alpha_vectors(frames.rules, node, node, ahead)
-        self._add_observer(t, node._replace(fallback=np.array([position])), alpha, np.array([-1]))
-        return position
-
-    def _add_revealed(self, t: int, stage: Stage) -> None:
-        """For each state, the swarm's best play if the observer always learns the state."""
-        rules, (_, points, _) = self.frames[t].rules, self.shelves[t + 1].offer().outlook
-        successors = rules.successors
-        ahead = np.bincount(
-            successors.owner,
-            successors.weight * points.worth[successors.items, SURE],
-            len(stage.reward),
-        )
-        best = best_of_each(stage.state, stage.reward + ahead)
-        to = stage.successors.take(best)
-        links = Distributions(*to, np.ones(len(to.items)))
-        nodes = SwarmNodes(
-            Distributions.pure(np.arange(stage.states)), Distributions.pure(best), links, to.items
-        )
-        worth = lower_values(rules, nodes, points, len(points.worth))
-        self._add_swarm(t, nodes, worth, np.full(stage.states, -1))
+    def _fallback(self, shapes: ProgramShapes, next_alpha: Floats) -> AlphaVectors:
+        """The same node that workers fall back on, given the next stage's alpha vectors."""
+        node = fallback_node(shapes, base_nodes(shapes, next_alpha))
+        alpha, used = alpha_vectors(shapes.stage, node, node, next_alpha), np.array([self.sweep])
+        return AlphaVectors(nodes=node, alpha=alpha, point=np.array([-1]), used=used)
 
 
-def _empty_shelf(states: int) -> StageBounds:
-    rows, none = Distributions.pure(_NONE), np.zeros((0, 3))
-    watches = ObserverNodes(Ragged(rows.start, _NONE), rows, rows, _NONE)
+def _revealed(shapes: ProgramShapes, ahead: ValueToGo) -> SwarmValues:
+    """A node for each state: the swarm's best play if the observer always learns the state."""
+    stage, successors = shapes.stage, shapes.stage.successors
+    later = successors.weight * ahead.lower.value[successors.items]
+    best = best_of_each(
+        stage.state, stage.reward + np.bincount(successors.owner, later, len(stage.reward))
+    )
+    states, next_states = np.arange(len(best)), successors.support.take(best)
+    nodes = SwarmNodes(
+        beliefs=Distributions.pure(states),
+        moves=Distributions.pure(best),
+        transitions=Distributions.over(next_states, np.ones(len(next_states.items))),
+        next_state=next_states.items,
+    )
+    lower = lower_values(stage, nodes, ahead.beliefs, ahead.lower, len(ahead.corner))
+    used = np.zeros_like(states)
+    return SwarmValues(
+        nodes=nodes, lower=lower, key=nodes.beliefs.keys(), point=used - 1, used=used
+    )
+
+
+def _after_the_game() -> StageBounds:
+    empty, zero = Distributions.pure(NONE), np.zeros(1, np.int64)
+    observer = ObserverNodes(
+        replies=Ragged.single(NONE), guesses=empty, transitions=empty, fallback=zero
+    )
+    swarm = SwarmNodes(beliefs=empty, moves=empty, transitions=empty, next_state=NONE)
     return StageBounds(
-        AlphaVectors(watches, np.zeros((0, states)), _NONE, _NONE),
-        LowerValues(SwarmNodes(rows, rows, rows, _NONE), none, _NONE, _NONE, _NONE),
+        AlphaVectors(nodes=observer, alpha=np.zeros((1, 0)), point=zero - 1, used=zero - 1),
+        SwarmValues(nodes=swarm, lower=NO_VALUES, key=NONE, point=NONE, used=NONE),
     )

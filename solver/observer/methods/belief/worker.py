@@ -1,4 +1,4 @@
-"""A worker of the belief method. It solves stage programs, and keeps nothing between calls."""
+"""A worker of the belief method. It does backups, and keeps nothing between calls."""
 
 import time
 from collections.abc import Sequence
@@ -13,17 +13,27 @@ from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, kernel
 from feint.solver.core.errors import SolverError
 from feint.solver.observer.controllers.distributions import Distributions
 from feint.solver.observer.controllers.nodes import (
-    SURE,
     ObserverNodes,
     SwarmNodes,
-    SwarmValues,
     alpha_vectors,
     lower_values,
 )
-from feint.solver.observer.methods.belief.frames import Frames, build_frames
-from feint.solver.observer.methods.belief.growing import join
-from feint.solver.observer.methods.belief.lower import Covers, SuccessorBeliefs, solve_lower
-from feint.solver.observer.methods.belief.upper import TRACE, Cuts, Reply, UpperProgram, as_hinted
+from feint.solver.observer.methods.belief.lower import NextValues, solve_lower
+from feint.solver.observer.methods.belief.records import join
+from feint.solver.observer.methods.belief.shapes import ProgramShapes, program_shapes
+from feint.solver.observer.methods.belief.stage_bounds import (
+    AlphaVectors,
+    Successors,
+    SwarmValues,
+    ValueToGo,
+)
+from feint.solver.observer.methods.belief.upper import (
+    TOLERANCE,
+    NextAlphas,
+    UpperProgram,
+    UpperSolution,
+    earlier_solution,
+)
 from feint.solver.observer.model import Stage
 
 # The programs are small, well scaled and solved by the thousand, so set-up is most of their cost.
@@ -33,71 +43,175 @@ _QUICK: dict[str, str | float] = {
     "simplex_unscaled_solution_strategy": 0,
     "simplex_dual_edge_weight_strategy": 0,
     "rebuild_refactor_solution_error_tolerance": 0.0,
-    "primal_feasibility_tolerance": TRACE,
-    "dual_feasibility_tolerance": TRACE,
+    "primal_feasibility_tolerance": TOLERANCE,
+    "dual_feasibility_tolerance": TOLERANCE,
     "simplex_iteration_limit": 100_000,
 }
 OPTIONS = [_QUICK, {}]  # a second try has HiGHS's own safeguards
 
 
-class Outlook(NamedTuple):
-    """The next stage's nodes on offer. Next nodes in jobs and results are indices into these."""
-
-    alpha: Floats  # [observer node, next state]
-    points: SwarmValues
-    alone: Ints  # [next state] the best swarm node for it alone
-
-
-class Job(NamedTuple):
-    """Beliefs to solve at one stage. Those of a *batch* share a support, and so a warm program."""
+class Backups(NamedTuple):
+    """The backups that are wanted at one stage."""
 
     stage: int
-    outlook: Outlook
+    upper: Ints  # belief points
+    lower: Ints  # belief points; where there is no upper backup, the warm start stands in for it
+    shown: Flags  # [observation] whether the best swarm controller shows it
+    keep_nodes: bool = True  # or only the successor beliefs
+    perturbation: float = 0.0  # mass added to every state, where there is only an upper backup
+
+
+class BackupJob(NamedTuple):
+    """Backups with all that a worker needs for them. A *task* is one of their belief points."""
+
+    wanted: Backups
+    ahead: ValueToGo
+    point: Ints  # [task]
     beliefs: Distributions  # [task]
     support: Ints  # [task]
-    upper: Flags  # [task] whether the upper program is wanted; if not, the hint stands in for it
-    lower: Flags  # [task] whether the lower program is
-    hints: ObserverNodes
-    hint: Ints  # [task]
-    batches: Ragged  # batch -> tasks
+    earlier: ObserverNodes
+    warm_start: Ints  # [task] one of `earlier`, or -1
+    batches: Ragged  # batch -> tasks with one support, which share an upper program
     worker: Ints  # [batch]
-    favoured: Flags  # [observation]
-    nudge: float  # mass added to every state, where only the upper program is wanted
-    slack: float
+    sweep: int
+    slack: float  # as in `NextAlphas`
     seconds: float  # after which the remaining tasks are dropped
-    keep: bool  # whether new nodes are wanted, or only leads
 
 
-class Watched(NamedTuple):
-    """New observer nodes, whose fallback is that of `fallback_node`."""
-
-    task: Ints
-    nodes: ObserverNodes
-    alpha: Floats
+class BackupResults(NamedTuple):
+    observer: AlphaVectors | None = None
+    swarm: SwarmValues | None = None
+    successors: Successors | None = None
 
 
-class Played(NamedTuple):
-    """New swarm nodes."""
+class BeliefWorker:
+    def __init__(
+        self, rank: int, workers: int, stages: Sequence[Stage], unit: float, prohibitive: float
+    ) -> None:
+        self.rank, self.unit, self.prohibitive = rank, unit, prohibitive
+        self.shapes = program_shapes(stages)
+        self.solvers = [  # for each try, an upper and a lower one
+            [highs.new_solver(solver="simplex", **options) for _ in range(2)] for options in OPTIONS
+        ]
 
-    task: Ints
-    nodes: SwarmNodes
-    worth: Floats
+    def back_up(self, job: BackupJob) -> BackupResults:
+        shapes, deadline = self.shapes[job.wanted.stage], time.perf_counter() + job.seconds
+        batches = [job.batches.row(b).tolist() for b in np.flatnonzero(job.worker == self.rank)]
+        if not batches:
+            return BackupResults()
+        alphas, values = self._scaled(shapes, job)
+        upper_at, lower_at = set(job.wanted.upper.tolist()), set(job.wanted.lower.tolist())
+        uppers: dict[int, UpperSolution] = {}
+        lowers: dict[int, SwarmNodes] = {}
+        successors = []
+        for tasks in batches:
+            program, support = None, int(job.support[tasks[0]])
+            for task in tasks:
+                point, warm = int(job.point[task]), int(job.warm_start[task])
+                belief = _dense(job.beliefs, task, shapes.supports.row(support))
+                perturbed = belief if point in lower_at else belief + job.wanted.perturbation
+                for retry, (upper_solver, lower_solver) in enumerate(self.solvers):
+                    if not _allow_until(deadline, upper_solver, lower_solver):
+                        break
+                    with suppress(SolverError):  # a failed program costs progress, never a bound
+                        if point in upper_at or warm < 0:
+                            if program is None or retry:
+                                program = UpperProgram(
+                                    upper_solver, shapes, support, alphas, job.earlier, warm
+                                )
+                            upper = uppers[task] = program.solve(perturbed, warm)
+                        else:
+                            upper = earlier_solution(shapes, support, job.earlier, warm)
+                        if point in lower_at:
+                            lowers[task], after = solve_lower(
+                                lower_solver,
+                                shapes,
+                                support,
+                                belief,
+                                job.wanted.shown,
+                                upper,
+                                alphas,
+                                values,
+                            )
+                            if task in uppers:
+                                successors.append(
+                                    Successors(source=np.full(len(after.gap), point), after=after)
+                                )
+                        break
+                    program = None
+        keep = job.wanted.keep_nodes
+        return BackupResults(
+            observer=_valued_observer(shapes, job, alphas.base, uppers)
+            if keep and uppers
+            else None,
+            swarm=_valued_swarm(shapes, job, lowers) if keep and lowers else None,
+            successors=join(successors),
+        )
+
+    def _scaled(self, shapes: ProgramShapes, job: BackupJob) -> tuple[NextAlphas, NextValues]:
+        """The value to go with prohibitive costs capped, and counted from the corners' mean."""
+        ahead, beliefs, least = job.ahead, job.ahead.beliefs, -self.prohibitive
+        value = ahead.lower.value.clip(least)
+        corners = value[ahead.corner]
+        level = float(corners[corners > least].mean()) if (corners > least).any() else 0.0
+        excess = value - np.bincount(
+            beliefs.owner, beliefs.weight * corners[beliefs.items], len(value)
+        )
+        useful = excess > 1e-12 * self.unit  # more than rounding
+        return NextAlphas(
+            alpha=np.ascontiguousarray(ahead.alpha.T.clip(least) - level),
+            base=base_nodes(shapes, ahead.alpha),
+            unit=self.unit,
+            slack=job.slack,
+            least_gain=least / self.unit,
+        ), NextValues(
+            beliefs=beliefs,
+            excess=excess,
+            candidates=_within(shapes.next_supports, beliefs, useful, len(corners)),
+            corner=ahead.corner,
+            corner_value=corners - level,
+        )
 
 
-class Found(NamedTuple):
-    """What a worker made of its tasks. Each part is None if it is empty."""
+def _valued_observer(
+    shapes: ProgramShapes, job: BackupJob, base: Ints, solutions: dict[int, UpperSolution]
+) -> AlphaVectors:
+    task = np.array(list(solutions))
+    nodes = ObserverNodes(
+        replies=shapes.cells.take(job.support[task]),
+        guesses=join([solution.guesses for solution in solutions.values()]),
+        transitions=join([solution.transitions for solution in solutions.values()]),
+        fallback=np.zeros_like(task),
+    )
+    alpha = alpha_vectors(shapes.stage, nodes, fallback_node(shapes, base), job.ahead.alpha)
+    used = np.full(len(task), job.sweep)
+    return AlphaVectors(nodes=nodes, alpha=alpha, point=job.point[task], used=used)
 
-    watched: Watched | None
-    played: Played | None
-    leads: tuple[Ints, SuccessorBeliefs] | None  # with each lead's task
+
+def _valued_swarm(
+    shapes: ProgramShapes, job: BackupJob, made: dict[int, SwarmNodes]
+) -> SwarmValues:
+    ahead, nodes = job.ahead, join(list(made.values()))
+    point = job.point[list(made)].repeat([part.beliefs.rows for part in made.values()])
+    lower = lower_values(shapes.stage, nodes, ahead.beliefs, ahead.lower, len(ahead.corner))
+    nodes.transitions.items[:] = ahead.node[nodes.transitions.items]
+    used = np.full(len(point), job.sweep)
+    return SwarmValues(nodes=nodes, lower=lower, key=nodes.beliefs.keys(), point=point, used=used)
 
 
-def good_nodes(frames: Frames, alpha: Floats) -> Ints:
-    """[next support] the observer node with the least α on average there."""
-    supports = frames.next_supports
-    if not alpha.shape[1]:
-        return np.zeros(supports.rows, np.int64)
-    return _least_sums(supports, np.ascontiguousarray(alpha.T))
+def fallback_node(shapes: ProgramShapes, base: Ints) -> ObserverNodes:
+    """A node that replies to every observation with its usual guess and its base node."""
+    return ObserverNodes(
+        replies=Ragged.single(np.arange(shapes.stage.observations)),
+        guesses=Distributions.pure(shapes.usual_guess),
+        transitions=Distributions.pure(base[shapes.next_support]),
+        fallback=np.zeros(1, np.int64),
+    )
+
+
+def base_nodes(shapes: ProgramShapes, next_alpha: Floats) -> Ints:
+    """[next support] the observer node with the least mean α on it."""
+    return _least_sums(shapes.next_supports, np.ascontiguousarray(next_alpha.T))
 
 
 @kernel
@@ -112,19 +226,8 @@ def _least_sums(supports: Ragged, alpha: Floats) -> Ints:
     return best
 
 
-def fallback_node(frames: Frames, good: Ints) -> ObserverNodes:
-    """A node with a plain reply to every observation."""
-    listed = Ragged.single(np.arange(frames.rules.observations))
-    nexts = Distributions.pure(good[frames.next_support])
-    return ObserverNodes(
-        listed, Distributions.pure(frames.usual_guess), nexts, np.zeros(1, np.int64)
-    )
-
-
 @kernel
-def _fitting(
-    supports: Ragged, beliefs: Distributions, wanted: Flags, states: int
-) -> tuple[Ints, Ints]:
+def _within(supports: Ragged, beliefs: Distributions, wanted: Flags, states: int) -> Ragged:
     """For each support, the wanted beliefs that lie within it."""
     start, inside = np.zeros(len(supports.start), np.int64), np.full(states, -1)
     found, n = np.empty(len(wanted), np.int64), 0
@@ -140,117 +243,17 @@ def _fitting(
             found[n] = node
             n += k == end and wanted[node]
         start[i + 1] = n
-    return start, found[:n]
+    return Ragged(start, found[:n])
 
 
-class BeliefWorker:
-    def __init__(
-        self, rank: int, workers: int, stages: Sequence[Stage], unit: float, prohibitive: float
-    ) -> None:
-        self.rank, self.unit, self.prohibitive = rank, unit, prohibitive
-        self.frames = build_frames(stages)
-        # An upper and a lower solver for each try.
-        self.solvers = [
-            [highs.new_solver(solver="simplex", **options) for _ in range(2)] for options in OPTIONS
-        ]
-
-    def work(self, job: Job) -> Found:
-        frames, deadline = self.frames[job.stage], time.perf_counter() + job.seconds
-        mine = np.flatnonzero(job.worker == self.rank).tolist()
-        if not mine:
-            return Found(None, None, None)
-        cuts, covers = self._offer(frames, job)
-        replies: dict[int, Reply] = {}
-        lowers: dict[int, tuple[SwarmNodes, SuccessorBeliefs]] = {}
-        for batch in mine:
-            program = None
-            for task in job.batches.row(batch).tolist():
-                support, hint = int(job.support[task]), int(job.hint[task])
-                belief = _on_support(frames, job, task)
-                for attempt, (upper, lower) in enumerate(self.solvers):
-                    if not _allow(deadline, upper, lower):
-                        break
-                    with suppress(SolverError):  # a failed program costs progress, never a bound
-                        if job.upper[task] or hint < 0:
-                            if program is None or attempt:
-                                program = UpperProgram(
-                                    upper, frames, support, cuts, job.hints, hint
-                                )
-                            reply = replies[task] = program.solve(
-                                belief + job.nudge * (not job.lower[task]), hint
-                            )
-                        else:
-                            reply = as_hinted(frames, support, job.hints, hint)
-                        if job.lower[task]:
-                            lowers[task] = solve_lower(
-                                lower, frames, support, belief, reply, cuts, covers
-                            )
-                        break
-                    program = None
-        leads = {task: lowers[task][1] for task in lowers if task in replies}
-        return Found(
-            self._watched(frames, job, cuts, replies) if job.keep and replies else None,
-            self._played(frames, job, lowers) if job.keep and lowers else None,
-            _with_tasks(leads) if leads else None,
-        )
-
-    def _offer(self, frames: Frames, job: Job) -> tuple[Cuts, Covers]:
-        alpha, (beliefs, worth), alone = job.outlook
-        least = -self.prohibitive
-        value = worth[:, SURE].clip(least)
-        usual = value[alone][value[alone] > least]
-        level = float(usual.mean()) if len(usual) else 0.0
-        bonus = value - np.bincount(
-            beliefs.owner, beliefs.weight * value[alone][beliefs.items], len(value)
-        )
-        fitting = _fitting(frames.next_supports, beliefs, bonus > 1e-12 * self.unit, len(alone))
-        cuts = Cuts(
-            np.ascontiguousarray(alpha.T.clip(least) - level),
-            good_nodes(frames, alpha),
-            self.unit,
-            job.slack,
-            least / self.unit,
-        )
-        return cuts, Covers(
-            beliefs, bonus, Ragged(*fitting), alone, value[alone] - level, job.favoured
-        )
-
-    def _watched(self, frames: Frames, job: Job, cuts: Cuts, replies: dict[int, Reply]) -> Watched:
-        task = np.array(list(replies))
-        guesses = join([reply.guesses for reply in replies.values()])
-        nexts = join([reply.nexts for reply in replies.values()])
-        nodes = ObserverNodes(
-            frames.cells.take(job.support[task]), guesses, nexts, np.zeros_like(task)
-        )
-        fallback = fallback_node(frames, cuts.base)
-        return Watched(task, nodes, alpha_vectors(frames.rules, nodes, fallback, job.outlook.alpha))
-
-    def _played(
-        self, frames: Frames, job: Job, lowers: dict[int, tuple[SwarmNodes, SuccessorBeliefs]]
-    ) -> Played:
-        parts = [plays for plays, _ in lowers.values()]
-        task, nodes = np.repeat(list(lowers), [plays.beliefs.rows for plays in parts]), join(parts)
-        ahead = job.outlook.points, len(job.outlook.alone)
-        return Played(task, nodes, lower_values(frames.rules, nodes, *ahead))
-
-
-def _on_support(frames: Frames, job: Job, task: int) -> Floats:
-    states, entries = (
-        frames.supports.row(job.support[task]),
-        slice(*job.beliefs.start[task : task + 2]),
-    )
-    belief = np.zeros(len(states))
-    belief[states.searchsorted(job.beliefs.items[entries])] = job.beliefs.weight[entries]
+def _dense(beliefs: Distributions, row: int, states: Ints) -> Floats:
+    """One belief as a vector over some states, which include all of its own."""
+    entries, belief = slice(*beliefs.start[row : row + 2]), np.zeros(len(states))
+    belief[states.searchsorted(beliefs.items[entries])] = beliefs.weight[entries]
     return belief
 
 
-def _with_tasks(leads: dict[int, SuccessorBeliefs]) -> tuple[Ints, SuccessorBeliefs]:
-    return np.repeat(list(leads), [len(lead.gap) for lead in leads.values()]), join(
-        list(leads.values())
-    )
-
-
-def _allow(deadline: float, *solvers: highspy.Highs) -> bool:
+def _allow_until(deadline: float, *solvers: highspy.Highs) -> bool:
     """Give the solvers the time that is left, if any is. HiGHS counts all of a solver's runs."""
     left = deadline - time.perf_counter()
     for solver in solvers if left > 0 else ():

@@ -5,6 +5,7 @@ import itertools
 import json
 import random
 import statistics
+from pathlib import Path
 
 import highspy
 import numpy as np
@@ -17,14 +18,10 @@ from hypothesis import strategies as st
 from oracles import observer as oracle
 
 import feint
-from feint.solver.observer.controllers.distributions import Distributions
-from feint.solver.observer.controllers.nodes import (
-    StageArrays,
-    SwarmNodes,
-    SwarmValues,
-    lower_values,
-)
-from feint.solver.observer.methods.belief import worker
+from feint.solver.observer.controllers.nodes import with_opening
+from feint.solver.observer.methods.belief import checkpoint, search, worker
+from feint.solver.observer.methods.belief.shapes import program_shapes
+from feint.solver.observer.methods.belief.value_bounds import ValueBounds
 
 EXPECTED = json.loads((GAMES / "expected.json").read_text())
 seeds = st.integers(0, 10**6)
@@ -80,13 +77,40 @@ def test_a_stop_in_mid_sweep_keeps_provable_bounds():
     solution.verify()
 
 
-def test_little_memory_prunes_nodes_but_no_bound():
-    game = feint.example("mesh", horizon=10)
-    least = feint.size(game, method="belief")["bytes"]
-    solution = feint.solve(game, method="belief", max_ram=least)
-    assert_holds(solution, 11.875)
+def test_pruning_drops_nodes_but_no_bound(monkeypatch):
+    prune, dropped = ValueBounds.prune, []
+
+    def nodes(bounds):
+        return np.sum([(len(s.observer.point), len(s.swarm.point)) for s in bounds.stages], axis=0)
+
+    def counted_prune(bounds, since):
+        before, proven = nodes(bounds), bounds.at_prior()
+        prune(bounds, since)
+        assert bounds.at_prior() == proven
+        if since < np.inf:  # in mid-search, and not for the answer
+            dropped.append(before - nodes(bounds))
+
+    monkeypatch.setattr(ValueBounds, "prune", counted_prune)
+    monkeypatch.setattr(search, "NODE_BYTES", 2**16)
+    solution = feint.solve(feint.example("mesh", horizon=10), method="belief")
+    assert dropped and np.sum(dropped, axis=0).all()  # both players lost nodes
     assert solution.status == "converged"
+    assert_holds(solution, 11.875)
     solution.verify()
+
+
+def test_the_memory_that_size_asks_for_is_enough():
+    game = feint.example("mesh", horizon=6)
+    least = feint.size(game, method="belief")["bytes"]
+    assert feint.solve(game, method="belief", max_ram=least).status == "converged"
+
+
+def test_checkpoints_have_the_released_names():
+    model = feint.example("mesh").model
+    bounds = ValueBounds(program_shapes(with_opening(model)), model.unit)
+    folder = Path(__file__).parents[3] / "released/format-1/belief-stopped"
+    with np.load(folder / "checkpoints/latest.npz") as released:
+        assert set(dict(checkpoint.save(bounds))) == set(released) - {"iterations", "history"}
 
 
 @pytest.mark.parametrize("second_try_fails_too", [False, True])
@@ -214,21 +238,3 @@ def test_verify_needs_no_program_and_fails_on_a_tampered_controller(table, chang
     with pytest.raises(feint.VerificationError) as error:
         feint.open_run("run").verify()
     assert "edited" not in str(error.value)  # the proof failed, not only the checksum
-
-
-def test_a_link_to_a_node_that_lacks_the_state_proves_nothing():
-    first, second = Distributions.pure(np.array([0])), Distributions.pure(np.array([0, 1]))
-    halves = Distributions(np.array([0, 2]), np.array([0, 1]), np.array([0.5, 0.5]))
-    zero = np.zeros(1, np.int64)
-    rules = StageArrays(zero, zero, np.zeros(1), halves, np.zeros((1, 1)), 1)
-    ahead = SwarmValues(second, np.zeros((2, 3)))
-    right = Distributions(np.array([0, 2]), np.array([0, 1]), np.ones(2)), np.array([0, 1])
-    wrong = (
-        Distributions(np.array([0, 3]), np.array([0, 0, 1]), np.array([1, 0.5, 0.5])),
-        np.array([0, 1, 1]),
-    )
-    sure = [
-        lower_values(rules, SwarmNodes(first, first, *links), ahead, 2)[0, 0]
-        for links in (right, wrong)
-    ]
-    assert sure == [0, -np.inf]

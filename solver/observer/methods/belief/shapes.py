@@ -2,7 +2,7 @@
 
 After an observation, the states that remain possible whatever came before are a *support*. A stage
 has few, and every belief lies within one. The program for a support has a column for each move of
-its states, grouped in *cells* by the observation that they show.
+its states. A *cell* is a support with one observation, and has the columns that show it.
 """
 
 from collections.abc import Sequence
@@ -16,26 +16,26 @@ from feint.solver.observer.model import Stage
 from feint.solver.observer.sequence_form.branching import Brancher, every_state
 
 
-class Frames(NamedTuple):
-    rules: StageArrays
+class ProgramShapes(NamedTuple):
+    stage: StageArrays
     supports: Ragged  # support -> states; the first ones are the single states
     cells: Ragged  # support -> observations
     columns: Ragged  # cell -> moves
     row: Ints  # [column] the position of its state in the support
-    guesses: Ragged  # cell -> the guesses worth making
+    guesses: Ragged  # cell -> its undominated guesses
     next_supports: Ragged  # the next stage's `supports`
     next_support: Ints  # [observation]
-    usual_guess: Ints  # [observation] right for one of the states that can show it
+    usual_guess: Ints  # [observation] the best guess in one of the states that can show it
 
 
-def build_frames(stages: Sequence[Stage]) -> list[Frames]:
+def program_shapes(stages: Sequence[Stage]) -> list[ProgramShapes]:
     """Stages that are alike, and follow stages that are alike, share one object."""
     brancher, found = Brancher(), []
-    built: dict[tuple[Stage | None, Stage], Frames] = {}
+    built: dict[tuple[Stage | None, Stage], ProgramShapes] = {}
     supports = every_state(stages[0])
     for before, stage in zip([None, *stages], stages, strict=False):
         if (before, stage) not in built:
-            built[before, stage] = _frames(stage, supports, brancher)
+            built[before, stage] = _shapes(stage, supports, brancher)
         found.append(built[before, stage])
         supports = found[-1].next_supports
     return found
@@ -50,7 +50,7 @@ def following_supports(stage: Stage, brancher: Brancher) -> tuple[Ragged, Ints]:
     return supports, index[len(single) + whole.next_support]
 
 
-def _frames(stage: Stage, supports: Ragged, brancher: Brancher) -> Frames:
+def _shapes(stage: Stage, supports: Ragged, brancher: Brancher) -> ProgramShapes:
     branching = brancher(stage, supports)
     move, support = branching.moves(np.arange(supports.rows))
     cell = branching.cells.find(support, stage.shows[move])
@@ -58,13 +58,15 @@ def _frames(stage: Stage, supports: Ragged, brancher: Brancher) -> Frames:
     row = supports.find(support, stage.state[move]) - supports.start[support]
     usual_guess = np.empty(stage.observations, np.int64)
     usual_guess[stage.shows] = stage.payoff.argmin(axis=1)[stage.state]
-    return Frames(
-        StageArrays.of(stage),
-        supports,
-        branching.cells,
-        Ragged(offsets(np.bincount(cell)), move[order]),
-        row[order],
-        branching.infoset_supports.guesses.take(branching.cell_support),
-        *following_supports(stage, brancher),
-        usual_guess,
+    next_supports, next_support = following_supports(stage, brancher)
+    return ProgramShapes(
+        stage=StageArrays.of(stage),
+        supports=supports,
+        cells=branching.cells,
+        columns=Ragged(offsets(np.bincount(cell)), move[order]),
+        row=row[order],
+        guesses=branching.infoset_supports.guesses.take(branching.cell_support),
+        next_supports=next_supports,
+        next_support=next_support,
+        usual_guess=usual_guess,
     )
