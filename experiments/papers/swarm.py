@@ -1,75 +1,77 @@
 """The swarm paper's §5: up to five agents on a line, under three memories."""
 
 import timeit
-from collections.abc import Callable
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from matplotlib.figure import Figure
-from scipy import sparse
 
 from feint.experiments.examples.catalogue import example
 from feint.experiments.papers.findings import Effort, Finding, verdict
 from feint.experiments.reports.pages import Section
 from feint.solver.core import highs
-from feint.solver.core.hosts import Exchange, ThreadHost
-from feint.solver.core.method import Runtime, Solver
+from feint.solver.core.arrays import Floats
+from feint.solver.core.hosts import ThreadHost
 from feint.solver.core.settings import Settings
-from feint.solver.families import make_method
-from feint.solver.observer.methods.explicit.fictitious import FictitiousShard
-from feint.solver.observer.sequence_form.programs import slice_program
+from feint.solver.observer.methods.explicit.fictitious import FictitiousPlay
+from feint.solver.observer.methods.explicit.solver import Problem
+from feint.solver.observer.model import ObserverGame
+from feint.solver.observer.recall import Recall
+from feint.solver.observer.sequence_form.branching import Brancher
+from feint.solver.observer.sequence_form.memory_graph import window_graph
+from feint.solver.observer.sequence_form.programs import SequenceForm
 
 WINDOWS: dict[str, int | str] = {"no compression": "full", "window 2": 2, "window 1": 1}
 PUBLISHED = {("no compression", 3): 4.5, ("no compression", 4): 186.4, ("window 1", 6): 4.6}
 _ITERATIONS, _HORIZON = 100, 3  # the paper gives no horizon for Figure 3; its Figure 1 has this one
 
 
-def _start(horizon: int, window: int | str) -> tuple[Solver, ThreadHost, int]:
-    game, host = example("line", agents=5, horizon=horizon), ThreadHost()
-    given = {"window": window, "method": "fictitious-play", "best_response": "lp"}
-    method = make_method(game, Settings.model_validate(given))
-    return method.start(Runtime(lambda plan: host)), host, method.size.figures["decisions"]
+def _problem(horizon: int, window: int | str) -> Problem:
+    game = example("line", agents=5, horizon=horizon)
+    assert isinstance(game, ObserverGame)
+    recall = Recall(window if isinstance(window, int) else None, None)
+    graph = window_graph(game.model, recall.window or horizon + 1, Brancher())
+    settings = Settings(method="fictitious-play", best_response="lp")
+    return Problem(model=game.model, recall=recall, graph=graph, settings=settings)
 
 
-def _swarm_response(shard: FictitiousShard) -> Exchange[float]:
-    shard.programs = {}  # so that building it counts, and HiGHS starts cold
-    return shard._respond_by_lp(1.0)
+def _optimum(program: highs.Program) -> Floats:
+    highs.load(solver := highs.new_solver(), program)
+    return highs.solve(solver)[0]
 
 
-def _observer_program(shard: FictitiousShard) -> highs.Program:
-    """(P2): the dual part of the whole game's program, at the swarm's average occupancy."""
-    whole, played = slice_program(shard.slice, shard.prior, 1.0), shard.average.swarm
-    guesses = sparse.csc_array((whole.value, whole.row, whole.start))[np.isinf(whole.low)]
-    gain, nodes = guesses[:, : len(played)] @ played, guesses[:, len(played) :].T.tocsc()
-    ones = np.ones(nodes.shape[0])
-    return highs.Program(gain, 0 * gain, ones, ones, nodes.indptr, nodes.indices, nodes.data)
-
-
-def _observer_response(shard: FictitiousShard) -> None:
-    highs.load(solver := highs.new_solver(), _observer_program(shard))
-    highs.solve(solver)
-
-
-def _seconds(host: ThreadHost, program: Callable[..., Any], repeats: int) -> float:
-    """The fastest run, which leaves out compiling."""
-    return min(timeit.repeat(lambda: host.run(program), number=1, repeat=repeats))
+def _response_seconds(problem: Problem, repeats: int) -> dict[str, float]:
+    """The fastest time for (P1) against uniform guesses, and for (P2) against its optimum."""
+    build = partial(SequenceForm.of_game, problem.model, problem.graph)
+    form = build()
+    y = (1 / form.F.sum(axis=1)) @ form.F
+    x = _optimum(form.swarm_response(y))
+    responses = {
+        "swarm_seconds": lambda: _optimum(build().swarm_response(y)),
+        "observer_seconds": lambda: _optimum(build().observer_response(x)),
+    }
+    return {
+        key: min(timeit.repeat(respond, number=1, repeat=repeats))
+        for key, respond in responses.items()
+    }
 
 
 def figure_2(effort: Effort) -> Finding:
     rows, repeats = list[dict[str, Any]](), 2 if effort.quick else 7
     for (name, window), horizon in product(WINDOWS.items(), range(2, 7)):
-        method, host, decisions = _start(horizon, window)
-        method.step()
+        problem = _problem(horizon, window)
+        times = _response_seconds(problem, repeats)
         rows.append(
             {
                 "memory": name,
                 "horizon": horizon,
-                "decisions": decisions,
-                "swarm_seconds": _seconds(host, _swarm_response, repeats),
+                "decisions": sum(int(layer.decisions.sum()) for layer in problem.graph.layers),
+                "swarm_seconds": times["swarm_seconds"],
                 "published_swarm_seconds": PUBLISHED.get((name, horizon)),
-                "observer_seconds": _seconds(host, _observer_response, repeats),
+                "observer_seconds": times["observer_seconds"],
             }
         )
     figure, series = Figure(figsize=(9, 3.8), layout="constrained"), {}
@@ -115,12 +117,11 @@ def figure_3(effort: Effort) -> Finding:
     figure, series = Figure(figsize=(9, 3.8), layout="constrained"), {}
     panels, steps = figure.subplots(1, 2), np.arange(1, _ITERATIONS + 1)
     for (name, window), style in zip(WINDOWS.items(), ("-", "--", ":"), strict=True):
-        method, host, _ = _start(_HORIZON, window)
+        method = FictitiousPlay(_problem(_HORIZON, window), ThreadHost())
         series[name] = gaps = list[float]()
         for _ in steps:
             method.step()
-            lower, upper = host.run(FictitiousShard.certify)[0]  # of the averages: criterion (3)
-            gaps.append(upper - lower)
+            gaps.append(method.prove().gap)  # of the averages: criterion (3)
         for axes in panels:
             axes.plot(steps, gaps, style, label=name)
     for axes, scale in zip(panels, ("linear", "log"), strict=True):

@@ -5,7 +5,8 @@ import numpy as np
 from feint.solver.core.arrays import Floats, Ints, Ragged, inlined, kernel
 from feint.solver.observer.model import Stage
 
-_AT_ONCE = 8  # states between looks at the verdict, which a processor cannot predict sooner
+_AT_ONCE = 8  # states compared between tests for an early exit, since each test is a costly branch
+_DOMINATED, _NEITHER, _DOMINATES = 0, 1, 2  # a guess that only equals a rival counts as dominated
 
 
 def undominated(stage: Stage, possible: Ragged) -> Ragged:
@@ -15,7 +16,7 @@ def undominated(stage: Stage, possible: Ragged) -> Ragged:
 
 @inlined
 def _compare(payoff: Floats, states: Ints, guess: int, rival: int) -> int:
-    """0 if the guess is nowhere better than its rival, 2 if nowhere worse, and else 1."""
+    """How a guess stands to a rival on these states."""
     better = worse = False
     for first in range(0, len(states), _AT_ONCE):
         for k in range(first, min(first + _AT_ONCE, len(states))):
@@ -23,20 +24,22 @@ def _compare(payoff: Floats, states: Ints, guess: int, rival: int) -> int:
             better |= payoff[s, np.uint64(guess)] < payoff[s, np.uint64(rival)]
             worse |= payoff[s, np.uint64(guess)] > payoff[s, np.uint64(rival)]
         if better & worse:
-            return 1
-    return 2 * better
+            return _NEITHER
+    return _DOMINATES if better else _DOMINATED
 
 
 @kernel
 def _undominated(payoff: Floats, sole: Ints, start: Ints, states: Ints) -> tuple[Ints, Ints]:
+    """Each guess in turn is compared with the `rivals`: the earlier ones that are undominated."""
     guesses = payoff.shape[1]
     first, found = np.zeros(len(start), np.int64), np.empty(guesses, np.int64)
-    rivals, keeps = np.empty(guesses, np.int64), np.full(guesses, -1)  # the last set that does
+    rivals = np.empty(guesses, np.int64)
+    kept_in = np.full(guesses, -1)  # [guess] equals i while it is a rival in set i
     for i in range(len(start) - 1):
         possible, sure = states[start[i] : start[i + 1]], 0
         for s in possible:  # the only best guess in a state needs no comparing
-            if sole[s] >= 0 and keeps[sole[s]] != i:
-                keeps[sole[s]], rivals[sure] = i, sole[s]
+            if sole[s] >= 0 and kept_in[sole[s]] != i:
+                kept_in[sole[s]], rivals[sure] = i, sole[s]
                 sure += 1
         if first[i] + guesses > len(found):
             found = np.concatenate((found, found))
@@ -45,23 +48,25 @@ def _undominated(payoff: Floats, sole: Ints, start: Ints, states: Ints) -> tuple
             continue
         end, winner = sure, -1
         for guess in range(guesses):
+            if kept_in[guess] == i:
+                continue
             # Like guesses are listed together, so the last one to beat another often does again.
-            if keeps[guess] == i or (winner >= 0 and not _compare(payoff, possible, guess, winner)):
+            if winner >= 0 and _compare(payoff, possible, guess, winner) == _DOMINATED:
                 continue
             kept, beaten = 0, False
             for j in range(end):
                 verdict = _compare(payoff, possible, guess, rivals[j])
-                if verdict == 0:  # then it has displaced none: those kept do not beat each other
+                if verdict == _DOMINATED:  # then it dominated no rival, as none dominates another
                     beaten, winner = True, rivals[j]
                     break
-                keeps[rivals[j]] = i if verdict == 1 else -1
+                kept_in[rivals[j]] = i if verdict == _NEITHER else -1
                 rivals[kept] = rivals[j]
-                kept += verdict == 1
+                kept += verdict == _NEITHER
             if not beaten:
-                rivals[kept], keeps[guess] = guess, i
+                rivals[kept], kept_in[guess] = guess, i
                 end = kept + 1
         first[i + 1] = first[i]
         for guess in range(guesses):
             found[first[i + 1]] = guess
-            first[i + 1] += keeps[guess] == i
+            first[i + 1] += kept_in[guess] == i
     return first, found[: first[-1]].copy()

@@ -45,8 +45,8 @@ def test_the_solve_stops_early_enough_to_leave_time_for_writing():
 
 def test_like_stages_share_their_tables_under_window_1():
     def stored_decisions(horizon):
-        skeleton = window_graph(shuttle(horizon).model, 1, Brancher())
-        return len(build_slice(skeleton, partition(skeleton, 1), 0, 1).swarm.reward)
+        graph = window_graph(shuttle(horizon).model, 1, Brancher())
+        return len(build_slice(graph, partition(graph, 1), 0).swarm.reward)
 
     assert stored_decisions(200) == stored_decisions(20)
 

@@ -22,7 +22,7 @@ from oracles import observer as oracle
 
 import feint
 from feint.solver.observer.methods.explicit import transfer
-from feint.solver.observer.sequence_form import memory_graph as skeleton
+from feint.solver.observer.sequence_form import memory_graph
 
 PLAIN = oracle.random_game(7, horizon=5)
 UPDATE = oracle.random_memory(7)
@@ -32,7 +32,7 @@ MEMORIES = [{"window": "full"}, {"window": 2}, {"memory": feint.Memory("random",
 @pytest.mark.parametrize("memory", MEMORIES)
 @pytest.mark.parametrize("method", ["regret", "fictitious-play"])
 def test_resuming_twice_on_other_shards_loses_nothing(method, memory, monkeypatch):
-    for module in (skeleton, transfer):  # many pieces, as a large game has
+    for module in (memory_graph, transfer):  # many pieces, as a large game has
         monkeypatch.setattr(module, "_PIECE", 16)
     settings = {"method": method, "gap": 0, **memory}
     unbroken = feint.solve(PLAIN.game(), max_iterations=30, **settings)

@@ -1,7 +1,7 @@
 """What can follow from a *support*: a set of states that a memory leaves possible.
 
 Millions of memories share a few thousand supports, so all structure is worked out per support.
-A *cell* is a support, or a memory, together with one observation that it can show.
+The next observation partitions a support's moves into *cells*, one for each that can be shown.
 """
 
 from functools import cached_property
@@ -14,32 +14,33 @@ from feint.solver.observer.model import Stage
 
 
 class InfosetSupports:
-    """The sets of states that observer nodes leave possible, and the guesses worth making there."""
+    """The distinct supports of a stage's information sets, and the undominated guesses on each."""
 
     def __init__(self, stage: Stage, states: Ragged) -> None:
-        self.states = states
+        self.stage, self.states = stage, states
         self.guesses = undominated(stage, states)
-        self.open = self.guesses.sizes > 1  # elsewhere the guess is forced and needs no storage
-        self.slots = self.states.sizes * self.open
-        self.choices = self.guesses.sizes * self.open
+        self.has_choice = self.guesses.sizes > 1  # a forced guess needs no slots and no policy
+        self.slots = self.states.sizes * self.has_choice
+        self.choices = self.guesses.sizes * self.has_choice
 
-    def payoffs(self, stage: Stage) -> tuple[Ints, Ints, Floats]:
-        """Where each set's states and guesses are in a table: at row[state] + column[guess].
+    def payoffs(self) -> tuple[Ints, Ints, Floats]:
+        """`row`, `column` and a flat `table`, with each payoff at table[row[i] + column[j]].
 
-        The table is the stage's own or, if that is larger, only the entries that can be paid.
+        Here i is an item of `states`, and j one of `guesses`. The table is the stage's own or,
+        if that is larger, only the entries that can be paid.
         """
-        states, guesses = self.states, self.guesses
-        if states.sizes @ guesses.sizes >= stage.payoff.size:
-            return states.items * stage.payoff.shape[1], guesses.items, stage.payoff
-        doubt = owners(states.sizes)
-        guess, state = guesses.positions(doubt)
+        states, guesses, payoff = self.states, self.guesses, self.stage.payoff
+        if states.sizes @ guesses.sizes >= payoff.size:
+            return states.items * payoff.shape[1], guesses.items, payoff
+        support = owners(states.sizes)
+        guess, state = guesses.positions(support)
         column = spans(np.zeros(guesses.rows, np.int64), guesses.sizes)
-        table = stage.payoff[states.items[state], guesses.items[guess]]
-        return offsets(guesses.sizes[doubt])[:-1], column, table
+        table = payoff[states.items[state], guesses.items[guess]]
+        return offsets(guesses.sizes[support])[:-1], column, table
 
 
 class Branching:
-    """The cells of some supports at one stage."""
+    """The cells of some supports at one stage, and the supports that they lead to at the next."""
 
     def __init__(self, stage: Stage, supports: Ragged) -> None:
         self.stage, self.supports = stage, supports
@@ -49,10 +50,12 @@ class Branching:
         owner, observation = np.divmod(keys, stage.observations)
         self.cells = Ragged(offsets(np.bincount(owner, minlength=supports.rows)), observation)
         cell = self.cells.find(support, stage.shows[move])
-        self._seen = Ragged.of_pairs(cell, stage.state[move], len(keys))
+        # The distinct sets of states that cells leave possible, now and next; and each cell's.
+        now = Ragged.of_pairs(cell, stage.state[move], len(keys))
+        self.cell_supports, self.cell_support = now.intern()
         link, decision = stage.successors.positions(move)
         following = Ragged.of_pairs(cell[decision], stage.successors.items[link], len(keys))
-        self.next_supports, self.next_support = following.intern()  # [cell] is an index
+        self.next_supports, self.next_support = following.intern()
 
     def moves(self, supports: Ints) -> tuple[Ints, Ints]:
         """All moves of these supports, and which of them each belongs to."""
@@ -61,26 +64,17 @@ class Branching:
         return move, support[node]
 
     @cached_property
-    def seen(self) -> tuple[Ragged, Ints]:
-        """The distinct sets of states that cells leave possible, and each cell's."""
-        return self._seen.intern()
-
-    @property
-    def cell_support(self) -> Ints:
-        return self.seen[1]
-
-    @cached_property
     def infoset_supports(self) -> InfosetSupports:
-        """Indexed as `seen` is. Right only where each cell is an observer node of its own."""
-        return InfosetSupports(self.stage, self.seen[0])
+        """For an observer to whom each cell is an information set, as under a window."""
+        return InfosetSupports(self.stage, self.cell_supports)
 
-    def per_support(self, per_cell: Ints) -> Ints:
-        """Sums over each support's cells."""
-        return np.add.reduceat(per_cell, self.cells.start[:-1])
+    def sum_over_cells(self, count: Ints) -> Ints:
+        """[support] the total over its cells of a count that is given for `cell_supports`."""
+        return np.add.reduceat(count[self.cell_support], self.cells.start[:-1])
 
 
 class Brancher:
-    """Branches each set of supports once, which lets identical stages share their tables."""
+    """A cache of branchings, through which identical stages share their tables."""
 
     def __init__(self) -> None:
         self._known: dict[tuple[Stage, bytes, bytes], Branching] = {}

@@ -1,15 +1,18 @@
-"""The passes over a shard's slice. They are all the arithmetic of the explicit methods.
+"""The forward and backward passes over a slice: all the arithmetic of the explicit methods.
 
-Two vectors share one index: `mass` flows forward and `value` flows backward. An entry is a swarm
-node (stage, memory, state) or a *slot* (observer node, state). A decision d moves its share of its
-node's mass to one slot and to its successors' nodes, and is worth
+The swarm decides at *nodes* (stage, memory, state), and a *decision* is a node with one of its
+moves. The observer decides at information sets, and a *choice* is one with one of its guesses. An
+information set's *support* is the states that it leaves possible, and it has a *slot* for each.
+
+Two vectors have an entry for each node and each slot. The forward pass fills `reach` with the
+probability that play gets there. The backward pass fills `value` with what the swarm earns from
+there on, where decision d has the action value
 
     q[d] = reward[d] + value[slot[d]] + Σ chance · value[successor].
 
-Policies are weights that need not sum to 1: a node plays in proportion, or uniformly if all are 0.
+A policy is weights that need not sum to 1. It plays in proportion, or uniformly if all are 0.
 Indices are unsigned, which spares numba a test for negative ones, and shifts rely on wrap-around.
-
-The kernels that prove a bound move each reward and payoff against it by `MARGIN`.
+The kernels that prove a bound move each reward and payoff against it by `MARGIN` of its size.
 """
 
 from typing import TYPE_CHECKING, NamedTuple
@@ -27,8 +30,11 @@ ZERO, ONE = Index(0), Index(1)
 _WORST_LOSS = 1e30  # regret stays finite in float32
 
 
-class SwarmSide(NamedTuple):
-    """Like memories share a *pattern*; each one's shifts turn its indices into their own."""
+class SwarmArrays(NamedTuple):
+    """The swarm's decisions. Like memories share one *pattern* of nodes and decisions.
+
+    A memory's shifts, added to its pattern's indices, give its own places in the arrays.
+    """
 
     pattern: Ints  # [memory]
     node_shift: Ints  # [memory] pattern node -> vector
@@ -46,75 +52,76 @@ class SwarmSide(NamedTuple):
     other_chance: Floats
 
 
-class ObserverSide(NamedTuple):
-    """The observer nodes with a choice, called infosets. A *doubt* is a set of possible states."""
+class ObserverArrays(NamedTuple):
+    """The information sets at which more than one guess is worth making."""
 
-    doubt: Ints  # [watcher]
-    first_slot: Ints  # [watcher] in the vectors
-    first_choice: Ints  # [watcher] in the policy
-    first_state: Ints  # [doubt + 1]
-    row: Ints  # [state of a doubt] where its payoffs start
-    first_guess: Ints  # [doubt + 1]
-    guess: Ints  # [guess of a doubt] its column among the payoffs
+    support: Ints  # [infoset]
+    first_slot: Ints  # [infoset] in the vectors
+    first_choice: Ints  # [infoset] in the policy
+    first_state: Ints  # [support + 1]
+    row: Ints  # [state of a support] where its payoffs start
+    first_guess: Ints  # [support + 1]
+    guess: Ints  # [guess of a support] its column among the payoffs
     payoff: Floats
 
 
-class Rule(NamedTuple):
+class Coefficients(NamedTuple):
     """One iteration's coefficients of discounted, predictive regret matching."""
 
-    keep_positive: float  # of the regret so far
-    keep_negative: float
+    keep_positive: float  # the discount on positive regret
+    keep_negative: float  # and on negative regret
     optimism: float  # how much of the latest regret is expected to recur
     scale: float  # counts regret in typical payoffs, which keeps it within float32's range
-    most_gain: float  # so that one try of a prohibitive option does not outweigh all later regret
+    most_gain: float  # so that one try of a prohibitive action cannot outweigh all later regret
     weight: float  # in the average
     weight_before: float  # the sum of the earlier weights
-    everywhere: bool  # whether to update the memories that no mass reaches, too
+    everywhere: bool  # whether to update unreached memories too
 
 
-class Learner(NamedTuple):
-    """The observer's regret minimisers. A watcher that no mass reaches has nothing to learn."""
+class ObserverRegrets(NamedTuple):
+    """The observer's regret minimiser at each information set."""
 
     regret: Floats  # [choice]
     policy: Floats  # [choice]
     average: Floats  # [choice]
-    counted: Floats  # [watcher] the weight up to which its average includes its policy
-    stirred: Flags  # [watcher] whether mass reached it last time, so that it still expects some
+    averaged_to: Floats  # [infoset] the total weight at its last update of the average
+    was_reached: Flags  # [infoset] in the last iteration
 
 
 @inlined
-def _moved(term: float, margin: float) -> float:
+def _with_margin(term: float, margin: float) -> float:
     return term + margin * abs(term) if margin else term
 
 
 @kernel
-def deliver(vector: Floats, entries: Ints, arriving: Floats, kept: float) -> None:
-    """Put another shard's numbers in these entries: on top of what is there if `kept` is 1."""
+def scatter(vector: Floats, entries: Ints, arriving: Floats, keep: float) -> None:
+    """Add another shard's numbers to these entries if `keep` is 1, or replace them if it is 0."""
     for i in range(len(entries)):
-        vector[Index(entries[i])] = kept * vector[Index(entries[i])] + arriving[i]
+        vector[Index(entries[i])] = keep * vector[Index(entries[i])] + arriving[i]
 
 
 @kernel
-def push(
-    side: SwarmSide,
+def forward_pass(
+    side: SwarmArrays,
     memories: tuple[int, int],
     policy: Floats,
-    mass: Floats,
-    grain: float,
+    reach: Floats,
+    rounder: float,
     average: Floats,
     weight: float,
 ) -> float:
-    """Move mass forward, add `weight` times the occupancy to `average`, and return the rewards.
+    """Carry `reach` through some memories, and return the rewards that they earn in expectation.
 
-    With `grain` 1, flows are rounded to multiples of 2^-52. Their sums are then exact, so the
-    iterates are the same bit for bit however the game is sharded. With 0 they are not rounded.
+    `weight` times each decision's occupancy is added to `average`. Adding and subtracting a
+    `rounder` of 1 rounds a probability to a multiple of 2^-52. Sums of those are exact, so `reach`
+    is then the same bit for bit however the game is sharded. A `rounder` of 0 does nothing.
     """
     earned = 0.0
-    for z in range(Index(memories[0]), Index(memories[1])):
-        pattern, shift = side.pattern[z], side.decision_shift[z]
-        slots, targets, earned_here = side.slot_shift[z], side.target_shift[z], 0.0
+    for memory in range(Index(memories[0]), Index(memories[1])):
+        pattern, shift = side.pattern[memory], side.decision_shift[memory]
+        slots, targets, subtotal = side.slot_shift[memory], side.target_shift[memory], 0.0
         for node in range(side.first_node[pattern], side.first_node[pattern + ONE]):
-            here = mass[side.node_shift[z] + node]
+            here = reach[side.node_shift[memory] + node]
             if here == 0:
                 continue
             first, end = side.first_decision[node], side.first_decision[node + ONE]
@@ -124,30 +131,36 @@ def push(
             even = 0.0 if total > 0 else here / (end - first)
             scale = here / total if total > 0 else 0.0
             for d in range(first, end):
-                flow = (policy[shift + d] * scale + even + grain) - grain
+                flow = (policy[shift + d] * scale + even + rounder) - rounder
                 if flow == 0:
                     continue
                 if weight:
                     average[shift + d] += weight * flow
-                earned_here += flow * _moved(side.reward[d], -MARGIN)
-                mass[slots + side.slot[d]] += flow
-                mass[targets + side.target[d]] += (flow * side.chance[d] + grain) - grain
+                subtotal += flow * _with_margin(side.reward[d], -MARGIN)
+                reach[slots + side.slot[d]] += flow
+                reach[targets + side.target[d]] += (flow * side.chance[d] + rounder) - rounder
                 for k in range(side.first_other[d], side.first_other[d + ONE]):
-                    share = (flow * side.other_chance[k] + grain) - grain
-                    mass[targets + side.other_target[k]] += share
-        earned += earned_here
+                    share = (flow * side.other_chance[k] + rounder) - rounder
+                    reach[targets + side.other_target[k]] += share
+        earned += subtotal
     return earned
 
 
 @inlined
-def _worth(side: SwarmSide, z: Index, value: Floats, q: Floats, margin: float) -> None:
+def _action_values(
+    side: SwarmArrays, memory: Index, value: Floats, q: Floats, margin: float
+) -> None:
     """q[d] for the decisions of one memory's pattern, stored from q[0] on."""
-    pattern, slots, targets = side.pattern[z], side.slot_shift[z], side.target_shift[z]
+    pattern, slots, targets = (
+        side.pattern[memory],
+        side.slot_shift[memory],
+        side.target_shift[memory],
+    )
     first = side.first_decision[side.first_node[pattern]]
     end = side.first_decision[side.first_node[pattern + ONE]]
     for d in range(first, end):
         ahead = side.chance[d] * value[targets + side.target[d]]
-        q[d - first] = _moved(side.reward[d], margin) + value[slots + side.slot[d]] + ahead
+        q[d - first] = _with_margin(side.reward[d], margin) + value[slots + side.slot[d]] + ahead
     if side.first_other[first] != side.first_other[end]:
         for d in range(first, end):
             for k in range(side.first_other[d], side.first_other[d + ONE]):
@@ -155,27 +168,36 @@ def _worth(side: SwarmSide, z: Index, value: Floats, q: Floats, margin: float) -
 
 
 @inlined
-def _match(
-    q: Floats, at: Index, count: Index, regret: Floats, policy: Floats, to: Index, rule: Rule
+def _match_regrets(
+    q: Floats,
+    at: Index,
+    count: Index,
+    regret: Floats,
+    policy: Floats,
+    to: Index,
+    step: Coefficients,
 ) -> float:
-    """Update one maximiser whose options are worth q[at:], and return its new policy's worth."""
-    total = worth = 0.0
+    """One step of regret matching for `count` actions, whose values start at q[at].
+
+    Their regrets and policy start at `to`. Returns the expected value under the new policy.
+    """
+    total = expected = 0.0
     for i in range(count):
         total += policy[to + i]
-        worth += policy[to + i] * q[at + i]
-    before = worth / total
-    total = worth = 0.0
+        expected += policy[to + i] * q[at + i]
+    before = expected / total
+    total = expected = 0.0
     for i in range(count):
-        gain, old = (q[at + i] - before) * rule.scale, regret[to + i]
-        gain = min(max(gain, -_WORST_LOSS), rule.most_gain)
-        new = old * (rule.keep_positive if old > 0 else rule.keep_negative) + gain
+        gain, old = (q[at + i] - before) * step.scale, regret[to + i]
+        gain = min(max(gain, -_WORST_LOSS), step.most_gain)
+        new = old * (step.keep_positive if old > 0 else step.keep_negative) + gain
         regret[to + i] = new
-        policy[to + i] = max(max(new, new * rule.keep_negative) + rule.optimism * gain, 0.0)
+        policy[to + i] = max(max(new, new * step.keep_negative) + step.optimism * gain, 0.0)
         total += policy[to + i]
-        worth += policy[to + i] * q[at + i]
+        expected += policy[to + i] * q[at + i]
     if total > 0:
-        return worth / total
-    best = _greatest(q, at, count)  # with no regret, any policy will do: share out the best options
+        return expected / total
+    best = _greatest(q, at, count)  # with no regret, play the best actions evenly
     for i in range(count):
         policy[to + i] = 1.0 if q[at + i] == best else 0.0
     return best
@@ -190,94 +212,101 @@ def _greatest(q: Floats, at: Index, count: Index) -> float:
 
 
 @inlined
-def _reached(mass: Floats, first: Index, count: Index) -> bool:
+def _reached(reach: Floats, first: Index, count: Index) -> bool:
     total = 0.0
     for i in range(count):
-        total += mass[first + i]
+        total += reach[first + i]
     return total > 0
 
 
 @kernel
-def learn_moves(
-    side: SwarmSide,
+def update_swarm(
+    side: SwarmArrays,
     memories: tuple[int, int],
-    mass: Floats,
+    reach: Floats,
     value: Floats,
     q: Floats,
     regret: Floats,
     policy: Floats,
-    rule: Rule,
+    step: Coefficients,
 ) -> None:
-    """Go backward, updating the regret minimiser at each swarm node on its Q-values."""
+    """The backward pass of regret matching: update each swarm node on its action values."""
     for back in range(memories[1] - memories[0]):
-        z = Index(memories[1] - 1 - back)
-        pattern = side.pattern[z]
+        memory = Index(memories[1] - 1 - back)
+        pattern = side.pattern[memory]
         nodes = side.first_node[pattern], side.first_node[pattern + ONE]
         if not (
-            rule.everywhere or _reached(mass, side.node_shift[z] + nodes[0], nodes[1] - nodes[0])
+            step.everywhere
+            or _reached(reach, side.node_shift[memory] + nodes[0], nodes[1] - nodes[0])
         ):
             continue
-        _worth(side, z, value, q, 0.0)
+        _action_values(side, memory, value, q, 0.0)
         base = side.first_decision[nodes[0]]
         for node in range(nodes[0], nodes[1]):
             first = side.first_decision[node]
-            count, to = side.first_decision[node + ONE] - first, side.decision_shift[z] + first
-            worth = q[first - base]
+            count, to = side.first_decision[node + ONE] - first, side.decision_shift[memory] + first
+            expected = q[first - base]
             if count > ONE:
-                worth = _match(q, first - base, count, regret, policy, to, rule)
-            value[side.node_shift[z] + node] = worth
+                expected = _match_regrets(q, first - base, count, regret, policy, to, step)
+            value[side.node_shift[memory] + node] = expected
 
 
 @kernel
-def best_moves(
-    side: SwarmSide, memories: tuple[int, int], value: Floats, q: Floats, choice: Floats
+def swarm_best_response(
+    side: SwarmArrays, memories: tuple[int, int], value: Floats, q: Floats, response: Floats
 ) -> None:
-    """The swarm's best response by backward induction. It is stored if `choice` has room."""
+    """The backward pass of a best response, which is stored unless `response` is empty."""
     for back in range(memories[1] - memories[0]):
-        z = Index(memories[1] - 1 - back)
-        _worth(side, z, value, q, MARGIN)
-        pattern = side.pattern[z]
+        memory = Index(memories[1] - 1 - back)
+        _action_values(side, memory, value, q, MARGIN)
+        pattern = side.pattern[memory]
         base = side.first_decision[side.first_node[pattern]]
         for node in range(side.first_node[pattern], side.first_node[pattern + ONE]):
             first = side.first_decision[node]
-            count, to = side.first_decision[node + ONE] - first, side.decision_shift[z] + first
-            value[side.node_shift[z] + node] = best = _greatest(q, first - base, count)
-            if len(choice):
-                _choose(q, first - base, count, best, choice, to)
+            count, to = side.first_decision[node + ONE] - first, side.decision_shift[memory] + first
+            value[side.node_shift[memory] + node] = best = _greatest(q, first - base, count)
+            if len(response):
+                _store_argmax(q, first - base, count, best, response, to)
 
 
 @inlined
-def _choose(q: Floats, at: Index, count: Index, best: float, choice: Floats, to: Index) -> None:
-    """Store the first option that is worth `best`, as a policy."""
+def _store_argmax(
+    q: Floats, at: Index, count: Index, best: float, response: Floats, to: Index
+) -> None:
+    """Store the pure policy that plays the first action whose value is `best`."""
     left = 1.0
     for i in range(count):
-        choice[to + i] = left if q[at + i] == best else 0.0
-        left -= choice[to + i]
+        response[to + i] = left if q[at + i] == best else 0.0
+        left -= response[to + i]
 
 
 @inlined
-def _savings(side: ObserverSide, w: Index, mass: Floats, q: Floats, margin: float) -> Index:
-    """q[i] = minus what guess i pays on the watcher's mass. Returns the number of guesses."""
-    doubt = side.doubt[w]
-    first, states = side.first_guess[doubt], side.first_state[doubt]
-    count: Index = side.first_guess[doubt + ONE] - first
+def _guess_values(
+    side: ObserverArrays, infoset: Index, reach: Floats, q: Floats, margin: float
+) -> Index:
+    """q[i] = guess i's counterfactual value to the observer. Returns the number of guesses."""
+    support = side.support[infoset]
+    first, states = side.first_guess[support], side.first_state[support]
+    count: Index = side.first_guess[support + ONE] - first
     for i in range(count):
         q[i] = 0.0
-    for s in range(states, side.first_state[doubt + ONE]):
-        here, row = mass[side.first_slot[w] + s - states], side.row[s]
+    for s in range(states, side.first_state[support + ONE]):
+        here, row = reach[side.first_slot[infoset] + s - states], side.row[s]
         if here != 0:
             for i in range(count):
-                q[i] -= here * _moved(side.payoff[row + side.guess[first + i]], margin)
+                q[i] -= here * _with_margin(side.payoff[row + side.guess[first + i]], margin)
     return count
 
 
 @inlined
-def _expose(side: ObserverSide, w: Index, policy: Floats, value: Floats, margin: float) -> None:
-    """Set the watcher's slots to what its policy pays in each state."""
-    doubt, to = side.doubt[w], side.first_choice[w]
-    first, states = side.first_guess[doubt], side.first_state[doubt]
-    count, end = side.first_guess[doubt + ONE] - first, side.first_state[doubt + ONE]
-    slots, total = side.first_slot[w] - states, 0.0
+def _evaluate_infoset(
+    side: ObserverArrays, infoset: Index, policy: Floats, value: Floats, margin: float
+) -> None:
+    """Set the values of an information set's slots to what the policy pays in each state."""
+    support, to = side.support[infoset], side.first_choice[infoset]
+    first, states = side.first_guess[support], side.first_state[support]
+    count, end = side.first_guess[support + ONE] - first, side.first_state[support + ONE]
+    slots, total = side.first_slot[infoset] - states, 0.0
     for i in range(count):
         total += policy[to + i]
     for s in range(states, end):
@@ -287,44 +316,56 @@ def _expose(side: ObserverSide, w: Index, policy: Floats, value: Floats, margin:
             share = policy[to + i] / total if total > 0 else 1 / count
             for s in range(states, end):
                 paid = side.payoff[side.row[s] + side.guess[first + i]]
-                value[slots + s] += share * _moved(paid, margin)
+                value[slots + s] += share * _with_margin(paid, margin)
 
 
 @kernel
-def expose(side: ObserverSide, policy: Floats, value: Floats, margin: float) -> None:
-    """Set every slot to what the observer's policy pays there."""
-    for w in range(Index(len(side.doubt))):
-        _expose(side, w, policy, value, margin)
+def evaluate_observer(side: ObserverArrays, policy: Floats, value: Floats, margin: float) -> None:
+    """Set the value of every slot to what the observer's policy pays there."""
+    for infoset in range(Index(len(side.support))):
+        _evaluate_infoset(side, infoset, policy, value, margin)
 
 
 @kernel
-def learn_guesses(
-    side: ObserverSide, mass: Floats, value: Floats, q: Floats, learner: Learner, rule: Rule
+def update_observer(
+    side: ObserverArrays,
+    reach: Floats,
+    value: Floats,
+    q: Floats,
+    regrets: ObserverRegrets,
+    step: Coefficients,
 ) -> None:
-    """Update the regret minimiser at each watcher, and expose the policies that change."""
-    for w in range(Index(len(side.doubt))):
-        doubt = side.doubt[w]
-        states = side.first_state[doubt + ONE] - side.first_state[doubt]
-        reached = _reached(mass, side.first_slot[w], states)
-        if reached or learner.stirred[w]:
-            learner.stirred[w] = reached
-            _catch_up(side, w, learner, rule.weight_before)
-            count = _savings(side, w, mass, q, 0.0)
-            _match(q, ZERO, count, learner.regret, learner.policy, side.first_choice[w], rule)
-            _expose(side, w, learner.policy, value, 0.0)
+    """One step of regret matching at each information set, and the new values of its slots.
+
+    An unreached one has no regret to add. It is updated once more, to drop its optimistic term.
+    """
+    for infoset in range(Index(len(side.support))):
+        support = side.support[infoset]
+        states = side.first_state[support + ONE] - side.first_state[support]
+        reached = _reached(reach, side.first_slot[infoset], states)
+        if reached or regrets.was_reached[infoset]:
+            regrets.was_reached[infoset] = reached
+            _update_average(side, infoset, regrets, step.weight_before)
+            count = _guess_values(side, infoset, reach, q, 0.0)
+            _match_regrets(
+                q, ZERO, count, regrets.regret, regrets.policy, side.first_choice[infoset], step
+            )
+            _evaluate_infoset(side, infoset, regrets.policy, value, 0.0)
 
 
 @inlined
-def _catch_up(side: ObserverSide, w: Index, learner: Learner, weight: float) -> Index:
-    """Add a watcher's policy to its average, for all the weight since it last changed."""
-    doubt, to, total = side.doubt[w], side.first_choice[w], 0.0
-    count: Index = side.first_guess[doubt + ONE] - side.first_guess[doubt]
+def _update_average(
+    side: ObserverArrays, infoset: Index, regrets: ObserverRegrets, weight: float
+) -> Index:
+    """Add the policy to the average, with the weight of all iterations since it last changed."""
+    support, to, total = side.support[infoset], side.first_choice[infoset], 0.0
+    count: Index = side.first_guess[support + ONE] - side.first_guess[support]
     for i in range(count):
-        total += learner.policy[to + i]
-    scale = (weight - learner.counted[w]) / total
-    learner.counted[w] = weight
+        total += regrets.policy[to + i]
+    scale = (weight - regrets.averaged_to[infoset]) / total
+    regrets.averaged_to[infoset] = weight
     for i in range(count):
-        learner.average[to + i] += scale * learner.policy[to + i]
+        regrets.average[to + i] += scale * regrets.policy[to + i]
     return count
 
 
@@ -336,34 +377,36 @@ def _trim(weights: Floats, first: Index, count: Index, least: float) -> None:
 
 
 @kernel
-def settle(
-    swarm: SwarmSide,
+def finish_averages(
+    swarm: SwarmArrays,
     average: Floats,
-    observer: ObserverSide,
-    learner: Learner,
+    observer: ObserverArrays,
+    regrets: ObserverRegrets,
     weight: float,
     least: float,
 ) -> None:
-    """Bring the averages up to date, and drop options with under `least` of a node's top weight."""
-    for z in range(Index(len(swarm.pattern))):
-        pattern = swarm.pattern[z]
+    """Bring the averages up to date, and drop actions with under `least` of the top weight."""
+    for memory in range(Index(len(swarm.pattern))):
+        pattern = swarm.pattern[memory]
         for node in range(swarm.first_node[pattern], swarm.first_node[pattern + ONE]):
             first, end = swarm.first_decision[node], swarm.first_decision[node + ONE]
-            _trim(average, swarm.decision_shift[z] + first, end - first, least)
-    for w in range(Index(len(observer.doubt))):
-        count = _catch_up(observer, w, learner, weight)
-        _trim(learner.average, observer.first_choice[w], count, least)
+            _trim(average, swarm.decision_shift[memory] + first, end - first, least)
+    for infoset in range(Index(len(observer.support))):
+        count = _update_average(observer, infoset, regrets, weight)
+        _trim(regrets.average, observer.first_choice[infoset], count, least)
 
 
 @kernel
-def best_guesses(side: ObserverSide, mass: Floats, q: Floats, choice: Floats) -> float:
-    """What the observer's best response pays. It is stored if `choice` has room."""
+def observer_best_response(
+    side: ObserverArrays, reach: Floats, q: Floats, response: Floats
+) -> float:
+    """What the observer's best response pays. It is stored unless `response` is empty."""
     paid = lost = 0.0
-    for w in range(Index(len(side.doubt))):
-        count = _savings(side, w, mass, q, -MARGIN)
+    for infoset in range(Index(len(side.support))):
+        count = _guess_values(side, infoset, reach, q, -MARGIN)
         best = _greatest(q, ZERO, count)
-        if len(choice):
-            _choose(q, ZERO, count, best, choice, side.first_choice[w])
+        if len(response):
+            _store_argmax(q, ZERO, count, best, response, side.first_choice[infoset])
         term = -best - lost  # Kahan's sum: there are millions of terms
         total = paid + term
         lost = (total - paid) - term

@@ -1,13 +1,14 @@
-"""The memories of every stage and how they follow each other: a few numbers per memory.
+"""The memory graph: the memories of every stage, and which observation leads from one to which.
 
-A *memory* here is what the swarm conditions on at a stage. Under window k that is the last k-1
-observations, and the observer nodes are its cells. Under a user's memory the observer nodes are the
-next stage's memories, which several cells may share.
+A *memory* is what the swarm conditions on at a stage, besides its state. Under window k it is the
+last k-1 observations, and an information set of the observer is a memory with one more: a cell.
+Under a user's memory the information sets are the next stage's memories, in which cells can merge.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -28,29 +29,40 @@ _PIECE = 2**16
 _SEPARATOR = pa.scalar(SEPARATOR, pa.string())
 
 
-@dataclass(frozen=True, eq=False)
+class Infosets(NamedTuple):
+    """Some information sets of a stage."""
+
+    memory: Ints  # the next stage's, where cells merge
+    observation: Ints  # -1 where cells merge
+    support: Ints  # row of `infoset_supports`
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class MemoryLayer:
-    """One stage's memories. Memories with the same support and route have the same structure."""
+    """One stage's memories. Those with the same support and update row have the same structure."""
 
     branching: Branching
     infoset_supports: InfosetSupports
     support: Ints  # [memory] row of branching.supports
-    route: Ints  # [memory] row of routes
-    routes: Ragged  # route -> observations
-    route_child: Ints  # [item of routes] the next memory, counted from first_child
+    update_row: Ints  # [memory] row of updates
+    updates: Ragged  # update row -> observations
+    child: Ints  # [item of updates] the next memory, counted from first_child
     first_child: Ints  # [memory] its children lie in one run of the next stage's memories
     children: Ints  # [memory] the length of that run
-    shared: Ints | None = (
-        None  # [next memory] row of infoset_supports, where those are the observer nodes
-    )
+    child_support: Ints | None = None  # [next memory] row of infoset_supports, where cells merge
 
     @property
     def memories(self) -> int:
         return len(self.support)
 
     @property
-    def width(self) -> Ints:
-        """[memory] how many states it leaves possible: its swarm nodes."""
+    def merges(self) -> bool:
+        """Whether information sets belong to the next stage's memories, and not to this one's."""
+        return self.child_support is not None
+
+    @property
+    def nodes(self) -> Ints:
+        """[memory] how many states it leaves possible."""
         return self.branching.supports.sizes[self.support]
 
     @property
@@ -58,32 +70,34 @@ class MemoryLayer:
         """[memory]"""
         return self.branching.decisions[self.support]
 
-    def per_owner(self, per_doubt: Ints, memories: Ints | slice = slice(None)) -> Ints:
-        """Sums over the observer nodes that go with each memory (see `observer_nodes`)."""
-        if self.shared is not None:
-            return per_doubt[self.shared[memories]]
-        return self.branching.per_support(per_doubt[self.branching.cell_support])[
-            self.support[memories]
-        ]
+    @property
+    def guesses(self) -> Ints:
+        """[memory that has information sets] their undominated guesses, forced ones included."""
+        return self.sum_over_infosets(self.infoset_supports.guesses.sizes)
+
+    def sum_over_infosets(self, count: Ints, memories: Ints | slice = slice(None)) -> Ints:
+        """For each memory, the total over its information sets of a count for each support."""
+        if self.child_support is not None:
+            return count[self.child_support[memories]]
+        return self.branching.sum_over_cells(count)[self.support[memories]]
 
     def follow(self, memory: Ints, observation: Ints) -> Ints:
         """The next memory."""
-        item = self.routes.find(self.route[memory], observation)
-        return self.first_child[memory] + self.route_child[item]
+        item = self.updates.find(self.update_row[memory], observation)
+        return self.first_child[memory] + self.child[item]
 
-    def observer_nodes(self, own: Ints) -> tuple[Ints, Ints, Ints]:
-        """The memory, observation and support of each observer node of some memories.
-
-        For shared nodes, `own` and the result's memories are the next stage's, with observation -1.
-        """
-        if self.shared is not None:
-            return own, np.full(len(own), -1), self.shared[own]
-        cell, index = self.branching.cells.positions(self.support[own])
-        return own[index], self.branching.cells.items[cell], self.branching.cell_support[cell]
+    def infosets(self, memories: Ints) -> Infosets:
+        """The information sets that belong to these memories (see `merges`)."""
+        if self.child_support is not None:
+            unseen, support = np.full(len(memories), -1), self.child_support[memories]
+            return Infosets(memory=memories, observation=unseen, support=support)
+        cell, index = self.branching.cells.positions(self.support[memories])
+        shown, support = self.branching.cells.items[cell], self.branching.cell_support[cell]
+        return Infosets(memory=memories[index], observation=shown, support=support)
 
 
 class Origin(NamedTuple):
-    """For each memory of a stage: its newest observation, and a memory that ends as it begins."""
+    """For each memory of a stage: its newest observation, and one memory that it can follow."""
 
     observation: Ints
     parent: Ints
@@ -140,61 +154,82 @@ class MemoryGraph:
         return Words(self.memories(stage), spell)
 
 
-class _Level(NamedTuple):
-    """All sequences of observations since some stage, each with its support."""
+class _Histories(NamedTuple):
+    """All sequences of observations since some stage."""
 
     branching: Branching
-    support: Ints
-    suffix: Ints  # the same sequence less its oldest observation, in the level that began later
+    support: Ints  # [history]
+    suffix: Ints  # [history] itself less its oldest observation, among those that began later
 
 
 def window_graph(model: Model, window: int, brancher: Brancher) -> MemoryGraph:
     """The memories under a window. One longer than the horizon is the full history."""
     horizon = len(model.stages) - 1
-    span, one = min(window - 1, horizon), np.zeros(1, np.int64)
-    levels: list[_Level] = []  # by the stage where they began, oldest first
+    span, root = min(window - 1, horizon), np.zeros(1, np.int64)
+    begun: list[_Histories] = []  # by the stage where they began; the oldest are the memories
     layers, origins = [], []
-    # Like stages share their patterns only if their routes are one object.
+    # Like stages share their patterns only if their `updates` are one object.
     every_observation = cache(lambda count: Ragged.single(np.arange(count)))
     for t, stage in enumerate(model.stages):
         if t <= horizon - span:
-            levels.append(_Level(brancher(stage, every_state(stage)), one, one))
-        branching, support, suffix = levels[0]
+            branching = brancher(stage, every_state(stage))
+            begun.append(_Histories(branching=branching, support=root, suffix=root))
+        branching, support, suffix = begun[0]
+        layer = partial(
+            MemoryLayer,
+            branching=branching,
+            infoset_supports=branching.infoset_supports,
+            support=support,
+        )
         if t == horizon or span == 0:  # nothing is carried forward
-            routes = every_observation(stage.observations)
-            zero = np.zeros_like(support)
-            links = zero, routes, np.zeros_like(routes.items), zero, zero + (t < horizon)
-            layers.append(MemoryLayer(branching, branching.infoset_supports, support, *links))
-            levels = []
+            updates, zero = every_observation(stage.observations), np.zeros_like(support)
+            layers.append(
+                layer(
+                    update_row=zero,
+                    updates=updates,
+                    child=np.zeros_like(updates.items),
+                    first_child=zero,
+                    children=zero + (t < horizon),
+                )
+            )
+            begun = []
             continue
+        # The next memory is a stem and a new observation. A full window's stem drops its oldest.
+        stem = np.arange(len(support))
         if t >= span:
-            del levels[0]
-        group = suffix if t >= span else np.arange(len(support))
-        routes, route = levels[0].branching.cells, levels[0].support
-        first = offsets(routes.sizes[route])
-        position = np.arange(len(routes.items)) - np.repeat(routes.start[:-1], routes.sizes)
-        own, children = route[group].astype(np.int32), routes.sizes.astype(np.int32)
-        links = own, routes, position, first[group], children[own]
-        layers.append(MemoryLayer(branching, branching.infoset_supports, support, *links))
-        member = np.empty(len(route), np.int64)
-        member[group] = np.arange(len(group))
-        cell, parent = routes.positions(route)
-        origins.append(Origin(routes.items.astype(np.int32)[cell], member[parent]))
-        levels = [
-            _extend(level, later, brancher(model.stages[t + 1], level.branching.next_supports))
-            for level, later in zip(levels, [*levels[1:], None], strict=True)
+            stem, begun = suffix, begun[1:]
+        updates, stem_row = begun[0].branching.cells, begun[0].support
+        row = stem_row[stem].astype(np.int32)
+        layers.append(
+            layer(
+                update_row=row,
+                updates=updates,
+                child=np.arange(len(updates.items)) - np.repeat(updates.start[:-1], updates.sizes),
+                first_child=offsets(updates.sizes[stem_row])[stem],
+                children=updates.sizes.astype(np.int32)[row],
+            )
+        )
+        example = np.empty(len(stem_row), np.int64)  # [stem] a memory that has it
+        example[stem] = np.arange(len(stem))
+        cell, child_stem = updates.positions(stem_row)
+        newest = updates.items.astype(np.int32)[cell]
+        origins.append(Origin(observation=newest, parent=example[child_stem]))
+        begun = [
+            _extend(older, newer, brancher(model.stages[t + 1], older.branching.next_supports))
+            for older, newer in zip_longest(begun, begun[1:])
         ]
-    return MemoryGraph(layers, span, origins)
+    return MemoryGraph(layers, span=span, origins=origins)
 
 
-def _extend(level: _Level, later: _Level | None, branching: Branching) -> _Level:
-    """A level after one more observation."""
-    cells = level.branching.cells
-    cell, parent = cells.positions(level.support)
+def _extend(histories: _Histories, newer: _Histories | None, branching: Branching) -> _Histories:
+    """The histories after one more observation. Their suffixes are extensions of `newer`."""
+    cells = histories.branching.cells
+    cell, parent = cells.positions(histories.support)
     suffix = np.zeros(len(cell), np.int64)
-    if later is not None:
-        others, stem = later.branching.cells, level.suffix[parent]
-        row = later.support[stem]
-        suffix = offsets(others.sizes[later.support])[stem]
+    if newer is not None:
+        others, stem = newer.branching.cells, histories.suffix[parent]
+        row = newer.support[stem]
+        suffix = offsets(others.sizes[newer.support])[stem]
         suffix += others.find(row, cells.items[cell]) - others.start[row]
-    return _Level(branching, level.branching.next_support.astype(np.int32)[cell], suffix)
+    support = histories.branching.next_support.astype(np.int32)[cell]
+    return _Histories(branching=branching, support=support, suffix=suffix)

@@ -1,7 +1,7 @@
 """Which shard owns each memory, and after which stages the shards must exchange vectors.
 
-Memories are keyed on their newest observations. While those stay in memory, all descendants keep
-the key, so the stages until then form a *block* that needs no exchange.
+A memory's owner is chosen by its newest observations. For as long as those are remembered, all its
+descendants have the same owner, so the stages until then form a *block* that needs no exchange.
 """
 
 from collections.abc import Sequence
@@ -13,10 +13,11 @@ from feint.solver.core.arrays import Floats, Ints, largest_first
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
 
 _UNEVEN = 1.05  # the heaviest shard's load over the mean, that is good enough
-_SLIGHT = 0.002  # a stage with less of the work than this is not worth an exchange
+_SLIGHT = 0.002  # the first stages stay on one shard until they hold this share of the work
 
 
 class Partition(NamedTuple):
+    shards: int
     owner: Sequence[Ints]  # [stage 0..H+1][memory]
     cut: Sequence[bool]  # [stage] whether an exchange follows it
 
@@ -27,7 +28,7 @@ def partition(graph: MemoryGraph, shards: int) -> Partition:
     owner: list[Ints] = [np.zeros(graph.memories(t), np.uint16) for t in range(len(layers) + 1)]
     cut = [False] * len(layers)
     if shards == 1:
-        return Partition(owner, cut)
+        return Partition(shards=shards, owner=owner, cut=cut)
     work = [layer.decisions.astype(float) for layer in layers]
     done = np.cumsum([stage.sum() for stage in work])
     t = max(1, int(np.searchsorted(done, _SLIGHT * done[-1])))
@@ -37,13 +38,16 @@ def partition(graph: MemoryGraph, shards: int) -> Partition:
         for stage in range(t + 1, end):
             owner[stage] = owner[stage - 1][graph.origins[stage - 1].parent]
         t = end
-    if graph.memory_names:  # the last stage's observer nodes have no swarm nodes to go with
+    if graph.memory_names:  # the memories after the last stage have only information sets
         owner[-1], cut[-1] = np.arange(len(owner[-1])) % shards, True
-    return Partition([shard.astype(np.uint16) for shard in owner], cut)
+    return Partition(shards=shards, owner=[shard.astype(np.uint16) for shard in owner], cut=cut)
 
 
 def _block(graph: MemoryGraph, work: list[Floats], t: int, shards: int) -> tuple[int, Ints]:
-    """The end of the longest balanced block that starts at stage t, and the owners there."""
+    """The end of the longest balanced block that starts at stage t, and the owners there.
+
+    Each older observation in the key splits the work more finely, and is forgotten a stage sooner.
+    """
     memory = np.arange(len(work[t]))
     key: Ints = np.zeros(len(memory), np.int64)
     for used, observation in enumerate(graph.recall(t, memory), start=1):

@@ -21,7 +21,7 @@ class Moves(NamedTuple):
 
 
 class Guesses(NamedTuple):
-    """The observer's policy on its nodes (see `MemoryLayer.observer_nodes`), by memory."""
+    """The observer's policy on its information sets (see `Infosets`), by memory."""
 
     memory: Ints
     observation: Ints
@@ -52,10 +52,7 @@ class OnShards:
         return _merge(parts)
 
     def guesses(self, t: int) -> Iterator[Guesses]:
-        layer = self.graph.layers[t]
-        for first, end in runs(
-            layer.per_owner(layer.infoset_supports.guesses.sizes), self.graph.piece
-        ):
+        for first, end in runs(self.graph.layers[t].guesses, self.graph.piece):
             yield _merge(self.host.run(_guesses, t, first, end))
 
 
@@ -72,82 +69,82 @@ class Gathered:
     def moves(self, t: int, memories: Ints) -> Moves:
         rows = self._moves[t]
         first, end = rows.memory.searchsorted(np.array([memories, memories + 1], np.int32))
-        wanted = spans(first, end - first)
-        return Moves._make(column[wanted] for column in rows)
+        return _take(rows, spans(first, end - first))
 
     def guesses(self, t: int) -> Iterator[Guesses]:
         return iter(self._guesses[t])
 
 
+def _take(rows: _Rows, index: Ints) -> _Rows:
+    return rows._replace(**{name: column[index] for name, column in rows._asdict().items()})
+
+
 def _merge(parts: Sequence[_Rows]) -> _Rows:
     if len(parts) == 1:
         return parts[0]
-    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-    order = np.argsort(columns[0], kind="stable")
-    return type(parts[0])(*(column[order] for column in columns))
+    columns = {name: [getattr(part, name) for part in parts] for name in parts[0]._fields}
+    rows = parts[0]._replace(**{name: np.concatenate(each) for name, each in columns.items()})
+    return _take(rows, np.argsort(rows.memory, kind="stable"))
 
 
 def _finish(shard: Shard) -> Exchange[float]:
-    shard.retire()
-    return shard.push(shard.best.swarm)
+    shard.release()
+    return shard.forward_pass(shard.best.swarm)
 
 
 def swarm_nodes(shard: Shard, t: int, wanted: Ints) -> tuple[Ints, Ints, Ints, Ints]:
     """The memory, state, entry in the vectors and first decision of a shard's wanted nodes."""
-    layer, share = shard.graph.layers[t], shard.slice.shares[t]
-    own = among(share.memories, wanted)
+    layer, held, side = shard.graph.layers[t], shard.slice.stages[t], shard.slice.swarm
+    own = among(held.memories, wanted)
     own = own[own >= 0]
-    side, supports, local = shard.slice.swarm, layer.branching.supports, share.first_memory + own
-    position, index = supports.positions(layer.support[share.memories[own]])
+    memory, local, supports = held.memories[own], held.first_memory + own, layer.branching.supports
+    position, index = supports.positions(layer.support[memory])
     first = side.first_node[side.pattern[local]].astype(np.int64)
-    node = spans(first, supports.sizes[layer.support[share.memories[own]]]).astype(np.uint64)
+    node = spans(first, supports.sizes[layer.support[memory]]).astype(np.uint64)
     entry = side.node_shift[local][index] + node
     decision = side.decision_shift[local][index] + side.first_decision[node]
-    return (
-        share.memories[own][index],
-        supports.items[position],
-        entry.view(np.int64),
-        decision.view(np.int64),
-    )
+    return memory[index], supports.items[position], entry.view(np.int64), decision.view(np.int64)
 
 
 def _moves(shard: Shard, t: int, wanted: Ints) -> Moves:
-    """The best swarm policy at a stage. `shard.mass` must be that policy's."""
+    """The best swarm policy at a stage. `shard.reach` must be that policy's."""
     stage = shard.graph.layers[t].branching.stage
     memory, state, entry, first = swarm_nodes(shard, t, wanted)
-    reached = np.flatnonzero(shard.mass[entry])
+    reached = np.flatnonzero(shard.reach[entry])
     counts = stage.moves.sizes[state[reached]]
     move, node = stage.moves.positions(state[reached])
-    probability = _shares(shard.best.swarm[spans(first[reached], counts)], counts)
+    probability = _normalised(shard.best.swarm[spans(first[reached], counts)], counts)
     played = np.flatnonzero(probability)
     node, probability = reached[node[played]], probability[played]
-    indices = memory[node].astype(np.int32), move[played].astype(np.int32)
-    return Moves(*indices, probability, probability * shard.mass[entry[node]])
+    return Moves(
+        memory=memory[node].astype(np.int32),
+        move=move[played].astype(np.int32),
+        probability=probability,
+        occupancy=probability * shard.reach[entry[node]],
+    )
 
 
 def _guesses(shard: Shard, t: int, first: int, end: int) -> Guesses:
-    layer, shares = shard.graph.layers[t], shard.slice.shares
-    own = shares[t if layer.shared is None else t + 1].memories
+    """The best observer policy at a stage, for the shard's memories from `first` to `end`."""
+    layer, held = shard.graph.layers[t], shard.slice.stages
+    own, supports = held[t + layer.merges].memories, layer.infoset_supports
     first, end = np.searchsorted(own, [first, end])
-    memory, observation, doubt = layer.observer_nodes(own[first:end])
-    position, node = layer.infoset_supports.guesses.positions(doubt)
-    weight, stored = np.ones(len(node)), layer.infoset_supports.open[doubt][node]
-    begin = (
-        shares[t].first_choice + layer.per_owner(layer.infoset_supports.choices, own[:first]).sum()
-    )
+    memory, observation, support = layer.infosets(own[first:end])
+    position, infoset = supports.guesses.positions(support)
+    weight, stored = np.ones(len(infoset)), supports.has_choice[support][infoset]
+    begin = held[t].first_choice + layer.sum_over_infosets(supports.choices, own[:first]).sum()
     weight[stored] = shard.best.observer[begin : begin + stored.sum()]
-    probability = _shares(weight, layer.infoset_supports.guesses.sizes[doubt])
+    probability = _normalised(weight, supports.guesses.sizes[support])
     played = np.flatnonzero(probability)
-    node = node[played]
-    indices = (
-        memory[node],
-        observation[node],
-        layer.infoset_supports.guesses.items[position[played]],
+    return Guesses(
+        memory=memory[infoset[played]].astype(np.int32),
+        observation=observation[infoset[played]].astype(np.int32),
+        guess=supports.guesses.items[position[played]].astype(np.int32),
+        probability=probability[played],
     )
-    return Guesses._make([*(index.astype(np.int32) for index in indices), probability[played]])
 
 
-def _shares(weight: Floats, counts: Ints) -> Floats:
+def _normalised(weight: Floats, counts: Ints) -> Floats:
     """Weights as probabilities within each run, as the kernels read them."""
     run = owners(counts)
     total = np.bincount(run, weight, len(counts))

@@ -1,116 +1,165 @@
-"""A slice as linear programs over the occupancy measure x, one column for each decision."""
+"""The sequence form as sparse matrices, and the linear programs on it.
 
-from typing import NamedTuple
+The swarm's strategy is its occupancy measure (realisation plan) x, with an entry for each decision.
+The observer's is y, with an entry for each choice. The swarm earns r·x + y·Ax, where
+
+    Ex = e,  x ≥ 0    what leaves each swarm node is what enters it, or its prior probability
+    Fy = 1,  y ≥ 0    the guesses at each information set have probability 1 in all
+"""
+
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from feint.solver.core import highs
-from feint.solver.core.arrays import Floats, Ints, Ragged, owners
+from feint.solver.core.arrays import Floats, Ints, Ragged
 from feint.solver.observer.model import Model
-from feint.solver.observer.sequence_form.kernels import ObserverSide, SwarmSide
+from feint.solver.observer.sequence_form.kernels import ObserverArrays, SwarmArrays
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
 from feint.solver.observer.sequence_form.partition import partition
 from feint.solver.observer.sequence_form.slices import Block, Slice, build_slice
 
-
-class Flows(NamedTuple):
-    """A block's decisions, as matrices from the vectors' entries to them."""
-
-    decisions: slice  # in the policy
-    reward: Floats
-    nodes: Ints  # the entries that are the block's swarm nodes
-    leaves: sparse.csr_array  # [entry, decision] 1 at the decision's own node
-    enters: sparse.csr_array  # [entry, decision] the share that goes to a slot or a next node
-
-
-def flows(piece: Slice, block: Block) -> Flows:
-    """Spell out the patterns of a block's memories."""
-    side = SwarmSide._make(a.view(np.int64) if a.dtype == np.uint64 else a for a in piece.swarm)
-    memories = np.arange(*block.memories)
-    node, index = Ragged(side.first_node, side.first_node).positions(side.pattern[memories])
-    nodes = side.node_shift[memories[index]] + node
-    d, at = Ragged(side.first_decision, side.slot).positions(node)
-    z, column = memories[index[at]], np.arange(len(d))
-    other, by = Ragged(side.first_other, side.other_target).positions(d)
-    firsts = side.slot_shift[z] + side.slot[d], side.target_shift[z] + side.target[d]
-    rows = np.concatenate([*firsts, side.target_shift[z[by]] + side.other_target[other]])
-    shares = np.concatenate([side.slot[d] > 0, side.chance[d], side.other_chance[other]])
-    shape, first = (piece.entries, len(d)), int(side.decision_shift[z[0]] + d[0])
-    enters = sparse.csr_array((shares, (rows, np.concatenate([column, column, by]))), shape)
-    enters.eliminate_zeros()
-    leaves = sparse.csr_array((np.ones(len(d)), (nodes[at], column)), shape)
-    return Flows(slice(first, first + len(d)), side.reward[d], nodes, leaves, enters)
-
-
-def _program(
-    gain: Floats, floor: Floats, low: Floats, high: Floats, matrix: sparse.sparray
-) -> highs.Program:
-    columns = matrix.tocsc()
-    return highs.Program(gain, floor, low, high, columns.indptr, columns.indices, columns.data)
+_Arrays = TypeVar("_Arrays", SwarmArrays, ObserverArrays)
 
 
 def game_program(model: Model, graph: MemoryGraph, unit: float = 1.0) -> highs.Program:
-    """The sequence-form linear program of a game, with payoffs divided by `unit`."""
-    return slice_program(build_slice(graph, partition(graph, 1), 0, 1), model.prior, unit)
+    """The linear program whose maximum is a game's value, divided by `unit`."""
+    return SequenceForm.of_game(model, graph, unit).program()
 
 
-def slice_program(piece: Slice, prior: Floats, unit: float, margin: float = 0) -> highs.Program:
-    """The whole game, from a slice that holds all of it, with payoffs divided by `unit`.
+class SequenceForm(NamedTuple):
+    r: Floats  # [decision]
+    A: sparse.csr_array  # [choice, decision]
+    E: sparse.csr_array  # [node, decision]
+    e: Floats  # [node]
+    F: sparse.csr_array  # [information set, choice]
 
-    Maximise reward·x + Σ u[watcher] where x is an occupancy measure, and u[w] is at most what each
-    guess pays on the mass that reaches w. Those are the last rows, in the order of the observer's
-    policy, and their duals are that policy. Each term rises by `margin` of its size.
-    """
-    swarm = flows(piece, piece.blocks[0])
-    side = ObserverSide._make(
-        a.astype(np.int64) if a.dtype.kind == "u" else a for a in piece.observer
-    )
-    guess, watcher = Ragged(side.first_guess, side.guess).positions(side.doubt)
-    state, choice = Ragged(side.first_state, side.row).positions(side.doubt[watcher])
-    slot = (side.first_slot - side.first_state[side.doubt])[watcher[choice]] + state
-    paid = side.payoff[side.row[state] + side.guess[guess[choice]]] / unit
-    paid, reward = (x + margin * abs(x) for x in (paid, swarm.reward / unit))
-    pays = sparse.csr_array((paid, (choice, slot)), (len(guess), piece.entries))
-    counts = np.diff(side.first_guess)[side.doubt]
-    bounded = sparse.csr_array(
-        (np.ones(len(guess)), (np.arange(len(guess)), owners(counts))), (len(guess), len(counts))
-    )
-    matrix = sparse.block_array(
-        [[(swarm.leaves - swarm.enters)[swarm.nodes], None], [-pays @ swarm.enters, bounded]]
-    )
-    source = np.zeros(len(swarm.nodes))
-    source[: len(prior)] = prior
-    return _program(
-        np.append(reward, np.ones(len(counts))),
-        np.append(np.zeros(len(swarm.reward)), np.full(len(counts), -np.inf)),
-        np.append(source, np.full(len(guess), -np.inf)),
-        np.append(source, np.zeros(len(guess))),
-        matrix,
-    )
+    @classmethod
+    def of_game(cls, model: Model, graph: MemoryGraph, unit: float = 1.0) -> "SequenceForm":
+        return cls.of_slice(build_slice(graph, partition(graph, 1), 0), model.prior, unit)
+
+    @classmethod
+    def of_slice(
+        cls, whole: Slice, prior: Floats, unit: float, margin: float = 0
+    ) -> "SequenceForm":
+        """Each reward and payoff is divided by `unit`, and raised by `margin` of its size."""
+        swarm, side = _decisions(whole, whole.blocks[0]), _signed(whole.observer)
+        guess, infoset = Ragged(side.first_guess, side.guess).positions(side.support)
+        state, choice = Ragged(side.first_state, side.row).positions(side.support[infoset])
+        slot = (side.first_slot - side.first_state[side.support])[infoset[choice]] + state
+        payoff = side.payoff[side.row[state] + side.guess[guess[choice]]]
+        payoff, reward = (x + margin * abs(x) for x in (payoff / unit, swarm.reward / unit))
+        pays = sparse.csr_array((payoff, (choice, slot)), (len(guess), whole.entries))
+        return cls(
+            r=reward,
+            A=pays @ swarm.enters,
+            E=swarm.balance,
+            e=np.pad(prior, (0, len(swarm.nodes) - len(prior))),
+            F=_incidence(infoset, len(side.support)),
+        )
+
+    def program(self) -> highs.Program:
+        """The whole game, where u is what the observer must pay at each information set.
+
+            maximise  r·x + Σ u   with   Ex = e,   Fᵀu − Ax ≤ 0,   x ≥ 0
+
+        The columns are x and then u. The duals of the inequalities, which come last, are y.
+        """
+        infosets, choices = self.F.shape
+        return _program(
+            sparse.block_array([[self.E, None], [-self.A, self.F.T]]),
+            gain=np.append(self.r, np.ones(infosets)),
+            floor=np.append(np.zeros(len(self.r)), np.full(infosets, -np.inf)),
+            low=np.append(self.e, np.full(choices, -np.inf)),
+            high=np.append(self.e, np.zeros(choices)),
+        )
+
+    def swarm_response(self, y: Floats) -> highs.Program:
+        """maximise  (r + Aᵀy)·x   with   Ex = e,   x ≥ 0"""
+        return _standard_form(self.r + y @ self.A, self.E, self.e)
+
+    def observer_response(self, x: Floats) -> highs.Program:
+        """maximise  −y·Ax   with   Fy = 1,   y ≥ 0"""
+        return _standard_form(-(self.A @ x), self.F, np.ones(self.F.shape[0]))
 
 
 class BlockProgram:
-    """One block of the swarm's best-response LP, given the values of all that lies outside it.
+    """The swarm's best response in one block, given the values v of its slots and of later nodes.
 
-    Every node of the block's first stage gets mass 1, so that its dual is its value.
+        maximise  (r + v·enters)·x   with   Ex = 1 at the block's first stage and 0 after,   x ≥ 0
+
+    Every node of the first stage is reached, so the dual of its row is its value.
     """
 
     def __init__(self, piece: Slice, block: Block, unit: float) -> None:
-        self.flows, self.unit, self.entries = flows(piece, block), unit, slice(*block.entries)
-        nodes = self.flows.nodes
-        source = 1.0 * (np.arange(len(nodes)) < block.entries[1] - block.entries[0])
-        zero = np.zeros(len(self.flows.reward))
-        balance = (self.flows.leaves - self.flows.enters)[nodes]
+        self.decisions, self.unit = _decisions(piece, block), unit
+        self.roots = np.arange(*block.entries)
+        source = 1.0 * (np.arange(len(self.decisions.nodes)) < len(self.roots))
         self.solver = highs.new_solver(solver="simplex", simplex_strategy=4)  # primal: costs change
-        highs.load(self.solver, _program(zero, zero, source, source, balance))
+        no_gain = np.zeros(len(self.decisions.reward))
+        highs.load(self.solver, _standard_form(no_gain, self.decisions.balance, source))
 
     def respond(self, value: Floats, policy: Floats) -> None:
         """Store the best response in `policy`, and the first stage's values in `value`."""
-        value[self.flows.nodes] = 0
-        gain = (self.flows.reward + value @ self.flows.enters) / self.unit
+        value[self.decisions.nodes] = 0
+        gain = (self.decisions.reward + value @ self.decisions.enters) / self.unit
         columns = np.arange(len(gain), dtype=np.int32)
         highs.require(self.solver.changeColsCost(len(gain), columns, gain), "the new costs")
-        found = highs.solve(self.solver)
-        policy[self.flows.decisions] = np.maximum(found[0], 0)
-        value[self.entries] = found[1][: self.entries.stop - self.entries.start] * self.unit
+        x, duals = highs.solve(self.solver)
+        policy[self.decisions.first :][: len(x)] = np.maximum(x, 0)
+        value[self.roots] = duals[: len(self.roots)] * self.unit
+
+
+class _BlockDecisions(NamedTuple):
+    first: int  # in the slice's policy
+    reward: Floats
+    nodes: Ints  # the entries that are the block's swarm nodes
+    enters: sparse.csr_array  # [entry, decision] the probability of going to a slot or a node
+    balance: sparse.csr_array  # [node, decision] E: what leaves a node, less what enters it
+
+
+def _decisions(piece: Slice, block: Block) -> _BlockDecisions:
+    """The patterns of a block's memories, written out for each memory."""
+    side, memories = _signed(piece.swarm), np.arange(*block.memories)
+    node, index = Ragged(side.first_node, side.first_node).positions(side.pattern[memories])
+    nodes = side.node_shift[memories[index]] + node
+    d, own_node = Ragged(side.first_decision, side.slot).positions(node)
+    memory, column = memories[index[own_node]], np.arange(len(d))
+    other, other_column = Ragged(side.first_other, side.other_target).positions(d)
+    rows = [
+        side.slot_shift[memory] + side.slot[d],
+        side.target_shift[memory] + side.target[d],
+        side.target_shift[memory[other_column]] + side.other_target[other],
+    ]
+    chances = np.concatenate([side.slot[d] > 0, side.chance[d], side.other_chance[other]])
+    places = np.concatenate(rows), np.concatenate([column, column, other_column])
+    enters = sparse.csr_array((chances, places), (piece.entries, len(d)))
+    enters.eliminate_zeros()
+    return _BlockDecisions(
+        first=int(side.decision_shift[memory[0]] + d[0]),
+        reward=side.reward[d],
+        nodes=nodes,
+        enters=enters,
+        balance=_incidence(own_node, len(nodes)) - enters[nodes],
+    )
+
+
+def _signed(side: _Arrays) -> _Arrays:
+    """NumPy turns a sum of signed and unsigned 64-bit integers into a float."""
+    unsigned = {name: a for name, a in side._asdict().items() if a.dtype == np.uint64}
+    return side._replace(**{name: a.view(np.int64) for name, a in unsigned.items()})
+
+
+def _incidence(row: Ints, rows: int) -> sparse.csr_array:
+    """Column j has a 1 in row[j]."""
+    return sparse.csr_array((np.ones(len(row)), (row, np.arange(len(row)))), (rows, len(row)))
+
+
+def _standard_form(gain: Floats, matrix: sparse.sparray, total: Floats) -> highs.Program:
+    return _program(matrix, gain=gain, floor=np.zeros(len(gain)), low=total, high=total)
+
+
+def _program(matrix: sparse.sparray, **vectors: Floats) -> highs.Program:
+    columns = matrix.tocsc()
+    return highs.Program(start=columns.indptr, row=columns.indices, value=columns.data, **vectors)

@@ -1,12 +1,12 @@
 """How large a game is under a window, counted per support without listing a single memory."""
 
 import math
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 
-from feint.solver.core.arrays import Floats, Ragged, sample
+from feint.solver.core.arrays import Floats, Ints, Ragged, sample
 from feint.solver.observer.model import Model, Stage
 from feint.solver.observer.sequence_form.branching import (
     Brancher,
@@ -18,6 +18,9 @@ from feint.solver.observer.sequence_form.branching import (
 _EFFORT = 12_000_000  # moves looked at in all, beyond which supports are sampled
 _COMPARISONS = 2_000_000  # of guesses at a stage, beyond which those kept are not counted exactly
 _HOPELESS = 10**14  # decisions, beyond which the remaining stages are extrapolated
+# Bytes for each of these counts. `python -m benchmarks.fits.sequence_form_bytes` measures them.
+OVERHEAD_BYTES = {"memories": 130, "distinct": 110, "busiest": 100, "widest": 450}
+HIGHS_BYTES = {"decisions": 1500, "choices": 700}
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,11 @@ class Size:
     decisions: int = 0  # (stage, memory, state, move)
     memories: int = 0
     nodes: int = 0  # (stage, memory, state)
-    infosets: int = 0  # observer nodes with a choice to make
-    slots: int = 0  # (such a node, state)
-    choices: int = 0  # (such a node, guess)
+    infosets: int = 0  # information sets with a choice to make
+    slots: int = 0  # (such an information set, state)
+    choices: int = 0  # (such an information set, guess)
     payoffs: int = 0  # copied for the kernels
-    distinct: int = 0  # decisions in the tables that like memories share
+    distinct: int = 0  # decisions in the patterns, which like memories share
     busiest: int = 0  # the most of those at one stage
     widest: int = 0  # the most decisions of one memory, which are written at once
     sampled: bool = False  # then the counts are estimates
@@ -42,18 +45,26 @@ class Size:
         return Size(**total | {key: max(getattr(self, key), getattr(other, key)) for key in most})
 
     @property
+    def array_bytes(self) -> int:
+        """What regret matching's own arrays take, by their types."""
+        policies = (8 + 8 + 4 + 4) * (self.decisions + self.choices)  # average, best, regret, now
+        vectors = (8 + 8) * (self.nodes + self.slots)  # reach and value
+        indices = (4 + 8 + 8) * self.infosets  # support, first slot and first choice
+        return policies + vectors + indices + 8 * self.payoffs
+
+    @property
     def bytes(self) -> int:
-        """The peak memory of an iterative method, the writing of its results included."""
-        policies = 24 * (self.decisions + self.choices)
-        vectors = 16 * (self.nodes + self.slots) + 20 * self.infosets + 130 * self.memories
-        tables = 110 * self.distinct + 8 * self.payoffs + 100 * self.busiest
-        writing = 450 * self.widest + min(30 * self.decisions, 50_000_000)
-        return policies + vectors + tables + writing
+        """The peak memory of an iterative method, from building to writing its results."""
+        writing = min(30 * self.decisions, 50_000_000)  # a piece of each table, with its labels
+        return self.array_bytes + writing + self._weighted(OVERHEAD_BYTES)
 
     @property
     def lp_bytes(self) -> int:
         """The same with a linear program over all decisions in HiGHS."""
-        return self.bytes + 1500 * self.decisions + 700 * self.choices
+        return self.bytes + self._weighted(HIGHS_BYTES)
+
+    def _weighted(self, rates: dict[str, int]) -> int:
+        return int(sum(rate * getattr(self, count) for count, rate in rates.items()))
 
 
 def window_size(model: Model, window: int, brancher: Brancher, enough: float = math.inf) -> Size:
@@ -80,7 +91,8 @@ def window_size(model: Model, window: int, brancher: Brancher, enough: float = m
             if weight.max() > 2.0**500:  # trees outgrow float64
                 weight, scale = weight / 2.0**400, scale << 400
         if size.decisions > _HOPELESS and (left := horizon - span - begin):
-            return replace(size + Size(*(n * left for n in astuple(last)[:6])), sampled=True)
+            growing = "decisions", "memories", "nodes", "infosets", "slots", "choices"
+            return size + Size(sampled=True, **{key: getattr(last, key) * left for key in growing})
     return size
 
 
@@ -97,28 +109,29 @@ def _thin(
 
 
 def _count(branching: Branching, weight: Floats, scale: int, shared: bool) -> Size:
-    seen, doubt = branching.seen
-    guesses = branching.stage.payoff.shape[1]
-    if seen.rows * guesses > _COMPARISONS:  # about one guess is kept for each state
-        states = seen.sizes * (seen.sizes > 1)
-        per_cell = np.sign(states), states, np.minimum(states, guesses)
+    """One stage, where each support has weight · scale memories. A `shared` one was met before."""
+    stage, states = branching.stage, branching.cell_supports.sizes
+    guesses = stage.payoff.shape[1]
+    if len(states) * guesses > _COMPARISONS:  # about one guess is kept for each state
+        slots = states * (states > 1)
+        choices = np.minimum(slots, guesses)
     else:
-        infoset_supports = branching.infoset_supports
-        per_cell = (
-            infoset_supports.open.astype(np.int64),
-            infoset_supports.slots,
-            infoset_supports.choices,
-        )
-    per_support = (
-        branching.decisions,
-        np.ones(len(weight)),
-        branching.supports.sizes,
-        *(branching.per_support(count[doubt]) for count in per_cell),
-    )
-    decisions, *rest = (round(Fraction(float(weight @ count)) * scale) for count in per_support)
+        slots, choices = branching.infoset_supports.slots, branching.infoset_supports.choices
+
+    def total(per_support: Ints) -> int:
+        return round(Fraction(float(weight @ per_support)) * scale)
+
+    decisions = total(branching.decisions)
     distinct = min(decisions, 2 * int(branching.decisions.sum()))
-    memories, nodes, infosets, slots, choices = rest
-    payoffs = min(branching.stage.payoff.size, int(seen.sizes @ per_cell[2]))
-    own = (0, 0) if shared else (payoffs, distinct)
-    most = distinct, int(branching.decisions.max())
-    return Size(decisions, memories, nodes, infosets, slots, choices, *own, *most)
+    return Size(
+        decisions=decisions,
+        memories=total(np.ones(len(weight))),
+        nodes=total(branching.supports.sizes),
+        infosets=total(branching.sum_over_cells(np.sign(slots))),
+        slots=total(branching.sum_over_cells(slots)),
+        choices=total(branching.sum_over_cells(choices)),
+        payoffs=0 if shared else min(stage.payoff.size, int(states @ choices)),
+        distinct=0 if shared else distinct,
+        busiest=distinct,
+        widest=int(branching.decisions.max()),
+    )

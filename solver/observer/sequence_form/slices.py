@@ -1,37 +1,37 @@
-"""One shard's share of the unrolled game, laid out in the flat arrays that the kernels read.
+"""One shard's *slice* of the sequence form, laid out in the flat arrays that the kernels read.
 
 Where an exchange follows a stage, the shard's decisions lead to *ghosts*: local copies of entries
-that some shard, perhaps itself, owns. Mass goes from ghosts to owners, and values come back.
+that some shard, perhaps itself, owns. Reach goes from ghosts to owners, and values come back.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from feint.solver.core.arrays import Ints, distinct, offsets, spans
-from feint.solver.observer.model import Stage
+from feint.solver.core.arrays import Floats, Ints, distinct, offsets, spans
 from feint.solver.observer.sequence_form.branching import InfosetSupports
-from feint.solver.observer.sequence_form.kernels import ObserverSide, SwarmSide
+from feint.solver.observer.sequence_form.kernels import ObserverArrays, SwarmArrays
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph, MemoryLayer
 from feint.solver.observer.sequence_form.partition import Partition
-from feint.solver.observer.sequence_form.patterns import Patterns, build_patterns
+from feint.solver.observer.sequence_form.patterns import build_patterns
 
 
 @dataclass
 class Block:
     """Consecutive stages with no exchange between them, and the exchange after them, if any."""
 
-    memories: tuple[int, int]
+    memories: tuple[int, int]  # the first and the end
     entries: tuple[int, int]  # where the nodes of its first stage are in the vectors
     ghosts: list[Ints] = field(default_factory=list)  # [other shard] my copies of its entries
     owned: list[Ints] = field(default_factory=list)  # [other shard] the entries that it copies
 
 
-class Share(NamedTuple):
-    """What a shard holds of one stage."""
+class SliceStage(NamedTuple):
+    """The memories that a shard owns at one stage, and where that stage begins in its arrays."""
 
     memories: Ints
     first_memory: int
@@ -41,61 +41,85 @@ class Share(NamedTuple):
 
 @dataclass(frozen=True)
 class Slice:
-    swarm: SwarmSide
-    observer: ObserverSide
+    swarm: SwarmArrays
+    observer: ObserverArrays
     blocks: list[Block]
-    shares: list[Share]  # by stage, and one more that marks the ends
+    stages: list[SliceStage]  # with one more, which marks the ends
     entries: int  # the length of the vectors
-    scratch: int  # the most decisions of a memory, or guesses of a watcher
+    most_actions: int  # decisions of one memory, or guesses of one information set
 
 
-def build_slice(graph: MemoryGraph, partition: Partition, rank: int, shards: int) -> Slice:
+def build_slice(graph: MemoryGraph, partition: Partition, rank: int) -> Slice:
     """Lay out the memories that shard `rank` owns."""
-    return _Builder(graph, partition, rank, shards).build()
+    return _SliceBuilder(graph, partition, rank).build()
 
 
-class _Builder:
-    def __init__(self, graph: MemoryGraph, partition: Partition, rank: int, shards: int) -> None:
-        self.layers, self.partition, self.shards = graph.layers, partition, shards
+class _SliceBuilder:
+    def __init__(self, graph: MemoryGraph, partition: Partition, rank: int) -> None:
+        self.layers, self.partition = graph.layers, partition
         self.own = [np.flatnonzero(owner == rank) for owner in partition.owner]
-        self.entries = self.decisions = self.choices = self.memories = 0
-        self.patterns: dict[Hashable, tuple[Patterns, int]] = {}  # with the index of the first
-        self.infoset_supports: dict[InfosetSupports, tuple[Stage, int]] = {}
-        self.pattern_count = self.doubt_count = 0
-        self.per_memory: list[list[Ints]] = []
-        self.per_watcher: list[list[Ints]] = []
+        self.entries = self.decisions = self.choices = self.memories = self.patterns = 0
+        self.first_pattern: dict[Hashable, int] = {}
+        self.first_support: dict[InfosetSupports, int] = {}
+        self.supports = 0
+        self.parts: dict[str, list[Ints | Floats]] = defaultdict(list)  # of each array, by name
 
     def build(self) -> Slice:
-        blocks, shares, begun = [], [], 0
-        nodes = self.allocate(self.layers[0].width[self.own[0]])
+        blocks, stages, begun = [], [], 0
+        nodes = self.allocate(self.layers[0].nodes[self.own[0]])
         entries = int(nodes[0]), int(nodes[-1])
-        for t, layer in enumerate(self.layers):
-            own, later = self.own[t], self.own[t + 1]
-            following = self.layers[t + 1] if t + 1 < len(self.layers) else None
-            shares.append(Share(own, self.memories, self.decisions, self.choices))
+        for t, (layer, following) in enumerate(zip_longest(self.layers, self.layers[1:])):
+            own = self.own[t]
+            stages.append(self.begin_stage(own))
             self.memories += len(own)
-            block = Block((begun, self.memories), entries)
+            block = Block(memories=(begun, self.memories), entries=entries)
             if self.partition.cut[t]:
-                nothing: list[Ints] = [np.zeros(0, np.int64)] * self.shards
+                nothing: list[Ints] = [np.zeros(0, np.int64)] * self.partition.shards
                 block.ghosts, block.owned = nothing.copy(), nothing.copy()
-            slots = self.add_observer_nodes(t, block)
-            targets, next_nodes = slots, nodes  # at the last stage, chance 0 of the idle slot
+            slots = self.add_infosets(t, block)
+            targets, next_nodes = slots, nodes  # last moves lead, with chance 0, to the zero slot
             if following is not None:
-                next_nodes = self.allocate(following.width[later])
-                targets = self.reach(t, following.width, next_nodes, block)
+                next_nodes = self.allocate(following.nodes[self.own[t + 1]])
+                targets = self.link(t, following.nodes, next_nodes, block)
             decisions = self.decisions + offsets(layer.decisions[own])
             self.decisions = int(decisions[-1])
-            pattern = self.add_patterns(layer, following, own)
-            self.per_memory.append([pattern, nodes[:-1], decisions[:-1], slots, targets])
+            self.append(
+                pattern=self.add_patterns(layer, following, own),
+                node_start=nodes[:-1],
+                decision_start=decisions[:-1],
+                slot_shift=slots,
+                target_shift=targets,
+            )
             nodes = next_nodes
             if self.partition.cut[t] or following is None:
                 blocks.append(block)
                 begun, entries = self.memories, (int(nodes[0]), int(nodes[-1]))
-        shares.append(Share(self.own[-1], self.memories, self.decisions, self.choices))
-        swarm, observer = self.swarm_side(), self.observer_side()
-        longest = np.diff(swarm.first_decision[swarm.first_node]), np.diff(observer.first_guess)
-        scratch = max(int(sizes.max(initial=1)) for sizes in longest)
-        return Slice(swarm, observer, blocks, shares, self.entries, scratch)
+        swarm, observer = self.swarm_arrays(), self.observer_arrays()
+        actions = np.diff(swarm.first_decision[swarm.first_node]), np.diff(observer.first_guess)
+        return Slice(
+            swarm=swarm,
+            observer=observer,
+            blocks=blocks,
+            stages=[*stages, self.begin_stage(self.own[-1])],
+            entries=self.entries,
+            most_actions=max(int(count.max(initial=1)) for count in actions),
+        )
+
+    def begin_stage(self, own: Ints) -> SliceStage:
+        return SliceStage(
+            memories=own,
+            first_memory=self.memories,
+            first_decision=self.decisions,
+            first_choice=self.choices,
+        )
+
+    def append(self, **arrays: Ints | Floats) -> None:
+        for name, part in arrays.items():
+            self.parts[name].append(part)
+
+    def join(self, name: str) -> Ints | Floats:
+        """A whole array, whose parts are then freed."""
+        return np.concatenate(self.parts.pop(name))
 
     def allocate(self, widths: Ints) -> Ints:
         """Room in the vectors for runs of these widths: where each starts, then the end."""
@@ -103,7 +127,7 @@ class _Builder:
         self.entries = int(start[-1])
         return start
 
-    def touched(self, t: int, memories: Ints) -> Ints:
+    def children(self, t: int, memories: Ints) -> Ints:
         """The memories of stage t+1 in the runs that these lead to."""
         layer = self.layers[t]
         length = np.zeros(len(self.partition.owner[t + 1]), np.int64)
@@ -111,97 +135,107 @@ class _Builder:
         first = np.flatnonzero(length)
         return spans(first, length[first])
 
-    def reach(self, t: int, width: Ints, owned: Ints, block: Block, idle: int = 0) -> Ints:
-        """For each own memory, where its run of children starts, less `idle` entries before it.
+    def link(self, t: int, width: Ints, owned: Ints, block: Block, gap: int = 0) -> Ints:
+        """For each own memory, the place `gap` entries before those of its first child.
 
-        The children take width[child] entries each, and those that I own start at `owned`.
+        A child has width[child] entries, and those of my own start at `owned`. If an exchange
+        follows, the places are ghosts, which are allocated here and entered in the block.
         """
         own, later, start = self.own[t], self.own[t + 1], owned
         children = later
         if self.partition.cut[t]:
-            self.entries += idle
-            children = self.touched(t, own)
+            self.entries += gap
+            children = self.children(t, own)
             start, owner = self.allocate(width[children]), self.partition.owner[t + 1]
-            for other in range(self.shards):
+            for other in range(self.partition.shards):
                 theirs = np.flatnonzero(owner[children] == other)
                 ghosts = spans(start[theirs], width[children[theirs]])
                 block.ghosts[other] = np.append(block.ghosts[other], ghosts)
-                wanted = self.touched(t, np.flatnonzero(self.partition.owner[t] == other))
+                wanted = self.children(t, np.flatnonzero(self.partition.owner[t] == other))
                 mine = np.flatnonzero(np.isin(later, wanted))
                 entries = spans(owned[mine], width[later[mine]])
                 block.owned[other] = np.append(block.owned[other], entries)
-        return start[np.searchsorted(children, self.layers[t].first_child[own])] - idle
+        return start[np.searchsorted(children, self.layers[t].first_child[own])] - gap
 
-    def add_observer_nodes(self, t: int, block: Block) -> Ints:
-        """Lay out the stage's infosets. Returns each own memory's idle slot, which its follow."""
-        layer, infoset_supports = self.layers[t], self.layers[t].infoset_supports
-        if layer.shared is None:
-            doubt = layer.observer_nodes(self.own[t])[2]
+    def add_infosets(self, t: int, block: Block) -> Ints:
+        """Lay out a stage's information sets, and return each own memory's `slot_shift`.
+
+        That is the place of a slot whose value stays 0, which the memory's other slots follow.
+        """
+        layer, supports = self.layers[t], self.layers[t].infoset_supports
+        support = layer.infosets(self.own[t + layer.merges]).support
+        width = supports.slots[support]
+        if layer.child_support is None:
             first_cell = offsets(layer.branching.cells.sizes[layer.support[self.own[t]]])[:-1]
-            width = infoset_supports.slots[doubt]
             width[first_cell] += 1
             start = self.allocate(width)
-            slots, first_slot = start[first_cell], start[1:] - infoset_supports.slots[doubt]
+            shift, first_slot = start[first_cell], start[1:] - supports.slots[support]
         else:
-            doubt = layer.shared[self.own[t + 1]]
             self.entries += 1
-            start = self.allocate(infoset_supports.slots[doubt])
-            slots = self.reach(t, infoset_supports.slots[layer.shared], start, block, idle=1)
+            start = self.allocate(width)
+            shift = self.link(t, supports.slots[layer.child_support], start, block, gap=1)
             first_slot = start[:-1]
-        if infoset_supports not in self.infoset_supports:
-            self.infoset_supports[infoset_supports] = layer.branching.stage, self.doubt_count
-            self.doubt_count += infoset_supports.states.rows
-        first_slot, doubt = (
-            first_slot[infoset_supports.open[doubt]],
-            doubt[infoset_supports.open[doubt]],
-        )
-        choices = self.choices + offsets(infoset_supports.choices[doubt])
+        if supports not in self.first_support:
+            self.first_support[supports] = self.supports
+            self.supports += supports.states.rows
+        has_choice = supports.has_choice[support]
+        choices = self.choices + offsets(supports.choices[support[has_choice]])
         self.choices = int(choices[-1])
-        index = (self.infoset_supports[infoset_supports][1] + doubt).astype(np.uint32)
-        self.per_watcher.append([index, first_slot, choices[:-1]])
-        return slots
+        self.append(
+            support=(self.first_support[supports] + support[has_choice]).astype(np.uint32),
+            first_slot=first_slot[has_choice],
+            first_choice=choices[:-1],
+        )
+        return shift
 
     def add_patterns(self, layer: MemoryLayer, following: MemoryLayer | None, own: Ints) -> Ints:
-        """Each own memory's pattern."""
-        kind = layer.support[own].astype(np.int64) * layer.routes.rows + layer.route[own]
+        """Each own memory's pattern. Patterns are built once for all stages that are alike."""
+        kind = layer.support[own].astype(np.int64) * layer.updates.rows + layer.update_row[own]
         kinds = distinct(kind)
         pattern, example = np.searchsorted(kinds, kind), np.empty(len(kinds), np.int64)
         example[pattern] = own
         ahead = following and following.branching
-        key = layer.infoset_supports, id(layer.routes), ahead, kinds.tobytes()
-        if key not in self.patterns:
-            self.patterns[key] = build_patterns(layer, following, example), self.pattern_count
-            self.pattern_count += len(kinds)
-        return np.asarray(self.patterns[key][1] + pattern)
+        key = layer.infoset_supports, id(layer.updates), ahead, kinds.tobytes()
+        if key not in self.first_pattern:
+            self.append(**build_patterns(layer, following, example))
+            self.first_pattern[key] = self.patterns
+            self.patterns += len(kinds)
+        return np.asarray(self.first_pattern[key] + pattern)
 
-    def swarm_side(self) -> SwarmSide:
-        pattern, nodes, decisions, slots, targets = _join(self.per_memory)
-        tables = Patterns(*_join([list(tables) for tables, _ in self.patterns.values()]))
-        self.patterns.clear()
-        first_node, first_decision = offsets(tables.nodes), offsets(tables.decisions)
-        shifts = nodes - first_node[pattern], decisions - first_decision[first_node[pattern]]
-        indices = pattern, *shifts, slots, targets, first_node, first_decision
-        unsigned = [index.view(np.uint64) for index in indices]
-        first_other = offsets(tables.others).view(np.uint64)
-        return SwarmSide._make([*unsigned, *tables[2:6], first_other, *tables[7:]])
+    def swarm_arrays(self) -> SwarmArrays:
+        join, pattern = self.join, self.join("pattern")
+        first_node, first_decision = offsets(join("nodes")), offsets(join("decisions"))
+        node = first_node[pattern]
+        return SwarmArrays(
+            pattern=_unsigned(pattern),
+            node_shift=_unsigned(join("node_start") - node),
+            decision_shift=_unsigned(join("decision_start") - first_decision[node]),
+            first_node=_unsigned(first_node),
+            first_decision=_unsigned(first_decision),
+            first_other=_unsigned(offsets(join("others"))),
+            **{name: _unsigned(join(name)) for name in ("slot_shift", "target_shift")},
+            **{name: join(name) for name in ("reward", "slot", "target", "chance")},
+            **{name: join(name) for name in ("other_target", "other_chance")},
+        )
 
-    def observer_side(self) -> ObserverSide:
-        doubt, first_slot, first_choice = _join(self.per_watcher)
-        starts: dict[Hashable, int] = {}
-        payoffs, parts, end = [], [], 0
-        for infoset_supports, (stage, _) in self.infoset_supports.items():
-            row, guess, payoff = infoset_supports.payoffs(stage)
-            if (key := stage if payoff is stage.payoff else infoset_supports) not in starts:
-                starts[key], end = end, end + payoff.size
-                payoffs.append(payoff.ravel())
-            sizes = infoset_supports.states.sizes, infoset_supports.guesses.sizes
-            parts.append([sizes[0], starts[key] + row, sizes[1], guess.astype(np.uint32)])
-        states, row, guesses, guess = _join(parts)
-        indices = first_slot, first_choice, offsets(states), row, offsets(guesses)
-        unsigned = (index.view(np.uint64) for index in indices)
-        return ObserverSide._make([doubt, *unsigned, guess, np.concatenate(payoffs)])
+    def observer_arrays(self) -> ObserverArrays:
+        first_payoff: dict[Hashable, int] = {}  # a stage's own table is copied only once
+        join, end = self.join, 0
+        for supports in self.first_support:
+            row, column, payoff = supports.payoffs()
+            table = supports.stage if payoff is supports.stage.payoff else supports
+            if table not in first_payoff:
+                first_payoff[table], end = end, end + payoff.size
+                self.append(payoff=payoff.ravel())
+            self.append(states=supports.states.sizes, row=first_payoff[table] + row)
+            self.append(guesses=supports.guesses.sizes, guess=column.astype(np.uint32))
+        return ObserverArrays(
+            first_state=_unsigned(offsets(join("states"))),
+            first_guess=_unsigned(offsets(join("guesses"))),
+            **{name: _unsigned(join(name)) for name in ("first_slot", "first_choice", "row")},
+            **{name: join(name) for name in ("support", "guess", "payoff")},
+        )
 
 
-def _join(parts: list[list[NDArray[Any]]]) -> list[NDArray[Any]]:
-    """Concatenate column by column, letting go of each part as it is copied."""
-    return [np.concatenate([part.pop(0) for part in parts]) for _ in range(len(parts[0]))]
+def _unsigned(index: Ints) -> Ints:
+    return index.view(np.uint64)

@@ -53,36 +53,42 @@ def tabulated_graph(model: Model, memory: Memory, ram: float) -> tuple[MemoryGra
     layers, memory_names = [], [_names(values)]
     for t, (stage, names) in enumerate(zip(model.stages, model.names, strict=True)):
         decisions = int(count_moves(stage, supports)[support].sum())
-        # Every memory has a pattern of its own, but like stages share the other half of `distinct`.
+        # `distinct` stands for patterns and branchings, half each. No pattern is shared here.
         size += Size(decisions=decisions, distinct=decisions // 2, busiest=decisions)
         _admit(memory, t, size, calls, ram)
         branching = brancher(stage, supports)
-        _admit(memory, t, size, calls := calls + int(branching.cells.sizes[support].sum()), ram)
-        routes = branching.cells.take(support)
-        cell, owner = branching.cells.positions(support)
+        calls += int(branching.cells.sizes[support].sum())
+        _admit(memory, t, size, calls, ram)
+        updates, (cell, owner) = branching.cells.take(support), branching.cells.positions(support)
         view = names.observation if isinstance(memory, Tabulated) else names.sight
         sights = [view(index) for index in range(stage.observations)]
-        values, child = _update(memory, t, values, sights, owner, routes.items)
-        seen, shared = _unions(branching.seen[0], branching.cell_support[cell], child, len(values))
-        infoset_supports, count = InfosetSupports(stage, seen), len(support)
-        runs = np.zeros(count, np.int64), np.full(count, len(values))
+        values, child = _update(memory, t, values, sights, owner, updates.items)
+        merged, child_support = _unions(
+            branching.cell_supports, branching.cell_support[cell], child
+        )
         layer = MemoryLayer(
-            branching, infoset_supports, support, np.arange(count), routes, child, *runs, shared
+            branching=branching,
+            infoset_supports=(infosets := InfosetSupports(stage, merged)),
+            support=support,
+            update_row=np.arange(len(support)),
+            updates=updates,
+            child=child,
+            first_child=np.zeros(len(support), np.int64),
+            children=np.full(len(support), len(values)),
+            child_support=child_support,
         )
         layers.append(layer)
         memory_names.append(_names(values))
         size += Size(
             distinct=0 if branching in met else int(branching.decisions.sum()),
-            memories=count,
-            nodes=int(layer.width.sum()),
-            infosets=int(infoset_supports.open[shared].sum()),
-            slots=int(infoset_supports.slots[shared].sum()),
-            choices=int(infoset_supports.choices[shared].sum()),
+            memories=layer.memories,
+            nodes=int(layer.nodes.sum()),
+            infosets=int(infosets.has_choice[child_support].sum()),
+            slots=int(infosets.slots[child_support].sum()),
+            choices=int(infosets.choices[child_support].sum()),
         )
         met.add(branching)
-        supports, support = _unions(
-            branching.next_supports, branching.next_support[cell], child, len(values)
-        )
+        supports, support = _unions(branching.next_supports, branching.next_support[cell], child)
     _admit(memory, len(layers) - 1, size, calls, ram)
     return MemoryGraph(layers, memory_names=memory_names), size
 
@@ -100,6 +106,7 @@ def _admit(memory: Memory, stage: int, size: Size, calls: int, ram: float) -> No
 def _update(
     memory: Memory, t: int, values: list[Hashable], sights: list[Any], owner: Ints, shown: Ints
 ) -> tuple[list[Hashable], Ints]:
+    """The next stage's distinct values, and the one that each memory and observation gives."""
     index: dict[Hashable, int] = {}
     child = []
     for z, o in zip(owner.tolist(), shown.tolist(), strict=True):
@@ -114,10 +121,10 @@ def _update(
     return list(index), np.array(child)
 
 
-def _unions(sets: Ragged, member: Ints, group: Ints, groups: int) -> tuple[Ragged, Ints]:
+def _unions(sets: Ragged, member: Ints, group: Ints) -> tuple[Ragged, Ints]:
     """The distinct unions of each group's member sets, and each group's."""
     position, index = sets.positions(member)
-    return Ragged.of_pairs(group[index], sets.items[position], groups).intern()
+    return Ragged.of_pairs(group[index], sets.items[position], group.max() + 1).intern()
 
 
 def _names(values: list[Hashable]) -> list[str]:
@@ -136,11 +143,11 @@ def memory_tables(model: Model, graph: MemoryGraph) -> dict[str, Callable[[], It
 
     def columns(t: int) -> Columns:
         layer = graph.layers[t]
-        item, memory = layer.routes.positions(layer.route)
+        item, memory = layer.updates.positions(layer.update_row)
         return {
             "memory": label(memory, graph.words(model.names, t)),
-            "observation": label(layer.routes.items[item], model.names[t].observation),
-            "next_memory": label(layer.route_child[item], graph.words(model.names, t + 1)),
+            "observation": label(layer.updates.items[item], model.names[t].observation),
+            "next_memory": label(layer.child[item], graph.words(model.names, t + 1)),
         }
 
     return {MEMORY: by_stage(columns, range(len(model.stages)))} if graph.memory_names else {}

@@ -1,6 +1,6 @@
-"""Both bounds again, from a game and stored policy tables alone.
+"""The bounds that stored policies prove, from the game and their tables alone.
 
-The tables go by a piece at a time, into the arrays of one shard that holds the whole game.
+The tables are read a piece at a time, into the arrays of one shard that holds the whole game.
 """
 
 import heapq
@@ -19,7 +19,7 @@ from feint.solver.observer.model import Model
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
 from feint.solver.observer.sequence_form.partition import partition
 from feint.solver.observer.sequence_form.policies import swarm_nodes
-from feint.solver.observer.sequence_form.shard import Blueprint, Shard
+from feint.solver.observer.sequence_form.shard import Shard
 from feint.solver.observer.stored import (
     ROUNDING,
     Lexicon,
@@ -40,14 +40,14 @@ def verify_explicit(
     no tables, and its bound is infinite. One call for both sides is faster than a call for each.
     """
     host = ThreadHost()
-    host.start(Shard, Blueprint(graph, partition(graph, 1), model.prior))
+    host.start(Shard, graph, partition(graph, 1), model.prior)
     names = (SWARM, OCCUPANCY) * swarm + (OBSERVER,) * observer
     bounds: Bounds = host.run(_verify, model, tables, names)[0]
     return bounds, host
 
 
 def _verify(shard: Shard, model: Model, tables: Tables, names: Sequence[str]) -> Exchange[Bounds]:
-    reader, (swarm, observer), error = _Reader(shard, model), shard.best, shard.average.swarm
+    reader, (swarm, observer), error = _PolicyReader(shard, model), shard.best, shard.average.swarm
     for rows in reader.side_by_side(tables, names):
         if rows.name == OBSERVER:
             reader.add_guesses(rows)
@@ -55,22 +55,24 @@ def _verify(shard: Shard, model: Model, tables: Tables, names: Sequence[str]) ->
             np.add.at(swarm, reader.decisions(rows), rows.numbers("probability"))
         else:
             np.add.at(error, reader.decisions(rows), rows.numbers("occupancy"))
-    lower, upper, stages = -math.inf, math.inf, list(enumerate(pairwise(shard.slice.shares)))
+    lower, upper, stages = -math.inf, math.inf, list(enumerate(pairwise(shard.slice.stages)))
     if SWARM in names:
         lower = yield from shard.lower(swarm)
-        yield from shard.push(swarm, weight=-1.0)  # takes the true occupancy from `error`
+        yield from shard.forward_pass(
+            swarm, weight=-1.0
+        )  # subtracts the true occupancy from `error`
         for t, _ in stages:
             reader.check_moves(t)
-        for t, (share, after) in stages:
-            check_occupancy(OCCUPANCY, t, error[share.first_decision : after.first_decision])
+        for t, (held, after) in stages:
+            check_occupancy(OCCUPANCY, t, error[held.first_decision : after.first_decision])
     if OBSERVER in names:
-        for t, (share, after) in stages:
-            observer[share.first_choice : after.first_choice] = reader.choices(t)
+        for t, (held, after) in stages:
+            observer[held.first_choice : after.first_choice] = reader.choices(t)
         upper = yield from shard.upper(observer)
     return model.widen(lower, upper)
 
 
-class _Reader:
+class _PolicyReader:
     """Turns rows into positions in a shard's arrays."""
 
     def __init__(self, shard: Shard, model: Model) -> None:
@@ -78,10 +80,7 @@ class _Reader:
         self.words = lru_cache(2)(lambda t: StageWords(model, t))
         self.memories = lru_cache(2)(lambda t: Lexicon(shard.graph.words(model.names, t)))
         self.first_guess = lru_cache(2)(self._first_guess)
-        self.guesses = [  # [stage][guess of an observer node], forced ones included
-            np.zeros(layer.per_owner(layer.infoset_supports.guesses.sizes).sum())
-            for layer in self.layers
-        ]
+        self.guesses = [np.zeros(layer.guesses.sum()) for layer in self.layers]  # forced ones too
 
     def side_by_side(self, tables: Tables, names: Sequence[str]) -> Iterator[StageRows]:
         """The rows of these tables, so that each stage's labels are looked up together."""
@@ -95,33 +94,33 @@ class _Reader:
         memory, state = rows.indices("memory", self.memories(t)), stage.state[move]
         supports, support = layer.branching.supports, layer.support[memory]
         node = rows.within(supports, support, state, "the memory rules this state out")
-        memory += self.shard.slice.shares[t].first_memory
+        memory += self.shard.slice.stages[t].first_memory
         node += side.first_node[side.pattern[memory]].view(np.int64) - supports.start[support]
         first = (side.decision_shift[memory] + side.first_decision[node]).view(np.int64)
         return np.asarray(first + move - stage.moves.start[state])
 
     def add_guesses(self, rows: StageRows) -> None:
         t, layer, words = rows.stage, self.layers[rows.stage], self.words(rows.stage)
-        memory = rows.indices("memory", self.memories(t + (layer.shared is not None)))
+        memory = rows.indices("memory", self.memories(t + layer.merges))
         of_memory, of_cell = self.first_guess(t)
-        if layer.shared is None:
-            cells, support = layer.branching.cells, layer.support[memory]
+        if layer.child_support is None:
+            cells, row = layer.branching.cells, layer.support[memory]
             shown = rows.indices("observation", words.observation)
-            cell = rows.within(cells, support, shown, "this observation cannot follow this memory")
-            doubt = layer.branching.cell_support[cell]
-            first = of_memory[memory] + of_cell[cell] - of_cell[cells.start[support]]
+            cell = rows.within(cells, row, shown, "this observation cannot follow this memory")
+            support = layer.branching.cell_support[cell]
+            first = of_memory[memory] + of_cell[cell] - of_cell[cells.start[row]]
         else:
-            doubt, first = layer.shared[memory], of_memory[memory]
+            support, first = layer.child_support[memory], of_memory[memory]
         kept, guess = layer.infoset_supports.guesses, rows.indices("guess", words.guess)
         problem = "the guess is a dominated one, which feint never stores"
-        position = rows.within(kept, doubt, guess, problem) - kept.start[doubt]
+        position = rows.within(kept, support, guess, problem) - kept.start[support]
         np.add.at(self.guesses[t], first + position, rows.numbers("probability"))
 
     def _first_guess(self, t: int) -> tuple[Ints, Ints]:
         """Where each memory's guesses start, and the running count of guesses over the cells."""
         layer, sizes = self.layers[t], self.layers[t].infoset_supports.guesses.sizes
-        per_cell = sizes[layer.branching.cell_support] if layer.shared is None else sizes[:0]
-        return offsets(layer.per_owner(sizes)), offsets(per_cell)
+        per_cell = [] if layer.merges else sizes[layer.branching.cell_support]
+        return offsets(layer.guesses), offsets(per_cell)
 
     def check_moves(self, t: int) -> None:
         """The swarm's policy must be a distribution wherever it is given or its play gets to."""
@@ -130,18 +129,17 @@ class _Reader:
             memory, state, entry, first = swarm_nodes(shard, t, np.arange(*piece))
             weights = shard.best.swarm[first[0] : first[-1] + sizes[state[-1]]]
             total = np.add.reduceat(weights, first - first[0])
-            self._check_sums(SWARM, t, t, memory, total, (total > 0) | (shard.mass[entry] > 0))
+            self._check_sums(SWARM, t, t, memory, total, (total > 0) | (shard.reach[entry] > 0))
 
     def choices(self, t: int) -> Floats:
         """The observer's policy where it has a choice. It must be a distribution everywhere."""
         layer, kept = self.layers[t], []
-        at, first = t + (layer.shared is not None), 0
-        for piece in runs(
-            layer.per_owner(layer.infoset_supports.guesses.sizes), self.shard.graph.piece
-        ):
-            memory, _, doubt = layer.observer_nodes(np.arange(*piece))
-            sizes = layer.infoset_supports.guesses.sizes[doubt]
-            weights = self.guesses[t][first : (first := first + sizes.sum())]
+        at, first = t + layer.merges, 0
+        for piece in runs(layer.guesses, self.shard.graph.piece):
+            memory, _, support = layer.infosets(np.arange(*piece))
+            sizes = layer.infoset_supports.guesses.sizes[support]
+            weights = self.guesses[t][first : first + sizes.sum()]
+            first += len(weights)
             total = np.add.reduceat(weights, offsets(sizes)[:-1])
             self._check_sums(OBSERVER, t, at, memory, total, sizes > 0)
             kept.append(weights[np.repeat(sizes > 1, sizes)])

@@ -1,8 +1,8 @@
 """Fictitious play in occupancy form: the swarm paper's Algorithm 1.
 
 Both players answer the other's average at once, and each answer joins its player's average with
-equal weight. The observer's LP (P2)/(P4) is an argmin at each of its nodes. The swarm's LP
-(P1)/(P3) is solved by backward induction, or by HiGHS block by block.
+equal weight. The observer's LP (P2)/(P4) is an argmin at each information set. The swarm's
+LP (P1)/(P3) is solved by backward induction, or by HiGHS block by block.
 """
 
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ from feint.solver.core.errors import SolverError
 from feint.solver.core.hosts import Exchange
 from feint.solver.observer.methods.explicit.solver import ExplicitSolver
 from feint.solver.observer.sequence_form import kernels
-from feint.solver.observer.sequence_form.shard import Blueprint, Shard
+from feint.solver.observer.sequence_form.shard import Shard
 from feint.solver.observer.sequence_form.slices import Block
 
 if TYPE_CHECKING:
@@ -23,18 +23,17 @@ if TYPE_CHECKING:
 class FictitiousShard(Shard):
     """`average` holds the sums of the best responses: uniform play while it is still zero."""
 
-    def __init__(self, rank: int, shards: int, blueprint: Blueprint) -> None:
-        super().__init__(rank, shards, blueprint)
-        self.response = self.new_pair()
+    def prepare(self) -> None:
+        self.response = self.new_profile()
         self.programs: dict[tuple[int, int], BlockProgram] = {}
 
     def iterate(self, by_lp: bool, unit: float) -> Exchange[None]:
-        yield from self.lower(self.average.swarm, self.response.observer, grain=1)
+        yield from self.lower(self.average.swarm, self.response.observer, rounded=True)
         if by_lp:
             yield from self._respond_by_lp(unit)
         else:
             yield from self.upper(self.average.observer, self.response.swarm)
-        yield from self.push(self.response.swarm, grain=1.0, weight=1.0)
+        yield from self.forward_pass(self.response.swarm, rounded=True, weight=1.0)
         np.add(self.average.observer, self.response.observer, out=self.average.observer)
 
     def _respond_by_lp(self, unit: float) -> Exchange[float]:
@@ -45,8 +44,8 @@ class FictitiousShard(Shard):
             for block in self.slice.blocks
             if block.memories[0] < block.memories[1]
         }
-        kernels.expose(self.slice.observer, self.average.observer, self.value, 0.0)
-        return self.pull(self._respond_in)
+        kernels.evaluate_observer(self.slice.observer, self.average.observer, self.value, 0.0)
+        return self.backward_pass(self._respond_in)
 
     def _respond_in(self, block: Block) -> None:
         if block.memories not in self.programs:
@@ -54,8 +53,7 @@ class FictitiousShard(Shard):
         try:
             self.programs[block.memories].respond(self.value, self.response.swarm)
         except SolverError:  # induction finds a best response to payoffs of any size
-            side, response = self.slice.swarm, self.response.swarm
-            kernels.best_moves(side, block.memories, self.value, self.scratch, response)
+            self.best_response(block, self.response.swarm)
 
 
 class FictitiousPlay(ExplicitSolver):

@@ -1,4 +1,4 @@
-"""The whole game as one linear program. Its duals are the observer's policy.
+"""The whole game as one linear program, which `SequenceForm.program` writes out.
 
 HiGHS's tolerances are absolute, so it can fail, or end far from the optimum, where payoffs or
 chances differ by many orders of magnitude. Each iteration tries one algorithm, for as long as the
@@ -18,7 +18,7 @@ from feint.solver.observer.methods.explicit.simplex import Tableau, TooDenseErro
 from feint.solver.observer.methods.explicit.solver import ExplicitSolver, Problem
 from feint.solver.observer.model import MARGIN
 from feint.solver.observer.policies.pair import Pair
-from feint.solver.observer.sequence_form.programs import slice_program
+from feint.solver.observer.sequence_form.programs import SequenceForm
 from feint.solver.observer.sequence_form.shard import Shard
 
 _PATIENCE = 0.2  # seconds between looks at the clock and at Ctrl-C
@@ -46,7 +46,7 @@ class LinearShard(Shard):
 
         It is not highspy's `startSolve`, which lets only one solver of the process run at once.
         """
-        program = slice_program(self.slice, self.prior, unit)
+        program = SequenceForm.of_slice(self.slice, self.prior, unit).program()
         np.maximum(program.gain, -dearest / unit, out=program.gain)
         solver = highs.new_solver(
             solver=algorithm,
@@ -75,27 +75,30 @@ class LinearShard(Shard):
         if (found := highs.optimum(solver)) is None:
             yield f"HiGHS ended with {solver.modelStatusToString(solver.getModelStatus())!r}"
             return
-        for player, numbers in enumerate(found):
-            self._propose(player, numbers)
+        self._propose_swarm(*found)
+        self._propose_observer(*found)
         yield "HiGHS's optimum is no more exact than this"
 
     def _in_decimals(self) -> _Attempt:
-        """Each player's policy is for payoffs moved against it, so it survives its rounding."""
-        for player, margin in enumerate((-2 * MARGIN, 2 * MARGIN)):
-            tableau = Tableau(slice_program(self.slice, self.prior, 1.0, margin))
+        """Solve once for each player, with payoffs moved against it as its certificate will."""
+        for propose, sign in ((self._propose_swarm, -1), (self._propose_observer, 1)):
+            form = SequenceForm.of_slice(self.slice, self.prior, 1.0, margin=2 * sign * MARGIN)
+            tableau = Tableau(form.program())
             try:
                 yield from tableau.solve(_PATIENCE)
             except TooDenseError:
                 yield "HiGHS is not exact enough, and the game is too large to solve in decimals"
                 return
-            self._propose(player, tableau.optimum()[player])
+            propose(*tableau.optimum())
         yield "the policies are optimal, and the gap is float64's rounding of payoffs that cancel"
 
-    def _propose(self, player: int, numbers: Floats) -> None:
-        """The swarm's policy is the first columns, and the observer's the last rows' duals."""
-        policy = self.average[player]
-        first = len(numbers) - len(policy) if player else 0
-        policy[:] = np.maximum(numbers[first : first + len(policy)], 0)
+    def _propose_swarm(self, columns: Floats, duals: Floats) -> None:
+        x = self.average.swarm
+        x[:] = np.maximum(columns[: len(x)], 0)
+
+    def _propose_observer(self, columns: Floats, duals: Floats) -> None:
+        y = self.average.observer
+        y[:] = np.maximum(duals[len(duals) - len(y) :], 0)
 
 
 class LinearProgram(ExplicitSolver):

@@ -1,7 +1,7 @@
 """The simplex method in decimals of so many digits that no payoff or chance is lost in a sum.
 
-It solves the small games on which HiGHS's tolerances fail. It takes the programs of `game_program`,
-whose first basis needs no search: any pure policy of the swarm, and the best guesses against it.
+It solves the small games on which HiGHS's tolerances fail. It takes `SequenceForm.program`, whose
+first basis needs no search: any pure policy of the swarm, and the best guesses against it.
 """
 
 import time
@@ -45,10 +45,10 @@ class Tableau:
         ]
         self.basic = list(range(self.columns, self.columns + len(self.rows)))
         self.objective = _row(list(range(self.columns)), list(-program.gain))
-        self.holders: dict[int, set[int]] = defaultdict(set)  # column -> rows that may have it
+        self.rows_with: dict[int, set[int]] = defaultdict(set)  # column -> rows that may have it
         for i, row in enumerate(self.rows):
             for j in row:
-                self.holders[j].add(i)
+                self.rows_with[j].add(i)
 
     def solve(self, patience: float) -> Iterator[None]:
         """Pivot to an optimum, and yield about every `patience` seconds."""
@@ -73,11 +73,12 @@ class Tableau:
         return values[: self.columns], np.array(duals, float)
 
     def _pivots(self) -> Iterator[tuple[int, int]]:
+        """The row and column of each pivot: to the first basis, and from there to an optimum."""
         program, rows = self.program, self.rows
-        for i in np.flatnonzero(program.low == program.high).tolist():  # stage by stage
+        for i in np.flatnonzero(program.low == program.high).tolist():  # a move at each node
             moves = [j for j, entry in rows[i].items() if j != _CONSTANT and entry > 0]
             yield i, max(moves, key=lambda j: (program.row[program.start[j]] == i, program.gain[j]))
-        for j in np.flatnonzero(program.floor < 0).tolist():
+        for j in np.flatnonzero(program.floor < 0).tolist():  # a guess at each information set
             yield (i := self._leaving(j)), j
             rows[i].clear()  # a free variable never leaves
         stuck = 0  # pivots since the objective rose; Bland's rule then rules out a cycle
@@ -91,7 +92,7 @@ class Tableau:
         """The row that first stops a variable from rising."""
         return min(
             (row.get(_CONSTANT, _ZERO) / row[column], self.basic[i], i)
-            for i in self.holders[column]
+            for i in self.rows_with[column]
             if (row := self.rows[i]).get(column, _ZERO) > 0
         )[2]
 
@@ -100,10 +101,10 @@ class Tableau:
         if leaving < self.columns or self.program.low[leaving - self.columns] == -np.inf:
             row[leaving] = Decimal(1)  # an equation has no slack
         scale, self.basic[index] = row.pop(column), column
-        changed = {index, *(i for i in self.holders.pop(column) if column in self.rows[i])}
+        changed = {index, *(i for i in self.rows_with.pop(column) if column in self.rows[i])}
         for j in row:
             row[j] /= scale
-            self.holders[j] |= changed
+            self.rows_with[j] |= changed
         for other in (self.objective, *(self.rows[i] for i in changed)):
             if (factor := other.pop(column, None)) is None:
                 continue

@@ -1,9 +1,9 @@
 """What the explicit methods have in common on the driver: shards, certificates and the answer."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from feint.solver.core.arrays import Floats
 from feint.solver.core.hosts import Host
@@ -18,9 +18,9 @@ from feint.solver.observer.recall import Recall
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
 from feint.solver.observer.sequence_form.partition import partition
 from feint.solver.observer.sequence_form.policies import Gathered, OnShards
-from feint.solver.observer.sequence_form.shard import Blueprint, Shard
+from feint.solver.observer.sequence_form.shard import Shard
 
-_PATIENCE = 2_000  # iterations; a method stalls after ten times these, or those that were of use
+_LEAST_BEFORE_STALL = 20_000  # iterations
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,15 @@ class ExplicitSolver(Solver):
         self._bounds = Bounds(-math.inf, math.inf)
         self._certified = -1
         self._progress = 0, math.inf  # the iteration at which the gap last fell, and that gap
-        self._shares = partition(problem.graph, host.size)
+        self._partition = partition(problem.graph, host.size)
         unnamed = replace(problem.graph, origins=[])  # only labels and the partition need those
-        host.start(self.shard, Blueprint(unnamed, self._shares, problem.model.prior))
+        host.start(self.shard, unnamed, self._partition, problem.model.prior)
 
     def until_due(self, least: int) -> int:
-        """Iterations to the next certificate, which costs about two.
+        """Iterations until the next certificate, which is at least `least` after the last.
 
-        They grow rarer with time, and rarer still while even a steep fall would not close the gap.
+        If the gap fell as the fifth power of the iterations, they would have to grow by
+        far^(1/5) - 1 to close it. That share of them is waited for, within an eleventh and a third.
         """
         lower, upper = self._bounds
         wanted = self.problem.settings.gap * max(abs(lower), abs(upper))
@@ -65,7 +66,7 @@ class ExplicitSolver(Solver):
         """Each bound is kept, with its policy, when it improves."""
         if self._certified != self.iterations:
             self._certified = self.iterations
-            lower, upper = self._prove(self.shard.certify)
+            lower, upper = self.prove()
             best = self._bounds
             self.host.run(Shard.keep, lower > best.lower, upper < best.upper)
             self._bounds = Bounds(max(best.lower, lower), min(best.upper, upper))
@@ -78,20 +79,21 @@ class ExplicitSolver(Solver):
             self.stalled = AT_FINEST_GAP
         elif self._bounds.gap < 0.999 * gap:
             self._progress = self.iterations, self._bounds.gap
-        elif self.iterations >= 10 * max(since, _PATIENCE):
+        elif self.iterations >= max(10 * since, _LEAST_BEFORE_STALL):
             self.stalled = f"the gap has not fallen in {self.iterations - since:,} iterations"
 
-    def _prove(self, program: Callable[..., Any]) -> Bounds:
-        shares = zip(*self.host.run(program), strict=True)
-        return self.problem.model.widen(*map(math.fsum, shares))
+    def prove(self, best: bool = False) -> Bounds:
+        """The bounds of the current average policies, or else of the best ones so far."""
+        terms = zip(*self.host.run(self.shard.certify, best), strict=True)
+        return self.problem.model.widen(*map(math.fsum, terms))
 
     def save(self) -> Iterator[tuple[str, Floats]]:
-        return transfer.save(self.host, self.problem.graph, self._shares)
+        return transfer.save(self.host, self.problem.graph, self._partition)
 
     def restore(self, saved: Mapping[str, Floats], iterations: int) -> None:
-        transfer.load(self.host, self.problem.graph, self._shares, saved)
+        transfer.load(self.host, self.problem.graph, self._partition, saved)
         self.iterations = self._certified = iterations
-        self._bounds = self._prove(Shard.certify_best)
+        self._bounds = self.prove(best=True)
         self._progress = iterations, self._bounds.gap
 
     def answer(self, gather: bool) -> Pair:

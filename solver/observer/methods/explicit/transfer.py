@@ -11,14 +11,14 @@ from feint.solver.core.arrays import Floats, Ints, runs
 from feint.solver.core.hosts import Host
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph, MemoryLayer
 from feint.solver.observer.sequence_form.partition import Partition
-from feint.solver.observer.sequence_form.shard import Shard
+from feint.solver.observer.sequence_form.shard import Axis, Shard
 
 _PIECE = 2**18  # entries
 
 
-def save(host: Host, graph: MemoryGraph, shares: Partition) -> Iterator[tuple[str, Floats]]:
+def save(host: Host, graph: MemoryGraph, partition: Partition) -> Iterator[tuple[str, Floats]]:
     """Each piece of each array, with its name."""
-    for name, key, ranges, order in _pieces(host, graph, shares):
+    for name, key, ranges, order in _pieces(host, graph, partition):
         parts = np.concatenate(host.deal(_read, [(name, *pair) for pair in ranges]))
         piece = parts
         if order is not None:
@@ -27,9 +27,9 @@ def save(host: Host, graph: MemoryGraph, shares: Partition) -> Iterator[tuple[st
         yield key, piece
 
 
-def load(host: Host, graph: MemoryGraph, shares: Partition, saved: Mapping[str, Floats]) -> None:
+def load(host: Host, graph: MemoryGraph, partition: Partition, saved: Mapping[str, Floats]) -> None:
     """Fill the shards' arrays."""
-    for name, key, ranges, order in _pieces(host, graph, shares):
+    for name, key, ranges, order in _pieces(host, graph, partition):
         piece, ends = saved[key], np.cumsum([end - first for first, end in ranges])
         if len(piece) != ends[-1]:
             raise ValueError(f"{key} is for a game of another size")
@@ -40,14 +40,14 @@ def load(host: Host, graph: MemoryGraph, shares: Partition, saved: Mapping[str, 
 
 
 def _pieces(
-    host: Host, graph: MemoryGraph, shares: Partition
+    host: Host, graph: MemoryGraph, partition: Partition
 ) -> Iterator[tuple[str, str, list[tuple[int, int]], Ints | None]]:
     """An array's name, the piece's, each shard's range, and where those entries go in the piece."""
-    arrays: dict[str, str] = host.run(_catalogue)[0]
-    for index in dict.fromkeys(arrays.values()):
-        size = np.concatenate([_entries(layer, index) for layer in graph.layers])
-        by_child = index != "decision" and graph.layers[0].shared is not None
-        owner = np.concatenate(shares.owner[1:] if by_child else shares.owner[:-1])
+    arrays: dict[str, Axis] = host.run(_axes)[0]
+    for axis in dict.fromkeys(arrays.values()):
+        size = np.concatenate([_entries(layer, axis) for layer in graph.layers])
+        by_child = axis != "decision" and graph.layers[0].merges
+        owner = np.concatenate(partition.owner[1:] if by_child else partition.owner[:-1])
         done = np.zeros(host.size, np.int64)
         for number, (first, end) in enumerate(runs(size, _PIECE)):
             counts = np.bincount(owner[first:end], size[first:end], host.size).astype(np.int64)
@@ -56,24 +56,20 @@ def _pieces(
             if host.size > 1:
                 holder = np.repeat(owner[first:end], size[first:end])
                 order = np.argsort(holder, kind="stable")
-            for name in (name for name, kind in arrays.items() if kind == index):
+            for name in (name for name, kind in arrays.items() if kind == axis):
                 yield name, f"{name}.{number}", ranges, order
 
 
-def _entries(layer: MemoryLayer, index: str) -> Ints:
-    """How many decisions, choices or infosets each memory has."""
-    if index == "decision":
+def _entries(layer: MemoryLayer, axis: Axis) -> Ints:
+    """How many decisions, choices or information sets each memory has."""
+    if axis == "decision":
         return layer.decisions
-    per_doubt = (
-        layer.infoset_supports.choices
-        if index == "choice"
-        else layer.infoset_supports.open.astype(np.int64)
-    )
-    return layer.per_owner(per_doubt)
+    choices = layer.infoset_supports.choices
+    return layer.sum_over_infosets(choices if axis == "choice" else np.sign(choices))
 
 
-def _catalogue(shard: Shard) -> dict[str, str]:
-    return {name: index for name, (index, _) in shard.state().items()}
+def _axes(shard: Shard) -> dict[str, Axis]:
+    return {name: axis for name, (axis, _) in shard.state().items()}
 
 
 def _read(shard: Shard, request: tuple[str, int, int]) -> Floats:
