@@ -6,7 +6,7 @@ from feint.solver.core.settings import Settings
 from feint.solver.core.units import format_bytes, format_count
 
 MOST_ALPHA = 1e9  # play can last α steps, and each adds a rounding error of about 1e-14 α
-BYTES_EACH = 800, 115, 250, 150  # of `memory_terms`; see benchmarks/fits/concealment_memory.py
+BYTES_EACH = 975, 160, 245, 75  # of `memory_terms`; see benchmarks/fits/concealment_memory.py
 
 
 def require_precision(place: Place, alpha: float | None) -> None:
