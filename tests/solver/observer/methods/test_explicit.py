@@ -11,8 +11,18 @@ from hypothesis import strategies as st
 from oracles import observer as oracle
 
 import feint
+from feint.solver.core import highs
 from feint.solver.core.arrays import Ragged, offsets
+from feint.solver.core.hosts import ThreadHost
+from feint.solver.core.result import Tables
+from feint.solver.core.settings import Settings
+from feint.solver.families import make_method
 from feint.solver.observer.guesses import undominated
+from feint.solver.observer.methods.explicit.fictitious import FictitiousPlay
+from feint.solver.observer.methods.explicit.regret import RegretMatching
+from feint.solver.observer.methods.explicit.solver import Problem
+from feint.solver.observer.sequence_form.programs import SequenceForm, game_program
+from feint.solver.observer.sequence_form.verify import verify_explicit
 
 seeds = st.integers(0, 10**6)
 METHODS = [
@@ -58,17 +68,75 @@ def test_value_never_rises_with_the_window(seed):
     assert found[-2].lower == pytest.approx(found[-1].lower, abs=1e-7)
 
 
+def problem(game, **given):
+    method = make_method(game, Settings.model_validate({"method": "regret", "gap": 0} | given))
+    sizing = method.sizing
+    return Problem(game.model, sizing.recall, sizing.graph, method.settings)
+
+
 @settings(max_examples=40)
-@given(seeds, st.integers(0, 4), st.sampled_from(["regret", "fictitious-play"]))
-def test_shards_on_threads_give_the_same_bounds(seed, which, method):
+@given(seeds, st.integers(0, 4), st.sampled_from([RegretMatching, FictitiousPlay]))
+def test_iterates_are_the_same_bit_for_bit_on_any_number_of_shards(seed, which, kind):
+    """Bounds are summed by shard, so they can differ by rounding, and so can which is best."""
+    posed = problem(oracle.random_game(seed, horizon=5).game(), **memories(seed)[which][0])
+
+    def run(shards):
+        solver = kind(posed, ThreadHost(shards))
+        solver.certify()
+        while solver.iterations < 30:
+            if solver.step():
+                bounds = solver.certify()
+        return bounds, {key: part.tobytes() for key, part in solver.save() if ".best" not in key}
+
+    (bounds, iterates), *more = map(run, (1, 2, 3))
+    assert "swarm.average.0" in iterates
+    for other_bounds, other_iterates in more:
+        assert other_iterates == iterates
+        assert other_bounds == pytest.approx(bounds, abs=1e-13, rel=1e-13)
+
+
+@settings(max_examples=15)
+@given(seeds, st.integers(0, 4), st.integers(2, 3))
+def test_policies_gathered_from_several_shards_prove_their_bounds(seed, which, threads):
     game, (memory, _) = oracle.random_game(seed, horizon=5).game(), memories(seed)[which]
-    one, *more = (
-        feint.solve(game, **memory, method=method, gap=0, max_iterations=30, threads=n)
-        for n in (1, 2, 3)
-    )
-    for solution in more:
-        assert solution.bounds == pytest.approx(one.bounds, abs=1e-11)
-        solution.verify()
+    feint.solve(game, **memory, method="regret", max_iterations=10, threads=threads).verify()
+
+
+@settings(max_examples=20)
+@given(seeds, st.integers(0, 4))
+def test_the_sequence_form_has_the_value_and_its_optimum_is_a_saddle_point(seed, which):
+    plain, (memory, arguments) = oracle.random_game(seed), memories(seed)[which]
+    posed, value = problem(plain.game(), **memory), oracle.value(plain, *arguments)
+    form = SequenceForm.of_game(posed.model, posed.graph)
+
+    def solved(program):
+        highs.load(solver := highs.new_solver(), program)
+        columns, duals = highs.solve(solver)
+        return program.gain @ columns, columns, duals
+
+    found, columns, duals = solved(game_program(posed.model, posed.graph))
+    x, y = columns[: len(form.r)], duals[len(form.e) :]
+    assert found == pytest.approx(value, abs=1e-6)
+    assert solved(form.swarm_response(y))[0] == pytest.approx(value, abs=1e-6)
+    if len(y):  # else every guess is forced
+        assert form.r @ x - solved(form.observer_response(x))[0] == pytest.approx(value, abs=1e-6)
+
+
+@pytest.mark.parametrize("which", range(5))
+def test_each_side_is_verified_without_the_tables_of_the_other(which):
+    game, (memory, _) = oracle.random_game(5, horizon=3).game(), memories(5)[which]
+    solution = feint.solve(game, **memory, method="regret", max_iterations=10)
+
+    def proven(names, **sides):
+        tables = Tables({name: lambda name=name: iter([solution.tables[name]]) for name in names})
+        return verify_explicit(game.model, problem(game, **memory).graph, tables, **sides)[0]
+
+    lower, upper = proven(["swarm_policy", "occupancy"], observer=False)
+    assert (lower, upper) == (pytest.approx(solution.lower, abs=1e-11), np.inf)
+    lower, upper = proven(["observer_policy"], swarm=False)
+    assert (lower, upper) == (-np.inf, pytest.approx(solution.upper, abs=1e-11))
+    with pytest.raises(feint.VerificationError, match="observer_policy is missing"):
+        proven(["swarm_policy", "occupancy"])
 
 
 @settings(max_examples=15)
