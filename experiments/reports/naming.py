@@ -1,4 +1,4 @@
-"""What policies are called in results."""
+"""What policies, and the tables that sum them up, are called in results."""
 
 from os import PathLike
 from typing import Any
@@ -7,6 +7,16 @@ from feint.solver.core.loop import Status
 from feint.solver.core.result import Result
 
 STORED, UNCONVERGED = "equilibrium", "unconverged"
+CAPTIONS = {
+    "swarm": "The swarm's moves: the chance of each state, and of each move there. They are "
+    "averaged over what the swarm remembers; the table swarm_policy has the policy itself.",
+    "observer": "The observer's guesses after each observation, as seen in sampled episodes. They "
+    "are averaged over what it remembers; the table observer_policy has the policy itself.",
+    "player": "The player's policy beside the average player's, the most visited states first.",
+    "opponent": "The opponent's policy, where it has a choice.",
+    "values": "Bounds on the value from each state, and its expected visits in a run.",
+    "states": "Which states are winning, traps, and in the almost-sure winning set.",
+}
 
 
 def policy_name(run: Result | None, policy: Any, fallback: str = "given") -> str:

@@ -11,9 +11,7 @@ from typing import Any
 from feint.experiments.reports import sections
 from feint.experiments.reports.pages import PAGE, Section, write_page
 from feint.experiments.reports.runs import Run, solution_of
-from feint.experiments.runs.concealment_solution import ConcealmentSolution
 from feint.experiments.runs.display import Display
-from feint.experiments.runs.observer_solution import ObserverSolution
 from feint.experiments.runs.solution import Solution
 from feint.experiments.sweeps.record import is_sweep, read_sweep
 from feint.solver.core.places import Place
@@ -84,19 +82,21 @@ def report_at(
         require_new(Path(out))
     given = {role: policy for role, policy in policies.items() if policy is not None}
     source = Path(str(run)) if is_sweep(run) else solution_of(run)
-    if given and not isinstance(source, ConcealmentSolution):
+    presenter = None if isinstance(source, Path) else source.presenter()
+    if not set(given) <= set(presenter.sides if presenter else ()):
         raise (place / next(iter(given))).error(
             "it applies only to a concealment run; leave it out"
         )
     if isinstance(source, Path):
         home, (title, parts, log) = source, _sweep(source)
     else:
-        title, parts, log = source.game.name, sections.common(source), _log_run(source)
-        home = source.run or new_path(title)
-        if isinstance(source, ConcealmentSolution):
-            parts += sections.concealed(source, place, given)
-        elif isinstance(source, ObserverSolution):
-            parts += sections.observed(source)
+        assert presenter is not None
+        title, log, home = (
+            source.game.name,
+            _log_run(source),
+            source.run or new_path(source.game.name),
+        )
+        parts = sections.common(source, presenter) + presenter.sections(place, given)
         if to is not None and source.run is not None:
             to = to.after(RunFolder.open(source.run).manifest.mlflow, source.run)
     names = (home / ("report" if n == 1 else f"report-{n}") for n in itertools.count(1))

@@ -9,19 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from feint.experiments.reports import digests
-from feint.experiments.reports.naming import STORED
+from feint.experiments.reports.naming import CAPTIONS
 from feint.experiments.reports.pages import Section, fragment
+from feint.experiments.reports.presenter import Presenter
 from feint.experiments.reports.runs import Run, solution_of
 from feint.experiments.reports.text import filled, records, table_lines
-from feint.experiments.runs.concealment_solution import ConcealmentSolution
-from feint.experiments.runs.observer_solution import ObserverSolution
 from feint.experiments.runs.solution import Solution
 from feint.experiments.sweeps.record import is_sweep, read_sweep
 from feint.solver.core.errors import suggest
 from feint.solver.core.fields import Count, Name, Schema
 from feint.solver.core.places import Place
 from feint.solver.files.sheets import plain
+from feint.solver.observer.policies.digests import at_stage, matching_states
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,7 +56,7 @@ class Overview:
     def lines(self) -> list[str]:
         lines = list(self.words)
         for name, table in self.tables.items():
-            lines += ["", digests.CAPTIONS.get(name, f"{name}:")] if self.words else []
+            lines += ["", CAPTIONS.get(name, f"{name}:")] if self.words else []
             lines += table_lines(table, self.rows, " (filter them, or raise --rows)")
         return lines
 
@@ -66,7 +65,7 @@ class Overview:
 
     def _repr_html_(self) -> str:
         parts = (
-            Section(name, [digests.CAPTIONS.get(name, "")], table=table, rows=self.rows)
+            Section(name, [CAPTIONS.get(name, "")], table=table, rows=self.rows)
             for name, table in self.tables.items()
         )
         return fragment([Section("", self.words), *parts])
@@ -98,47 +97,34 @@ def show_at(place: Place, runs: Sequence[Run], settings: Mapping[str, Any]) -> O
     if view.stage is not None and view.stage >= (stages := solution.size.get("stages", 0)):
         remedy = f"they run from 0 to {stages - 1}" if stages else "this game has none; use a state"
         raise (place / "stage").error(f"there is no stage {view.stage}; {remedy}")
-    tables = _tables(solution, view, place)
+    presenter = solution.presenter()
+    tables = _tables(solution, presenter, view, place)
     if view.state is not None:
         tables = _at_state(tables, view.state, place / "state")
     facts = solution.summary()
-    words = dict.fromkeys([*facts.get("warnings", ()), *opening(solution), *solution.explain()])
-    return Overview(facts, list(words), tables, view.rows)
+    words = [*facts.get("warnings", ()), *opening(solution, presenter), *solution.explain()]
+    return Overview(facts, list(dict.fromkeys(words)), tables, view.rows)
 
 
-def opening(solution: Solution) -> list[str]:
+def opening(solution: Solution, presenter: Presenter) -> list[str]:
     """The game in a few lines."""
-    from feint.solver.concealment.game.explain import describe
-
-    game: Any = solution.game
-    first, *rest = game.describe() if isinstance(solution, ObserverSolution) else describe(game)
-    return [f"{game.name}: {first}", *rest]
+    first, *rest = presenter.describe()
+    return [f"{solution.game.name}: {first}", *rest]
 
 
-def _tables(solution: Solution, view: View, place: Place) -> dict[str, pa.Table]:
-    def at_stage(table: pa.Table) -> pa.Table:
-        return table if view.stage is None else table.filter(pc.equal(table["stage"], view.stage))
-
+def _tables(
+    solution: Solution, presenter: Presenter, view: View, place: Place
+) -> dict[str, pa.Table]:
     if view.table is not None and view.table in solution.tables and view.table != "values":
-        return {view.table: at_stage(solution.tables[view.table])}
-    if isinstance(solution, ConcealmentSolution):
-        from feint.experiments.studies.digests import concealment_digests
-        from feint.experiments.studies.policies import PolicyReader
-
-        tables = concealment_digests(PolicyReader(solution, "show"), place)
-    else:
-        assert isinstance(solution, ObserverSolution)
-        tables = {"swarm": digests.swarm_digest(at_stage(solution.occupancy))}
-        if view.table != "swarm" and (view.state is None or view.table is not None):
-            stages = 0 if view.stage is None else view.stage + 1
-            (steps,) = digests.sampled_steps(solution, STORED, stages=stages)
-            tables["observer"] = digests.observer_digest(at_stage(steps))
+        return {view.table: at_stage(solution.tables[view.table], view.stage)}
+    digests = presenter.digests(place, view.stage)
     if view.table is None:
-        return tables
-    if view.table not in tables:
-        remedy = suggest(view.table, dict.fromkeys([*tables, *solution.tables]))
+        stateless = "observer" if view.state is not None else None
+        return {name: make() for name, make in digests.items() if name != stateless}
+    if view.table not in digests:
+        remedy = suggest(view.table, dict.fromkeys([*digests, *solution.tables]))
         raise (place / "table").error(f"there is no table {view.table!r}; {remedy}")
-    return {view.table: tables[view.table]}
+    return {view.table: digests[view.table]()}
 
 
 def _at_state(tables: dict[str, pa.Table], state: str, place: Place) -> dict[str, pa.Table]:
@@ -147,7 +133,7 @@ def _at_state(tables: dict[str, pa.Table], state: str, place: Place) -> dict[str
     known = dict.fromkeys(
         s for table in tables.values() for s in table["state"].unique().to_pylist()
     )
-    if not (found := digests.matching_states(known, state)):
+    if not (found := matching_states(known, state)):
         raise place.error(f"no row has the state {state!r}; {suggest(state, known)}")
     return {name: table.filter(pc.field("state").isin(found)) for name, table in tables.items()}
 

@@ -1,7 +1,7 @@
 """Seeded episodes with a run's policies, or with others in their place."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -14,22 +14,15 @@ from pydantic import Field
 from feint.experiments.reports.naming import STORED, UNCONVERGED, policy_name
 from feint.experiments.reports.runs import Run, solution_of
 from feint.experiments.reports.text import strict
-from feint.experiments.runs.observer_solution import ObserverSolution
 from feint.experiments.runs.solution import Solution
 from feint.solver.core.arrays import Floats
-from feint.solver.core.errors import TooLargeError, suggest
 from feint.solver.core.fields import Count, Schema
 from feint.solver.core.places import Place
 from feint.solver.files.sheets import PARQUET, plain, write_csv
-from feint.solver.observer.model import ObserverGame
-from feint.solver.observer.recall import Recall
-from feint.solver.observer.swarm.game import SwarmGame
 from feint.tracking.folder.atomic import drafted, require_new
 from feint.tracking.folder.parquet import write_table
 
 FORMATS = (".csv", *PARQUET)
-MOST_ROWS = 10_000_000
-_HIDING = ["never-hide", "always-hide"]
 
 
 class Match(Schema):
@@ -83,10 +76,10 @@ def simulate(run: Run, **settings: Any) -> Simulation:
 
 
 def simulate_at(place: Place, solution: Solution, settings: Mapping[str, Any]) -> Simulation:
-    match, observed = Match.read(settings, place), isinstance(solution, ObserverSolution)
-    roles, others = (("player", "opponent"), ("swarm", "observer"))[:: -1 if observed else 1]
-    for role in others:
-        if getattr(match, role) is not None:
+    match, presenter = Match.read(settings, place), solution.presenter()
+    roles = presenter.sides
+    for role in ("swarm", "observer", "player", "opponent"):
+        if role not in roles and getattr(match, role) is not None:
             raise (place / role).error(
                 f"this game has no {role}; its sides are {' and '.join(roles)}"
             )
@@ -94,37 +87,23 @@ def simulate_at(place: Place, solution: Solution, settings: Mapping[str, Any]) -
         role: STORED if (policy := getattr(match, role)) is None else policy for role in roles
     }
     named = {role: policy_name(solution, policy) for role, policy in given.items()}
-    if isinstance(solution, ObserverSolution):
-        _require_room(match.episodes, solution.size["stages"])
-        swarm, observer = given.values()
-        (steps,) = episodes_of(solution, match.episodes, match.seed, place, swarm, [observer])
-        earned = steps["payoff"].to_numpy() + steps["reward"].to_numpy()
-        values = earned.reshape(match.episodes, -1).sum(axis=1)
-        totals = pa.table({"episode": np.arange(match.episodes), "total": values})
-        what, about, extra = "the swarm earns", f" against {solution.observer}", {}
-    else:
-        steps, totals, values = _concealed(solution, match, place, **given)
-        what, about = f"{solution.answer.facts()['objective']} is", ""
-        extra = {"win_rate": float(totals["won"].to_numpy().mean())}
+    played = presenter.play(place, given, match.episodes, match.seed)
+    values, extra = played.values, {} if played.win_rate is None else {"win_rate": played.win_rate}
     mean, ci95 = map(float, interval(values)) if np.isfinite(values).all() else (math.inf,) * 2
     sides = " against ".join(f"{role} {name}" for role, name in named.items())
     lines = [
-        f"In {match.episodes:,} episodes of {sides}, {what} {mean:.6g} ± {ci95:.2g} "
-        "(95% confidence).",
+        f"In {match.episodes:,} episodes of {sides}, {played.quantity} {mean:.6g} ± "
+        f"{ci95:.2g} (95% confidence).",
         *(f"The player wins {rate:.2%} of them." for rate in extra.values()),
-        "The run proves that the value{} is in [{}, {}].".format(about, *solution.bounds.text()),
+        "The run proves that {} is in [{}, {}].".format(played.value, *solution.bounds.text()),
     ]
     if UNCONVERGED in named.values():
         lines.append("It has not converged, so its policies may be far from an equilibrium.")
-    if named.get("swarm") in _HIDING:
-        lines.append(
-            f"{named['swarm']} keeps the run's routes, which were chosen for the run's own hiding. "
-            "To see what hiding buys, solve the game again with hide 0 on every edge."
-        )
+    lines += played.notes
     facts = {"game": solution.game.name, **named, "seed": match.seed, **extra}
     if warnings := solution.summary().get("warnings"):
         facts, lines = {"warnings": warnings, **facts}, [*warnings, *lines]
-    return Simulation(mean, ci95, plain(steps), totals, facts, lines)
+    return Simulation(mean, ci95, plain(played.steps), played.totals, facts, lines)
 
 
 def interval(values: Floats) -> tuple[Floats, Floats]:
@@ -133,79 +112,3 @@ def interval(values: Floats) -> tuple[Floats, Floats]:
 
     error = values.std(axis=0, ddof=1) / math.sqrt(len(values))
     return values.mean(axis=0), stdtrit(len(values) - 1, 0.975) * error
-
-
-def _require_room(episodes: int, steps: float) -> None:
-    if episodes * steps > MOST_ROWS:
-        raise TooLargeError(
-            f"{episodes:,} episodes of {steps:.4g} steps pass the limit of {MOST_ROWS:,} rows; ask "
-            "for fewer"
-        )
-
-
-def episodes_of(
-    solution: ObserverSolution,
-    episodes: int,
-    seed: int,
-    place: Place,
-    swarm: Any = STORED,
-    watchers: Sequence[Any] = (STORED,),
-    stages: int = 0,
-) -> list[pa.Table]:
-    """The steps of the same episodes for each observer. Policies are as the user names them."""
-    from feint.solver.observer.policies import episodes as observed
-    from feint.solver.observer.policies import observers, swarms
-
-    assert isinstance(solution.game, ObserverGame)
-    model = solution.game.model
-    baselines = ["uniform", *_HIDING * isinstance(solution.game, SwarmGame)]
-    size = len(model.stages), episodes
-
-    def watching(observer: Any) -> observers.Observer:
-        if observer == "bayes":
-            return observers.BayesObserver(model, episodes)
-        if observer == "uniform":
-            return observers.uniform_observer
-        run = _owner(solution, observer, ["bayes", "uniform"], place / "observer")
-        return observers.stored_observer(run.tables, Recall.parse(run.observer), *size)
-
-    if swarm not in baselines:
-        run = _owner(solution, swarm, baselines, place / "swarm")
-        mover = swarms.stored_swarm(run.tables, Recall.parse(run.observer), *size)
-    elif swarm in _HIDING:
-        mover = swarms.NaiveSwarm(model, solution.tables, hide=swarm == "always-hide")
-    else:
-        mover = swarms.UniformSwarm()
-    return observed.play(model, mover, list(map(watching, watchers)), episodes, seed, stages)
-
-
-def _owner(
-    own: ObserverSolution, given: Any, baselines: list[str], place: Place
-) -> ObserverSolution:
-    """The solution whose policy is meant."""
-    if given == STORED:
-        return own
-    if isinstance(given, str) and not Path(given).is_dir():
-        remedy = suggest(given, [STORED, *baselines])
-        raise place.error(f"{given!r} is neither a run folder nor a policy's name; {remedy}")
-    other = solution_of(given)
-    if not isinstance(other, ObserverSolution) or other.game.fingerprint != own.game.fingerprint:
-        raise place.error("that run is of another game; give one that differs only in its settings")
-    return other
-
-
-def _concealed(
-    solution: Solution, match: Match, place: Place, player: Any, opponent: Any
-) -> tuple[pa.Table, pa.Table, Floats]:
-    from feint.experiments.studies.policies import PolicyReader
-    from feint.solver.concealment.policies.episodes import record
-
-    read = PolicyReader(solution, "simulate")
-    play = read.play(
-        read.player(player, place / "player"),
-        read.opponent(opponent, place / "opponent"),
-    )
-    _require_room(match.episodes, 1 + play.whole_steps)
-    steps, totals = record(play, match.episodes, match.seed)
-    lost = ~totals["won"].to_numpy()
-    return steps, totals, totals["score"].to_numpy() + (read.game.alpha or 0) * lost

@@ -1,12 +1,15 @@
 """The solution of a concealment game."""
 
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import pyarrow as pa
 
 from feint.experiments.runs.solution import Solution
 from feint.solver.core.errors import InputError
+
+if TYPE_CHECKING:
+    from feint.experiments.reports.presenter import Presenter
 
 T = TypeVar("T")
 
@@ -37,6 +40,8 @@ class _Table(_Fact[pa.Table]):
 class ConcealmentSolution(Solution):
     """An equilibrium of a concealment game. The bounds are on `objective`, in nats."""
 
+    kinds = ("concealment",)
+
     objective = _Fact[str]()  # which game the bounds are about: "KL", or "KL + 10·P(lose)"
     alpha = _Fact[float | None]()  # the cost of losing, in nats; without one the player must win
     kl = _Fact[float | None]()  # the divergence from average play when the two policies meet
@@ -65,3 +70,8 @@ class ConcealmentSolution(Solution):
 
     def explain(self) -> list[str]:
         return list(dict.fromkeys([*self.warnings, *super().explain()]))
+
+    def presenter(self) -> "Presenter":
+        from feint.experiments.reports.concealment import ConcealmentPresenter
+
+        return ConcealmentPresenter(self)

@@ -4,17 +4,10 @@ from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 
-from feint.experiments.runs.concealment_solution import ConcealmentSolution
-from feint.experiments.runs.observer_solution import ObserverSolution
+from feint.experiments.runs import concealment_solution, observer_solution  # noqa: F401
 from feint.experiments.runs.solution import Solution
 from feint.solver.core.result import Result
 from feint.tracking.folder.run import RunFolder
-
-_KINDS: dict[str, type[Solution]] = {
-    "swarm": ObserverSolution,
-    "observer": ObserverSolution,
-    "concealment": ConcealmentSolution,
-}
 
 
 def as_solution(result: Result, folder: RunFolder | None = None) -> Solution:
@@ -22,7 +15,7 @@ def as_solution(result: Result, folder: RunFolder | None = None) -> Solution:
     values = {field.name: getattr(result, field.name) for field in fields(Result)}
     if folder is not None:
         values |= {"run": folder.path, "mlflow_run_id": folder.manifest.mlflow_run_id}
-    return _KINDS[result.game.kind](**values)
+    return next(c for c in Solution.__subclasses__() if result.game.kind in c.kinds)(**values)
 
 
 def open_run(path: str | PathLike[str]) -> Solution:

@@ -2,19 +2,26 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from feint.experiments.runs.solution import Solution
 from feint.solver.observer.model import ObserverGame
-from feint.solver.observer.policies.players import Lookup, ObserverPlayer, SwarmPlayer
-from feint.solver.observer.recall import Recall
+from feint.solver.observer.policies.forms import StoredPair, stored_pair
+from feint.solver.observer.policies.players import ObserverPlayer, SwarmPlayer
 from feint.solver.observer.rulebook import Rulebook
+
+if TYPE_CHECKING:
+    from feint.experiments.reports.presenter import Presenter
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ObserverSolution(Solution):
     """A solution of a swarm or observer game."""
+
+    kinds = "swarm", "observer"
+    game: ObserverGame
 
     @property
     def observer(self) -> str:
@@ -41,17 +48,21 @@ class ObserverSolution(Solution):
     @cached_property
     def rules(self) -> Rulebook:
         """The game's prior, moves and payoffs, in the labels that the players use."""
-        assert isinstance(self.game, ObserverGame)
-        return Rulebook(self.game.model)
+        return Rulebook(self.game)
 
     def swarm_player(self, seed: int | None = None) -> SwarmPlayer:
         """The swarm's policy, to be stepped: `step(state)` gives a move and its observation."""
-        return SwarmPlayer(self._lookup, Recall.parse(self.observer), self.size["stages"], seed)
+        return SwarmPlayer(self._policies.swarm, seed)
 
     def observer_player(self, seed: int | None = None) -> ObserverPlayer:
         """The observer's policy, to be stepped: `step(observation)` gives a guess."""
-        return ObserverPlayer(self._lookup, Recall.parse(self.observer), self.size["stages"], seed)
+        return ObserverPlayer(self._policies.observer, seed)
+
+    def presenter(self) -> "Presenter":
+        from feint.experiments.reports.observer import ObserverPresenter
+
+        return ObserverPresenter(self)
 
     @cached_property
-    def _lookup(self) -> Lookup:
-        return Lookup(self.tables)
+    def _policies(self) -> StoredPair:
+        return stored_pair(self.game, self.answer.facts(), self.tables)

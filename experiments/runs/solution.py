@@ -2,11 +2,12 @@
 
 import html
 import math
+from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from feint.solver.core.errors import VerificationError
 from feint.solver.core.loop import Bounds, Status
@@ -16,6 +17,8 @@ from feint.tracking.folder.run import RunFolder, StoredAnswer
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from feint.experiments.reports.presenter import Presenter
 
 _CLOSED = Status.CONVERGED, Status.INFEASIBLE
 _ENDINGS = {
@@ -28,9 +31,10 @@ _ENDINGS = {
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Solution(Result):
+class Solution(Result, ABC):
     """The value of the game lies in [lower, upper], and the policies prove it."""
 
+    kinds: ClassVar[tuple[str, ...]]  # of game that a subclass is for
     run: Path | None = None  # its folder, if it has one
     mlflow_run_id: str | None = None
 
@@ -92,6 +96,10 @@ class Solution(Result):
             )
         if self.history[-1] != (self.iterations, self.solve_seconds, *self.bounds):
             raise VerificationError("the history does not end in the result that the run states")
+
+    @abstractmethod
+    def presenter(self) -> "Presenter":
+        """What `show`, `simulate` and `report` say of this family's runs."""
 
     def plot(self) -> "Figure":
         """A matplotlib figure of the bounds and their gap over time."""

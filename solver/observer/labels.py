@@ -1,19 +1,24 @@
-"""Labels for the rows of policy tables."""
+"""Labels: the user's words for states, moves, observations, guesses and memories."""
 
 import json
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from feint.solver.core.arrays import Ints, renumber
+from feint.solver.core.arrays import Ints, offsets, renumber
+from feint.solver.core.texts import hashes
 
 LABEL = pa.dictionary(pa.int32(), pa.string())
 NO_HISTORY, SEPARATOR = "none", " | "  # in the labels of memories
 PAGE = 1024  # labels that cost little more to spell than one
 _MOST_KEPT = 2**17  # labels of one kind
+_ODD = np.uint64(0x2545F4914F6CDD1D)
 
 
 class Words:
@@ -89,3 +94,82 @@ def label(indices: Ints, words: Words) -> pa.DictionaryArray:
         encoded = spelt.dictionary_encode()
         codes, spelt = encoded.indices.to_numpy()[codes], encoded.dictionary
     return pa.DictionaryArray.from_arrays(codes, spelt, safe=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A label, or the number of a node, for each of many episodes or rows: values[codes]."""
+
+    values: pa.Array
+    codes: Ints
+
+    @classmethod
+    def of(cls, *chunks: pa.Array) -> "Labels":
+        parts = [c if isinstance(c, pa.DictionaryArray) else c.dictionary_encode() for c in chunks]
+        if len(parts) == 1:
+            return cls(parts[0].dictionary, parts[0].indices.to_numpy())
+        first = offsets([len(part.dictionary) for part in parts]).tolist()
+        codes = [part.indices.to_numpy() + at for part, at in zip(parts, first, strict=False)]
+        return cls(pa.concat_arrays([part.dictionary for part in parts]), np.concatenate(codes))
+
+    @classmethod
+    def single(cls, value: str | int, count: int = 1) -> "Labels":
+        """One label, so many times."""
+        kind = pa.string() if isinstance(value, str) else pa.int64()
+        return cls(pa.array([value], kind), np.zeros(count, np.int32))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def take(self, index: Ints) -> "Labels":
+        return Labels(self.values, self.codes[index])
+
+    def tolist(self) -> list[Any]:
+        return list(self.values.take(self.codes).to_pylist())
+
+    @cached_property
+    def item(self) -> Any:
+        """The first label."""
+        return self.values[self.codes[0]].as_py()
+
+    @cached_property
+    def cells(self) -> pa.DictionaryArray:
+        """A column whose dictionary has just these labels, once each."""
+        used, code = renumber(self.codes)
+        return self.values.take(used).dictionary_encode().take(code)
+
+    @cached_property
+    def keys(self) -> Ints:
+        """A 64-bit hash of each label. A number is its own."""
+        if pa.types.is_integer(self.values.type):
+            return np.asarray(self.values.to_numpy()[self.codes], np.uint64)
+        if len(self) < len(self.values):
+            return hashes(self.values.take(self.codes))
+        return np.asarray(hashes(self.values)[self.codes])
+
+
+def _case_keys(*columns: Labels) -> Ints:
+    """A hash of each row of these columns."""
+    keys = columns[0].keys
+    for column in columns[1:]:
+        keys = keys * _ODD + column.keys
+    return keys
+
+
+def distinct_cases(*columns: Labels) -> tuple[Ints, Ints]:
+    """A row of each distinct case in these columns, and which of those cases each row has."""
+    if len(columns[0]) == 1:
+        return np.zeros(1, np.int64), np.zeros(1, np.int64)
+    encoded = pa.array(_case_keys(*columns)).dictionary_encode()
+    case = encoded.indices.to_numpy().astype(np.int64)
+    example = np.empty(len(encoded.dictionary), np.int64)
+    example[case] = np.arange(len(case))
+    return example, case
+
+
+def among_cases(columns: Sequence[Labels], cases: Sequence[Labels]) -> tuple[Ints, Ints]:
+    """The rows of some columns that have one of these distinct cases, and the case of each."""
+    case = pc.index_in(_case_keys(*columns), pa.array(_case_keys(*cases)))
+    return np.flatnonzero(case.is_valid().to_numpy(False)), case.drop_null().to_numpy().astype(
+        np.int64
+    )

@@ -1,9 +1,41 @@
-"""Which observer a result is about."""
+"""Which observer a result is about, and how a memory is updated."""
 
+import re
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
+from feint.solver.core.errors import InputError
 from feint.solver.core.loop import Bounds
+from feint.solver.core.memory import Memory
+from feint.solver.observer.labels import NO_HISTORY, SEPARATOR, history_part
+
+_OLDEST = re.compile(r'(?:"(?:[^"\\]|\\.)*" |[^|]*)\| ')  # a window's first part and separator
+
+
+def window_memory(length: int) -> Memory:
+    """The last `length` observations, as policy tables label them. It takes labels too."""
+
+    def update(t: int, window: str, observation: str) -> str:
+        if not length:
+            return NO_HISTORY
+        longer = window + SEPARATOR + history_part(observation) if t else history_part(observation)
+        return longer if t < length else _OLDEST.sub("", longer, count=1)
+
+    return Memory(f"window {length}", NO_HISTORY, update)
+
+
+def remember(memory: Memory, t: int, value: Hashable, observation: Any) -> Hashable:
+    """A memory's value after the observation of stage t."""
+    try:
+        own = observation.copy() if isinstance(observation, dict) else observation
+        hash(after := memory.update(t, value, own))
+    except Exception as error:
+        raise InputError(
+            f"memory {memory.name!r}: update({t}, {value!r}, {observation!r}) failed with "
+            f"{type(error).__name__}: {error}; it must return a hashable value, such as a tuple"
+        ) from error
+    return after
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """An observer game's rules in the user's labels, for playing it by hand."""
 
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from types import MappingProxyType
 from typing import NamedTuple
 
 from feint.solver.core.errors import InputError, suggest
-from feint.solver.observer.model import Model
+from feint.solver.observer.model import ObserverGame
+from feint.solver.observer.policies.rules import rules_of
 
 _KEPT = 2**14  # states whose moves stay spelt out
 
@@ -20,15 +21,21 @@ class Move(NamedTuple):
 
 
 class Rulebook:
-    """Only reachable states appear, and of moves that differ only in reward, the best."""
+    """Only reachable states appear, and of moves that differ only in reward, the best.
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    All but `horizon` and `prior` need the game's tables, which are built when first asked for.
+    """
+
+    def __init__(self, game: ObserverGame) -> None:
+        self._game, self.horizon = game, game.outline().stages - 1
         self._index = cache(self._state_index)
-        self._guesses = cache(lambda stage: model.names[stage].guess.all().to_pylist())
+        self._guesses = cache(lambda stage: game.model.names[stage].guess.all().to_pylist())
         self._moves = lru_cache(_KEPT)(self._spell_moves)
-        self.horizon = len(model.stages) - 1
-        self.prior = dict(zip(self.states(0), model.prior.tolist(), strict=True))
+
+    @cached_property
+    def prior(self) -> dict[str, float]:
+        prior = rules_of(self._game).prior()
+        return dict(zip(prior.every().tolist(), prior.weight.tolist(), strict=True))
 
     def states(self, stage: int) -> list[str]:
         return list(self._index(stage))
@@ -40,11 +47,11 @@ class Rulebook:
     def payoffs(self, stage: int, state: str) -> dict[str, float]:
         """What the swarm earns in a state from each guess."""
         s = self._find(stage, state)
-        row = self._model.stages[stage].payoff[s].tolist()
+        row = self._game.model.stages[stage].payoff[s].tolist()
         return dict(zip(self._guesses(stage), row, strict=True))
 
     def _spell_moves(self, stage: int, state: int) -> Mapping[str, Move]:
-        tables, names, found = self._model.stages[stage], self._model.names[stage], {}
+        tables, names, found = self._game.model.stages[stage], self._game.model.names[stage], {}
         ahead = self.states(stage + 1) if stage < self.horizon else []
         for m in range(*tables.moves.start[state : state + 2]):
             links = range(*tables.successors.start[m : m + 2])
@@ -57,7 +64,7 @@ class Rulebook:
     def _state_index(self, stage: int) -> dict[str, int]:
         if not 0 <= stage <= self.horizon:
             raise InputError(f"there is no stage {stage}; they run from 0 to {self.horizon}")
-        states = self._model.names[stage].state.all().to_pylist()
+        states = self._game.model.names[stage].state.all().to_pylist()
         return {name: s for s, name in enumerate(states)}
 
     def _find(self, stage: int, state: str) -> int:

@@ -12,7 +12,7 @@ from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, among, offsets
 from feint.solver.core.errors import VerificationError
 from feint.solver.core.result import Tables
 from feint.solver.core.texts import hashes
-from feint.solver.observer.labels import LABEL, PAGE, Words
+from feint.solver.observer.labels import LABEL, PAGE, Labels, Words
 from feint.solver.observer.model import Model
 from feint.solver.observer.tables import SWARM
 
@@ -107,6 +107,12 @@ class StageRows:
         node = _integers(_column(self.table, self.name, key, pa.int64()), -1).copy()
         self.check((node < 0) | (node >= count), f"there is no such {key}")
         return node
+
+    def labels(self, key: str) -> Labels:
+        """A column of labels or of nodes, as it stands."""
+        if key not in self.table.column_names or self.table[key].null_count or not self.table:
+            raise self.fail(f"a {key} is missing")
+        return Labels.of(*self.table[key].chunks)
 
     def indices(self, key: str, lexicon: Lexicon) -> Ints:
         """A column of labels that each name one thing."""

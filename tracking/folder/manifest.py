@@ -17,8 +17,8 @@ def new_id() -> str:
     return secrets.token_hex(16)
 
 
-class Outcome(pydantic.BaseModel, extra="allow", defer_build=True):
-    """The family's own facts are the extra fields."""
+class StatedResult(pydantic.BaseModel, extra="allow", defer_build=True):
+    """The family's own facts, such as the form of each side's policy, are the extra fields."""
 
     game: str
     status: Status
@@ -43,7 +43,7 @@ class Manifest(pydantic.BaseModel, defer_build=True):
     asked: dict[str, Any] = {}  # the settings as given, which a resumed run inherits
     settings: dict[str, Any]  # the same, with feint's choices filled in
     size: dict[str, Any]
-    result: Outcome | None = None
+    result: StatedResult | None = None
     meaning: list[str] = []
     tables: dict[Annotated[str, pydantic.Field(pattern=r"^\w+$")], str] = {}  # with checksums
     history: str = ""  # its checksum

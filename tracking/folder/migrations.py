@@ -1,9 +1,19 @@
 """Results of earlier formats, in today's terms. Their folders are left as they are."""
 
 from dataclasses import replace
+from typing import Any
 
 from feint.solver.core.loop import Status
 from feint.solver.core.result import Result
+from feint.solver.observer.policies.pair import CONTROLLER_FORM, MEMORY_FORM
+
+
+def facts_of_format_1(method: str, facts: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 named no forms: `belief` stored controllers, and the other methods memories."""
+    if "observer" not in facts:  # a concealment game
+        return facts
+    form = CONTROLLER_FORM if method == "belief" else MEMORY_FORM
+    return facts | {"forms": {"swarm": form, "observer": form}}
 
 
 def from_format_1(result: Result) -> Result:

@@ -26,8 +26,8 @@ from feint.solver.families import family, read_game
 from feint.tracking.folder.atomic import replacing, write_json
 from feint.tracking.folder.checkpoints import Checkpoints
 from feint.tracking.folder.claims import LOCK, MANIFEST, holds, locked, new_path, require_unused
-from feint.tracking.folder.manifest import FORMAT, Manifest, Outcome
-from feint.tracking.folder.migrations import from_format_1
+from feint.tracking.folder.manifest import FORMAT, Manifest, StatedResult
+from feint.tracking.folder.migrations import facts_of_format_1, from_format_1
 from feint.tracking.folder.parquet import (
     is_whole,
     read_pieces,
@@ -144,7 +144,7 @@ class RunFolder:
     def write(self, result: Result) -> None:
         """Store a result. An earlier one stays whole until all of the new one is on disk."""
         history = pa.table(dict(zip(Point._fields, zip(*result.history, strict=True), strict=True)))
-        outcome = Outcome(**result.summary())
+        outcome = StatedResult(**result.summary())
         meaning = family(result.game).meaning(result.game, result.answer.facts(), result.bounds)
         makers = {
             **result.answer.tables(),
@@ -215,7 +215,12 @@ class RunFolder:
         """The stored result. `game` spares reading the game again."""
         history, manifest, outcome = self.history(), self.manifest, self.manifest.result
         assert outcome is not None
-        fields = outcome.model_dump(include=set(Outcome.model_fields) - {"game", "lower", "upper"})
+        fields = outcome.model_dump(
+            include=set(StatedResult.model_fields) - {"game", "lower", "upper"}
+        )
+        facts = outcome.model_extra or {}
+        if manifest.format == 1:
+            facts = facts_of_format_1(outcome.method, facts)
         unbounded = math.inf if outcome.status == Status.INFEASIBLE else -math.inf
         result = Result(
             game=game or self.game(),
@@ -224,7 +229,7 @@ class RunFolder:
             settings=MappingProxyType(manifest.settings),
             size=MappingProxyType(manifest.size),
             history=history,
-            answer=StoredAnswer(self.path.resolve(), manifest, outcome.model_extra or {}),
+            answer=StoredAnswer(self.path.resolve(), manifest, facts),
             **fields,
         )
         return from_format_1(result) if manifest.format == 1 else result

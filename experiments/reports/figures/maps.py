@@ -20,7 +20,7 @@ from matplotlib.patches import FancyArrowPatch
 from feint.experiments.reports.figures.basics import BLUE, GREY, literal
 from feint.experiments.reports.figures.layouts import Layout, lay_out
 from feint.solver.core.arrays import Floats
-from feint.solver.observer.policies.traffic import DUST
+from feint.solver.observer.policies.digests import DUST
 from feint.solver.observer.swarm.game import SwarmGame
 
 _SHADES = ListedColormap(colormaps["plasma"](np.linspace(0, 0.85, 256)))

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from matplotlib.figure import Figure
 
 from feint.experiments.reports.figures.basics import BLUE, ORANGE, literal
 from feint.solver.core.arrays import Ints
+from feint.solver.observer.labels import Labels
 from feint.solver.observer.swarm.game import SwarmGame
-from feint.solver.observer.swarm.names import SwarmNames
+from feint.solver.observer.swarm.names import read_counts
 
 _MOST_ROWS, _MOST_STAGES = 24, 25
 
@@ -35,12 +35,10 @@ def fullest_episodes(game: SwarmGame, steps: pa.Table) -> Ints:
     """The episodes that have the most agents in the stages that `episode` draws."""
     stages = len(game.layers)
     agents = np.zeros(len(steps) // stages, np.int64)
-    for t, names in enumerate(game.model.names[:_MOST_STAGES]):
-        assert isinstance(names, SwarmNames)
-        state = pc.index_in(
-            steps["state"].take(np.arange(t, len(steps), stages)), names.state.all()
-        )
-        agents += names.built.states.sum(axis=1)[state.to_numpy()]
+    for t, layer in enumerate(game.layers[:_MOST_STAGES]):
+        states = Labels.of(*steps["state"].chunks).take(np.arange(t, len(steps), stages)).cells
+        counts, _ = read_counts(layer.positions, states.dictionary)
+        agents += counts.sum(axis=1)[states.indices.to_numpy()]
     return np.flatnonzero(agents == agents.max())
 
 
@@ -50,16 +48,11 @@ def episode(game: SwarmGame, steps: pa.Table) -> Figure:
     rows: dict[str, None] = {}
     stages = 0
     for t, step in enumerate(steps.slice(0, _MOST_STAGES).to_pylist()):
-        names = game.model.names[t]
-        assert isinstance(names, SwarmNames)
-        layer, built = names.layer, names.built
-        state, sight, guess = (
-            getattr(names, key).all().index(step[key]).as_py()
-            for key in ("state", "observation", "guess")
-        )
-        tails = np.array([leg.tail for leg in layer.shape.legs if leg.watched], np.int64)
-        seen = np.bincount(tails, built.shown[sight], len(layer.positions))
-        counts = built.states[state], seen, built.guesses[guess]
+        layer = game.layers[t]
+        (state, guess), _ = read_counts(layer.positions, pa.array([step["state"], step["guess"]]))
+        (shown,), _ = read_counts(layer.legs, pa.array([step["observation"]]))
+        seen = np.bincount([leg.tail for leg in layer.shape.legs], shown, len(layer.positions))
+        counts = state, seen, guess
         used = dict.fromkeys(layer.positions[x] for x in np.flatnonzero(sum(counts)))
         if t and len(rows | used) > _MOST_ROWS:
             break

@@ -17,9 +17,10 @@ from typing import Any
 import numpy as np
 
 from feint.solver.core.arrays import Floats, Ints, owners
-from feint.solver.core.errors import InputError, TooLargeError
+from feint.solver.core.errors import TooLargeError
 from feint.solver.core.settings import Settings
 from feint.solver.observer.model import Model
+from feint.solver.observer.recall import remember, window_memory
 
 MOST_NODES = 5_000_000
 _Visit = tuple[int, int, Any]  # a stage, a state and the observer's memory
@@ -46,8 +47,9 @@ class Tree:
     """The lines of the file, depth first. A guess's outcomes come as one piece."""
 
     def __init__(self, model: Model, settings: Settings) -> None:
-        self.model, self.memory = model, settings.memory
-        self.window = settings.window if isinstance(settings.window, int) else len(model.stages)
+        window = settings.window if isinstance(settings.window, int) else len(model.stages)
+        self.model, self.own_memory = model, settings.memory is not None
+        self.memory, self.remember = settings.memory or window_memory(window), cache(self._remember)
         self.chances, self.turns, self.outcomes = (itertools.count(1) for _ in range(3))
         self.watchers: dict[Hashable, int] = {}
         # The tree repeats the model's few texts many times.
@@ -57,7 +59,7 @@ class Tree:
 
     def lines(self, title: str) -> Iterator[str]:
         yield f'EFG 2 R {_text(title)} {{ "swarm" "observer" }}\n""\n'
-        first = self.memory.initial if self.memory else ()
+        first = self.memory.initial
         stack = [self._draw(0, np.arange(len(self.model.prior)), self.model.prior, first)]
         while stack:
             item = next(stack[-1], None)
@@ -76,7 +78,7 @@ class Tree:
         stage, stages = self.model.stages[t], len(self.model.stages)
         yield f'p {self.states(t, state)} 1 {next(self.turns)} "" {{ {self.moves(t, state)} }} 0'
         for move in range(*stage.moves.start[state : state + 2]):
-            after = self._remember(t, memory, int(stage.shows[move]))
+            after = self.remember(t, memory, int(stage.shows[move]))
             if (left := stages - t) > 1:
                 yield self._chance(['"guess now"', '"go on"'], [1 / left, 1 - 1 / left])
             watcher = self.watchers.setdefault((t, after), len(self.watchers) + 1)
@@ -90,15 +92,9 @@ class Tree:
                 )
 
     def _remember(self, t: int, memory: Any, shown: int) -> Hashable:
-        if self.memory is None:
-            return (*memory, shown)[-self.window :]
-        try:
-            hash(after := self.memory.update(t, memory, self.model.names[t].sight(shown)))
-        except Exception as error:
-            raise InputError(
-                f"memory {self.memory.name!r} fails at stage {t} ({error!r}); correct its update"
-            ) from error
-        return after
+        names = self.model.names[t]
+        observation = names.sight(shown) if self.own_memory else names.observation(shown)
+        return remember(self.memory, t, memory, observation)
 
     def _chance(self, names: Iterable[str], odds: list[float]) -> str:
         return f'c "" {next(self.chances)} "" {{ {self.odds(tuple(names), tuple(odds))} }} 0'

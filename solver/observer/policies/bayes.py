@@ -1,147 +1,143 @@
-"""What a swarm policy earns against an observer that forgets nothing, by sampling.
+"""The exact Bayes filter, for an observer that knows the swarm's policy and forgets nothing.
 
-Each sampled path of observations is followed by the exact Bayes filter. The path scores the best
-guess's expected payoff and the expected rewards, so only the observations add noise. Paths that
-have shown the same so far form a *group*, which is filtered once.
+Episodes that have shown the same so far form a *group*, with one belief over *cases*: the swarm's
+node and its state. A *play* is one move in one case. With b a belief and o the next observation,
+
+    joint(play) ∝ b(case of the play) × probability(play) × [the play shows o]    `condition`
+    posterior(state) = Σ joint(play) over the plays in that state                 `propagate`
+    next b(next case) = Σ joint(play) × chance(next case | play)                  `propagate`
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
-from feint.solver.core.arrays import (
-    Floats,
-    Ints,
-    Ragged,
-    inlined,
-    kernel,
-    offsets,
-    owners,
-    renumber,
-)
-from feint.solver.observer.model import Model
-from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
-from feint.solver.observer.sequence_form.policies import PolicyRows
-
-_WORK = 1e8  # roughly, the multiplications to spend
-_FEWEST_PATHS, _MOST_PATHS = 400, 10_000
-
-
-class _Play(NamedTuple):
-    """The policy's rows at a stage, and the groups that they apply to."""
-
-    key: Ints  # [row] ascending: (memory × states + state) × observations + what the move shows
-    move: Ints  # [row]
-    probability: Floats  # [row]
-    observations: int
-    memory: Ints  # [group]
-    belief: Floats  # [group, state]
-
-
-def against_recall(
-    model: Model, skeleton: MemoryGraph, policies: PolicyRows, seed: int
-) -> dict[str, float]:
-    """The mean, and the half-width of its 95% confidence interval."""
-    work = sum(
-        4 * (stage.states + stage.payoff.shape[1]) + layer.decisions.mean() + 50
-        for stage, layer in zip(model.stages, skeleton.layers, strict=True)
-    )
-    paths = int(np.clip(_WORK / work, _FEWEST_PATHS, _MOST_PATHS))
-    rng, count, earned = np.random.default_rng(seed), np.array([paths]), np.zeros(1)
-    belief, memory = model.prior[None].copy(), np.zeros(1, np.int64)
-    for t, (stage, layer) in enumerate(zip(model.stages, skeleton.layers, strict=True)):
-        held, number = renumber(memory)
-        rows, width, group = policies.moves(t, held), stage.observations, owners(count)
-        node = held.searchsorted(rows.memory) * stage.states + stage.state[rows.move]
-        key = node * width + stage.shows[rows.move]
-        play = _Play(key, rows.move, rows.probability, width, number, belief)
-        luck = np.sort(group + rng.random(paths)) - group
-        shown = _draw(play, stage.reward, Ragged(offsets(count), luck), earned)
-        children, count = np.unique(group * width + shown, return_counts=True)
-        parent, shown = np.divmod(children, width)
-        belief = np.zeros((len(count), model.stages[t + 1].states if len(stage.chance) else 0))
-        paid = _filter(play, parent, shown, stage.payoff, stage.successors, stage.chance, belief)
-        earned, memory = earned[parent] + paid, layer.follow(memory[parent], shown)
-    earned = earned.repeat(count)
-    return {"mean": float(earned.mean()), "ci95": float(1.96 * earned.std(ddof=1) / paths**0.5)}
+from feint.solver.core.arrays import Floats, Ints, Ragged, inlined, kernel
+from feint.solver.observer.controllers.distributions import Distributions
 
 
 @kernel
-def _draw(play: _Play, reward: Floats, luck: Ragged, earned: Floats) -> Ints:
-    """Each path's next observation, from its group's ascending luck. Adds the expected rewards."""
-    shown, states = np.zeros(len(luck.items), np.int64), play.belief.shape[1]
-    nodes = (play.memory.max() + 1) * states
-    first, mean_reward = np.zeros(nodes + 1, np.int64), np.zeros(nodes)
-    cumulative = np.empty(len(play.key))  # the probability of a node's rows up to this one
-    for row in range(len(play.key)):
-        node = play.key[row] // play.observations
-        cumulative[row] = play.probability[row] + (cumulative[row - 1] if first[node + 1] else 0.0)
-        mean_reward[node] += play.probability[row] * reward[play.move[row]]
-        first[node + 1] += 1
-    for node in range(nodes):
-        first[node + 1] += first[node]
+def condition(
+    beliefs: Distributions, parent: Ints, shown: Ints, plays: Distributions
+) -> Distributions:
+    """The joint of each new group, from the group it was in and what it has now shown.
+
+    Row c of `plays` has the observation and probability of each play of case c, by observation.
+    """
+    entries = 0
+    for group in parent:
+        entries += beliefs.start[group + 1] - beliefs.start[group]
+    first, end = np.empty(entries, np.int64), np.empty(entries, np.int64)
+    start, entry = np.zeros(len(parent) + 1, np.int64), 0
+    for i in range(len(parent)):
+        start[i + 1] = start[i]
+        for k in range(beliefs.start[parent[i]], beliefs.start[parent[i] + 1]):
+            case = beliefs.items[k]
+            first[entry] = _seek(plays.items, shown[i], plays.start[case], plays.start[case + 1])
+            end[entry] = first[entry]
+            while end[entry] < plays.start[case + 1] and plays.items[end[entry]] == shown[i]:
+                end[entry] += 1
+            start[i + 1] += end[entry] - first[entry]
+            entry += 1
+    items, weight, entry = np.empty(start[-1], np.int64), np.empty(start[-1]), 0
+    for i in range(len(parent)):
+        at, total = start[i], 0.0
+        for k in range(beliefs.start[parent[i]], beliefs.start[parent[i] + 1]):
+            for play in range(first[entry], end[entry]):
+                items[at], weight[at] = play, beliefs.weight[k] * plays.weight[play]
+                at, total = at + 1, total + weight[at]
+            entry += 1
+        for k in range(start[i], at):
+            weight[k] /= total
+    return Distributions(start, items, weight)
+
+
+@kernel
+def propagate(joint: Distributions, links: Distributions, width: int) -> Distributions:
+    """The product of two sparse matrices. `links` has `width` columns."""
+    room, groups = 0, len(joint.start) - 1
+    for play in joint.items:
+        room += links.start[play + 1] - links.start[play]
+    room = min(room, groups * width)
+    start, items, weight = np.zeros(groups + 1, np.int64), np.empty(room, np.int64), np.empty(room)
+    place, used = np.full(width, -1), 0  # where each column was last written
+    for i in range(groups):
+        for k in range(joint.start[i], joint.start[i + 1]):
+            for link in range(links.start[joint.items[k]], links.start[joint.items[k] + 1]):
+                column = links.items[link]
+                if place[column] < start[i]:
+                    place[column], items[used], weight[used] = used, column, 0.0
+                    used += 1
+                weight[place[column]] += joint.weight[k] * links.weight[link]
+        start[i + 1] = used
+    return Distributions(start, items[:used], weight[:used])
+
+
+@kernel
+def best_guesses(posteriors: Distributions, payoff: Floats) -> tuple[Ints, Floats]:
+    """The guess that pays least under each posterior over states, and what it pays."""
+    groups, paid = len(posteriors.start) - 1, np.zeros(payoff.shape[1])
+    best, least = np.zeros(groups, np.int64), np.full(groups, np.inf)
+    for i in range(groups):
+        for k in range(posteriors.start[i], posteriors.start[i + 1]):
+            state, chance = posteriors.items[k], posteriors.weight[k]
+            for guess in range(len(paid)):
+                paid[guess] += chance * payoff[state, guess]
+        for guess in range(len(paid)):
+            if paid[guess] < least[i]:
+                best[i], least[i] = guess, paid[guess]
+            paid[guess] = 0.0
+    return best, least
+
+
+@kernel
+def draw_observations(
+    beliefs: Distributions,
+    plays: Distributions,
+    reward: Floats,
+    states: int,
+    luck: Ragged,
+    earned: Floats,
+) -> Ints:
+    """Each path's next observation, from its group's ascending luck. Adds the expected rewards.
+
+    A case is node × `states` + state, and all the cases of a group have one node.
+    """
+    shown, belief = np.zeros(len(luck.items), np.int64), np.zeros(states)
+    mean_reward, cumulative = np.zeros(len(plays.start) - 1), np.empty(len(reward))
+    for case in range(len(mean_reward)):
+        total = 0.0
+        for play in range(plays.start[case], plays.start[case + 1]):
+            total += plays.weight[play]
+            cumulative[play] = total
+            mean_reward[case] += plays.weight[play] * reward[play]
     for group in range(len(earned)):
-        path, end, passed, last = luck.start[group], luck.start[group + 1], 0.0, 0
-        for s in range(states):
-            node, belief = play.memory[group] * states + s, play.belief[group, s]
-            if belief == 0 or first[node] == first[node + 1]:
-                continue
-            earned[group] += belief * mean_reward[node]
-            row, last = first[node], first[node + 1] - 1
-            while path < end and luck.items[path] < passed + belief:
-                row = min(_seek(cumulative[:last], (luck.items[path] - passed) / belief, row), last)
-                shown[path] = play.key[row] % play.observations
-                path += 1
-            passed += belief
+        first_case = beliefs.items[beliefs.start[group]] // states * states
+        for k in range(beliefs.start[group], beliefs.start[group + 1]):
+            belief[beliefs.items[k] - first_case] = beliefs.weight[k]
+        end, passed, last = luck.start[group + 1], 0.0, 0
+        path = np.int64(luck.start[group])
+        for state in range(states):
+            chance, belief[state] = belief[state], 0.0
+            own = first_case + state
+            if chance > 0 and plays.start[own] < plays.start[own + 1]:
+                earned[group] += chance * mean_reward[own]
+                first, last = plays.start[own], plays.start[own + 1] - 1
+                while path < end and luck.items[path] < passed + chance:
+                    point = (luck.items[path] - passed) / chance
+                    shown[path] = plays.items[_seek(cumulative, point, first, last)]
+                    path += 1
+                passed += chance
         for unlucky in range(path, end):  # rounding left the beliefs short of 1
-            shown[unlucky] = play.key[last] % play.observations
+            shown[unlucky] = plays.items[last]
     return shown
 
 
-@kernel
-def _filter(
-    play: _Play,
-    parent: Ints,
-    shown: Ints,
-    payoff: Floats,
-    successors: Ragged,
-    chance: Floats,
-    ahead: Floats,
-) -> Floats:
-    """What the best guess pays in each new group. Sets its belief over the next states."""
-    least, paid = np.full(len(parent), np.inf), np.zeros(payoff.shape[1])
-    for i in range(len(parent)):
-        total, row = 0.0, 0
-        for s in range(len(payoff)):
-            if play.belief[parent[i], s] == 0:
-                continue
-            key = (play.memory[parent[i]] * len(payoff) + s) * play.observations + shown[i]
-            row, mass = _seek(play.key, key, row), 0.0
-            while row < len(play.key) and play.key[row] == key:
-                flow, move = play.belief[parent[i], s] * play.probability[row], play.move[row]
-                for k in range(successors.start[move], successors.start[move + 1]):
-                    ahead[i, successors.items[k]] += flow * chance[k]
-                row, mass = row + 1, mass + flow
-            total += mass
-            for g in range(len(paid) if mass > 0 else 0):
-                paid[g] += mass * payoff[s, g]
-        for g in range(len(paid)):
-            least[i], paid[g] = min(least[i], paid[g]), 0.0
-        least[i] /= total
-        for s in range(ahead.shape[1]):
-            ahead[i, s] /= total
-    return least
-
-
 @inlined
-def _seek(keys: Ints, key: float, low: int) -> int:
-    """The first position from `low` on whose key is not less, by doubling and halving a step."""
-    step = 1
-    while low + step <= len(keys) and keys[low + step - 1] < key:
-        low += step
-        step *= 2
-    while step > 1:
-        step //= 2
-        if low + step <= len(keys) and keys[low + step - 1] < key:
-            low += step
+def _seek(keys: Ints, key: float, low: int, high: int) -> int:
+    """The first position in a sorted range whose key is not less."""
+    while low < high:
+        middle = (low + high) >> 1
+        if keys[middle] < key:
+            low = middle + 1
+        else:
+            high = middle
     return low

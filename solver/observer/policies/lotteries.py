@@ -1,33 +1,135 @@
-"""Many lotteries in one table, drawn from for all episodes at once."""
+"""Lotteries over labels: how a table holds them, and how episodes draw from them.
+
+A *case* is what a lottery depends on, such as a node and a state. Cases are matched by a 64-bit
+hash of their labels, so playing a stored policy needs nothing of the game.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from feint.solver.core.arrays import Flags, Floats, Ints, owners, spans
-from feint.solver.core.errors import VerificationError
+from feint.solver.core.arrays import Floats, Ints, Ragged, distinct, offsets, owners, spans
+from feint.solver.core.errors import InputError, suggest
+from feint.solver.observer.labels import Labels, among_cases, distinct_cases
+from feint.solver.observer.stored import StageRows
 
 
-class Lotteries:
-    """The rows with one key are a lottery, in which row i has the weight odds[i]."""
+class OffPolicyError(InputError):
+    """A policy has no lottery for a case."""
 
-    def __init__(self, key: Ints, odds: Floats) -> None:
-        self._order = np.argsort(key, kind="stable")
-        self._keys, self._edges = key[self._order], np.append(0, np.cumsum(odds[self._order]))
 
-    def has(self, key: Ints) -> Flags:
-        return np.asarray(np.less(*self._span(key)))
+class Lotteries(NamedTuple):
+    """A lottery for each case. That of case i has the rows from start[i] to start[i + 1]."""
 
-    def rows(self, key: Ints) -> tuple[Ints, Ints]:
-        """All rows of these keys, and for each, which of the keys it belongs to."""
-        first, end = self._span(key)
-        return self._order[spans(first, end - first)], owners(end - first)
+    start: Ints
+    weight: Floats  # [row]
+    outcomes: Sequence[Callable[[Ints], Labels]]  # each gives one label of the rows asked for
 
-    def draw(self, key: Ints, rng: np.random.Generator) -> Ints:
-        """A row for each key."""
-        low, high = (self._edges[end] for end in self._span(key))
-        if (low == high).any():
-            raise VerificationError("a policy has no rows for a case in play; run `feint verify`")
-        point = np.minimum(low + rng.random(len(key)) * (high - low), np.nextafter(high, 0))
-        return np.asarray(self._order[np.searchsorted(self._edges, point, "right") - 1])
+    @property
+    def case(self) -> Ints:
+        """[row]"""
+        return owners(np.diff(self.start))
 
-    def _span(self, key: Ints) -> tuple[Ints, Ints]:
-        return np.searchsorted(self._keys, key), np.searchsorted(self._keys, key, "right")
+    @property
+    def probability(self) -> Floats:
+        """[row]"""
+        case = self.case
+        return self.weight / np.bincount(case, self.weight)[case]
+
+    def every(self, outcome: int = 0) -> Labels:
+        """One outcome's label for every row."""
+        return self.outcomes[outcome](np.arange(len(self.weight)))
+
+    def draw(self, case: Ints, rng: np.random.Generator) -> list[Labels]:
+        """The outcomes of one row for each of these cases."""
+        edges = np.append(0, np.cumsum(self.weight))
+        low, high = edges[self.start[case]], edges[self.start[case + 1]]
+        point = np.minimum(low + rng.random(len(case)) * (high - low), np.nextafter(high, 0))
+        row = np.searchsorted(edges, point, "right") - 1
+        return [outcome(row) for outcome in self.outcomes]
+
+
+class Dice:
+    """Applies a policy's rules to all episodes at once. A rule takes a stage and some cases."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.rng = rng
+
+    def draw(self, rule: Callable[..., Lotteries], t: int, *given: Labels) -> Sequence[Labels]:
+        """Each episode's outcomes of a rule that gives lotteries."""
+        example, case = distinct_cases(*given)
+        return rule(t, *(labels.take(example) for labels in given)).draw(case, self.rng)
+
+    def follow(self, rule: Callable[..., Labels], t: int, *given: Labels) -> Labels:
+        """Each episode's outcome of a rule that leaves nothing to chance."""
+        example, case = distinct_cases(*given)
+        return rule(t, *(labels.take(example) for labels in given)).take(case)
+
+
+class LotteryTable:
+    """A stored table as a rule. The columns `given` make the case, and the first is its node.
+
+    A call that gives only the first of them gets lotteries that depend on it alone.
+    """
+
+    def __init__(
+        self,
+        tables: Mapping[str, pa.Table],
+        name: str,
+        stages: range,
+        given: Sequence[str],
+        drawn: Sequence[str],
+    ) -> None:
+        self._given, self._drawn = given, drawn
+        self.stages = {rows.stage: rows for rows in StageRows.split(tables, name, stages)}
+        self._column = cache(lambda t, key: self.stages[t].labels(key))
+        self._weights = cache(lambda t: self.stages[t].numbers("probability"))
+        self._runs = cache(self._index)
+
+    def __call__(self, t: int, *given: Labels) -> Lotteries:
+        start, row = self._require(t, given)
+        columns = (self._column(t, key) for key in self._drawn)
+        return Lotteries(start, self._weights(t)[row], [c.take(row).take for c in columns])
+
+    def only(self, t: int, *given: Labels) -> Labels:
+        """The outcome of each case, in a table that has one row for each."""
+        start, row = self._require(t, given)
+        return self._column(t, self._drawn[0]).take(row[start[:-1]])
+
+    def find(self, t: int, *given: Labels) -> Ragged:
+        """The rows of each case, which may have none."""
+        example, case = distinct_cases(*given)
+        row = self._rows_of(t, given[0])
+        columns = [self._column(t, key).take(row) for key in self._given[: len(given)]]
+        kept, owner = among_cases(columns, [labels.take(example) for labels in given])
+        start = offsets(np.bincount(owner, minlength=len(example)))
+        return Ragged(start, row[kept[np.argsort(owner, kind="stable")]]).take(case)
+
+    def _require(self, t: int, given: Sequence[Labels]) -> Ragged:
+        found = self.find(t, *given)
+        if found.sizes.all():
+            return found
+        missing, key = found.sizes.argmin(keepdims=True), self._given[len(given) - 1]
+        known = self._column(t, key).take(self._rows_of(t, given[0].take(missing))).tolist()
+        label = given[-1].take(missing).item
+        raise OffPolicyError(
+            f"the {key} {label!r} cannot occur at stage {t} after what came before; "
+            + suggest(str(label), map(str, dict.fromkeys(known)))
+        )
+
+    def _index(self, t: int) -> tuple[Ints, Ints, Ints]:
+        """A stage's runs of rows with one node: their keys, ascending, first rows and lengths."""
+        node = self._column(t, self._given[0])
+        first = np.flatnonzero(np.diff(node.codes, prepend=-1))
+        keys = node.take(first).keys
+        order = np.argsort(keys, kind="stable")
+        return keys[order], first[order], np.diff(first, append=len(node))[order]
+
+    def _rows_of(self, t: int, nodes: Labels) -> Ints:
+        (keys, first, length), wanted = self._runs(t), distinct(nodes.keys)
+        low = keys.searchsorted(wanted)
+        run = spans(low, keys.searchsorted(wanted, "right") - low)
+        return spans(first[run], length[run])

@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from feint.solver.core.arrays import Ints, Ragged
-from feint.solver.core.errors import InputError, TooLargeError
+from feint.solver.core.errors import TooLargeError
 from feint.solver.core.memory import Memory
 from feint.solver.core.units import format_bytes
 from feint.solver.observer.labels import label
 from feint.solver.observer.model import Model
+from feint.solver.observer.recall import remember
 from feint.solver.observer.sequence_form.branching import (
     Brancher,
     Branching,
@@ -110,14 +111,7 @@ def _update(
     index: dict[Hashable, int] = {}
     child = []
     for z, o in zip(owner.tolist(), shown.tolist(), strict=True):
-        sight = sights[o].copy() if isinstance(sights[o], dict) else sights[o]
-        try:
-            child.append(index.setdefault(memory.update(t, values[z], sight), len(index)))
-        except Exception as error:
-            raise InputError(
-                f"memory {memory.name!r}: update({t}, {values[z]!r}, {sights[o]!r}) failed with "
-                f"{type(error).__name__}: {error}; it must return a hashable value, such as a tuple"
-            ) from error
+        child.append(index.setdefault(remember(memory, t, values[z], sights[o]), len(index)))
     return list(index), np.array(child)
 
 

@@ -1,16 +1,21 @@
 """Labels such as `A: 2, B: 1`, `A->C: 2 (1 hidden)` and `A->C: 1`."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from feint.solver.core.arrays import Ints, Ragged, offsets, renumber
+from feint.solver.core.errors import VerificationError
 from feint.solver.core.texts import join
 from feint.solver.observer.labels import Words
 from feint.solver.observer.swarm.layers import Layer
 from feint.solver.observer.swarm.stages import Built
+
+_PART = r'((?:"(?:[^"\\]|\\.)*"|[^",])+)(?:, |$)'  # of a label; a quoted name may hold commas
 
 
 class SwarmNames:
@@ -18,7 +23,6 @@ class SwarmNames:
 
     def __init__(self, layer: Layer, built: Built) -> None:
         self.layer, self.built = layer, built
-        self._watched = [i for i, leg in enumerate(layer.shape.legs) if leg.watched]
 
     @cached_property
     def state(self) -> Words:
@@ -31,7 +35,7 @@ class SwarmNames:
     @cached_property
     def observation(self) -> Words:
         shown = self.built.shown
-        return Words(len(shown), lambda index: self.spell_sights(shown[index]))
+        return Words(len(shown), lambda index: spell_sights(self.layer, shown[index]))
 
     @cached_property
     def move(self) -> Words:
@@ -39,34 +43,63 @@ class SwarmNames:
 
         def spell(index: Ints) -> pa.Array:
             flows, shows = built.flows[built.flow[index]], built.stage.shows[index]
-            return self.spell_moves(flows, built.shown[shows])
+            return spell_moves(self.layer, flows, built.shown[shows])
 
         return Words(len(built.flow), spell)
 
     def sight(self, index: int) -> dict[str, int]:
         shown = self.built.shown[index].tolist()
-        return {self.layer.legs[i]: n for i, n in zip(self._watched, shown, strict=True)}
-
-    def spell_sights(self, shown: Ints) -> pa.Array:
-        """The labels of observations, from shown[observation, watched leg]."""
-        return _spell([self.layer.legs[i] for i in self._watched], shown, "nothing")
-
-    def spell_moves(self, flows: Ints, shown: Ints) -> pa.Array:
-        """The labels of moves, from flows[move, leg] and shown[move, watched leg]."""
-        seen = shown
-        if len(self._watched) < flows.shape[1]:
-            seen = flows.copy()
-            seen[:, self._watched] = shown
-        return _spell(self.layer.legs, flows, "nobody moves", seen)
+        return {self.layer.legs[i]: n for i, n in zip(watched(self.layer), shown, strict=True)}
 
     def _placements(self, counts: Ints) -> Words:
         positions = self.layer.positions
         return Words(len(counts), lambda index: spell_states(positions, counts[index]))
 
 
+def watched(layer: Layer) -> list[int]:
+    return [i for i, leg in enumerate(layer.shape.legs) if leg.watched]
+
+
+def spell_sights(layer: Layer, shown: Ints) -> pa.Array:
+    """The labels of observations, from shown[observation, watched leg]."""
+    return _spell([layer.legs[i] for i in watched(layer)], shown, "nothing")
+
+
+def spell_moves(layer: Layer, flows: Ints, shown: Ints) -> pa.Array:
+    """The labels of moves, from flows[move, leg] and shown[move, watched leg]."""
+    seen = shown
+    if shown.shape != flows.shape:
+        seen = flows.copy()
+        seen[:, watched(layer)] = shown
+    return _spell(layer.legs, flows, "nobody moves", seen)
+
+
 def spell_states(positions: Sequence[str], counts: Ints) -> pa.Array:
     """The labels of states, from counts[state, position]."""
     return _spell(positions, counts, "empty")
+
+
+def read_counts(places: Sequence[str], labels: pa.Array) -> tuple[Ints, Ints]:
+    """[label, place] the agents, and how many of them are hidden: the inverse of spelling.
+
+    The places are a layer's positions for states and guesses, and its legs for the rest.
+    """
+    if any(", " in place for place in places):
+        parts = pc.split_pattern(pc.replace_substring_regex(labels, _PART, "\\1\n"), "\n")
+    else:
+        parts = pc.split_pattern(labels, ", ")
+    kinds, index = parts.flatten().dictionary_encode(), {x: i for i, x in enumerate(places)}
+    read = np.zeros((len(kinds.dictionary), 3), np.int32)  # each part's place, agents and hidden
+    for kind, part in enumerate(kinds.dictionary.to_pylist()):
+        if found := re.fullmatch(r"(.+): (\d+)(?: \((\d+) hidden\))?", part):
+            if found[1] not in index:
+                raise VerificationError(f"a policy names {found[1]!r} at a stage that lacks it")
+            read[kind] = index[found[1]], int(found[2]), int(found[3] or 0)
+    place, agents, unseen = read[kinds.indices.to_numpy()].T
+    row, named = pc.list_parent_indices(parts).to_numpy(), agents > 0
+    counts = np.zeros((2, len(labels), len(places)), np.int32)
+    counts[:, row[named], place[named]] = agents[named], unseen[named]
+    return counts[0], counts[1]
 
 
 def _spell(places: Sequence[str], counts: Ints, blank: str, seen: Ints | None = None) -> pa.Array:

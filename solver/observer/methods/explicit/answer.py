@@ -10,7 +10,7 @@ import numpy as np
 from feint.solver.core.arrays import runs
 from feint.solver.observer.labels import label
 from feint.solver.observer.model import Model
-from feint.solver.observer.policies.bayes import against_recall
+from feint.solver.observer.policies.against_recall import against_recall
 from feint.solver.observer.policies.pair import MEMORY_FORM, Pair, Side
 from feint.solver.observer.recall import Recall
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph

@@ -1,0 +1,143 @@
+"""Runs of swarm and observer games, in tables, episodes and figures."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from feint.experiments.reports.naming import STORED
+from feint.experiments.reports.pages import Section
+from feint.experiments.reports.presenter import Episodes, Presenter, digest_section, require_room
+from feint.experiments.reports.runs import solution_of
+from feint.experiments.reports.simulate import interval
+from feint.experiments.runs.observer_solution import ObserverSolution
+from feint.solver.core.errors import suggest
+from feint.solver.core.places import Place
+from feint.solver.files.sheets import plain
+from feint.solver.observer.policies import baselines
+from feint.solver.observer.policies.digests import at_stage, traffic
+from feint.solver.observer.policies.episodes import play
+from feint.solver.observer.policies.forms import stored_pair
+from feint.solver.observer.policies.policy import Observer
+from feint.solver.observer.policies.rules import rules_of
+from feint.solver.observer.swarm.game import SwarmGame
+from feint.tracking.folder.atomic import examining
+
+_FULLEST = (
+    "Of the sampled episodes with the most agents, the one with the median payoff. The figure "
+    "counts agents; of a long episode it shows the start."
+)
+
+
+class ObserverPresenter(Presenter):
+    sides = "swarm", "observer"
+
+    def __init__(self, solution: ObserverSolution) -> None:
+        self.game, self.recall, self.stages = (
+            solution.game,
+            solution.observer,
+            solution.size["stages"],
+        )
+        self.policies = stored_pair(self.game, solution.answer.facts(), solution.tables)
+        self.rules = rules_of(self.game)
+
+    def describe(self) -> list[str]:
+        return self.game.describe()
+
+    def digests(self, place: Place, stage: int | None) -> Mapping[str, Callable[[], pa.Table]]:
+        swarm, observer = self.policies
+
+        def guesses() -> pa.Table:
+            (steps,) = self._sample([observer], self.stages if stage is None else stage + 1)
+            return observer.digest(at_stage(steps, stage))
+
+        return {"swarm": lambda: swarm.digest(stage), "observer": guesses}
+
+    def _sample(self, observers: Sequence[Observer], stages: int) -> list[pa.Table]:
+        """The run's swarm against each observer. There are fewer episodes where they are long."""
+        count = int(np.clip(50_000 / self.stages, 10, 1000))
+        return play(self.rules, self.policies.swarm, observers, count, stages, seed=0)
+
+    def play(self, place: Place, given: Mapping[str, Any], episodes: int, seed: int) -> Episodes:
+        require_room(episodes, self.stages)
+        swarms = baselines.baseline_swarms(self.policies.swarm)
+        swarm = self._policy("swarm", given["swarm"], swarms, place)
+        observers = baselines.baseline_observers(self.rules, swarm)
+        observer = self._policy("observer", given["observer"], observers, place)
+        (steps,) = play(self.rules, swarm, [observer], episodes, self.stages, seed)
+        earned = steps["payoff"].to_numpy() + steps["reward"].to_numpy()
+        values = earned.reshape(episodes, -1).sum(axis=1)
+        totals = pa.table({"episode": np.arange(episodes), "total": values})
+        value = f"the value against {self.recall}"
+        return Episodes(steps, totals, values, "the swarm earns", value, notes=swarm.caveats)
+
+    def _policy(self, side: str, given: Any, named: Mapping[str, Any], place: Place) -> Any:
+        """The run's own policy, a baseline, or another run's."""
+        named, place = {STORED: getattr(self.policies, side), **named}, place / side
+        if isinstance(given, str):
+            if given in named:
+                return named[given]
+            with examining(Path(given)):
+                is_folder = Path(given).is_dir()
+            if not is_folder:
+                remedy = suggest(given, named)
+                raise place.error(
+                    f"{given!r} is neither a run folder nor a policy's name; {remedy}"
+                )
+        other = solution_of(given)
+        if other.game.fingerprint != self.game.fingerprint:
+            raise place.error(
+                "that run is of another game; give one that differs only in its settings"
+            )
+        return getattr(stored_pair(self.game, other.answer.facts(), other.tables), side)
+
+    def sections(self, place: Place, given: Mapping[str, Any]) -> list[Section]:
+        swarm, observer = self.policies
+        bayes = baselines.BayesObserver(self.rules, swarm)
+        steps, best = self._sample([observer, bayes], self.stages)
+        graph = self.game if isinstance(self.game, SwarmGame) else None
+        return [
+            *([self._flows(graph)] if graph else []),
+            self._errors(graph, stored=steps, bayes=best),
+            self._episode(graph, steps),
+            digest_section("The swarm's policy", "swarm", swarm.digest()),
+            digest_section("The observer's policy", "observer", observer.digest(steps)),
+        ]
+
+    def _errors(self, graph: SwarmGame | None, **observers: pa.Table) -> Section:
+        from feint.experiments.reports.figures.stages import error_by_stage
+
+        errors = {"stage": np.arange(self.stages)}
+        for key, steps in observers.items():
+            paid = steps["payoff"].to_numpy().reshape(-1, self.stages)
+            errors[key], errors[f"{key}_ci95"] = interval(paid)
+        words = (
+            f"The mean of {len(paid):,} sampled episodes, with 95% confidence bands. The Bayes "
+            "observer knows the swarm's policy and forgets nothing."
+        )
+        title = "The observer's error" if graph else "Payoffs by stage"
+        figure = error_by_stage(pa.table(errors), "weighted L1 error" if graph else "payoff")
+        return Section(title, [words], "errors", figure, pa.table(errors), 0)
+
+    def _episode(self, graph: SwarmGame | None, steps: pa.Table) -> Section:
+        from feint.experiments.reports.figures.stages import episode, fullest_episodes
+
+        totals = steps["payoff"].to_numpy().reshape(-1, self.stages).sum(axis=1)
+        among = fullest_episodes(graph, steps) if graph else np.arange(len(totals))
+        typical = int(among[np.argsort(totals[among], kind="stable")[len(among) // 2]])
+        one = plain(steps.slice(typical * self.stages, self.stages).drop_columns("episode"))
+        words = _FULLEST if graph else "Of the sampled episodes, the one with the median payoff."
+        figure = episode(graph, one) if graph else None
+        return Section("One episode", [words], "episode", figure, one, 200)
+
+    def _flows(self, game: SwarmGame) -> Section:
+        from feint.experiments.reports.figures import maps
+
+        totals = maps.edge_totals(game, traffic(game, self.policies.swarm.occupancy))
+        words = [
+            "The expected agents that take each edge in an episode, and the share of them that is "
+            "hidden. These are exact. Pale lines are edges that the swarm uses rarely or never."
+        ]
+        return Section("Flow and concealment", words, "flows", maps.flow_map(game, totals), totals)

@@ -1,0 +1,108 @@
+"""The memory form: a policy whose node is a window of observations, or a user's memory."""
+
+import math
+from functools import cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+
+from feint.solver.core.errors import TooLargeError, VerificationError
+from feint.solver.core.loop import Bounds
+from feint.solver.core.settings import Settings
+from feint.solver.core.units import format_bytes
+from feint.solver.observer.labels import NO_HISTORY, Labels
+from feint.solver.observer.policies.against_recall import against_recall
+from feint.solver.observer.policies.lotteries import Dice, LotteryTable
+from feint.solver.observer.policies.pair import MEMORY_FORM
+from feint.solver.observer.policies.policy import (
+    StoredObserver,
+    StoredPolicy,
+    StoredRun,
+    StoredSwarm,
+    Update,
+)
+from feint.solver.observer.recall import window_memory
+from feint.solver.observer.sequence_form.branching import Brancher
+from feint.solver.observer.sequence_form.memory_graph import MemoryGraph, window_graph
+from feint.solver.observer.sequence_form.policies import OnShards
+from feint.solver.observer.sequence_form.size import window_size
+from feint.solver.observer.sequence_form.tabulated import Tabulated, tabulated_graph
+from feint.solver.observer.sequence_form.verify import verify_explicit
+from feint.solver.observer.tables import MEMORY, OBSERVER, SWARM
+
+
+class _Remembering(StoredPolicy):
+    def start(self, episodes: int) -> Labels:
+        if self.run.recall.memory is None:
+            return Labels.single(NO_HISTORY, episodes)
+        return Labels.single(self._updates.stages[0].labels("memory").item, episodes)
+
+    @cached_property
+    def _updates(self) -> LotteryTable:
+        return self.run.table(MEMORY, ["memory", "observation"], ["next_memory"])
+
+    @cached_property
+    def leave(self) -> Update:
+        """The memory after an observation."""
+        if self.run.recall.memory is not None:
+            return self._updates.only
+        update = window_memory((self.run.recall.window or len(self.run.stages)) - 1).update
+
+        def slide(t: int, window: Labels, observation: Labels) -> Labels:
+            after = map(partial(update, t), window.tolist(), observation.tolist())
+            return Labels(pa.array(list(after), pa.string()), np.arange(len(window)))
+
+        return slide
+
+
+class MemorySwarm(_Remembering, StoredSwarm):
+    @cached_property
+    def moves(self) -> LotteryTable:
+        return self.run.table(SWARM, ["memory", "state"], ["move", "observation"])
+
+    def verify(self) -> float:
+        return float(self.run.once(_verify).lower)
+
+
+class MemoryObserver(_Remembering, StoredObserver):
+    @cached_property
+    def _guesses(self) -> LotteryTable:
+        return self.run.table(OBSERVER, ["memory", "observation"], ["guess"])
+
+    def step(self, t: int, node: Labels, observation: Labels, dice: Dice) -> tuple[Labels, Labels]:
+        if self.run.recall.memory is None:
+            (guess,) = dice.draw(self._guesses, t, node, observation)
+            return guess, dice.follow(self.leave, t, node, observation)
+        node = dice.follow(self.leave, t, node, observation)  # it guesses from that alone
+        return dice.draw(self._guesses, t, node)[0], node
+
+    def verify(self) -> float:
+        return float(self.run.once(_verify).upper)
+
+
+def _verify(run: StoredRun) -> Bounds:
+    """Every side that has this form, in one pass over the tables."""
+    model, graph = run.game.model, _memory_graph(run)
+    swarm, observer = (run.facts["forms"][side] == MEMORY_FORM for side in ("swarm", "observer"))
+    bounds, host = verify_explicit(model, graph, run.tables, swarm=swarm, observer=observer)
+    if run.recall.limited:
+        found = against_recall(model, graph, OnShards(host, graph), run.facts["seed"])
+        stated = run.facts.get("against_recall") or {}
+        slack = 1e-7 * max(map(abs, (*bounds, *found.values())))
+        if not all(abs(stated.get(key, math.nan) - found[key]) <= slack for key in found):
+            raise VerificationError(f"against_recall is {found}, but the run states {stated}")
+    return bounds
+
+
+def _memory_graph(run: StoredRun) -> MemoryGraph:
+    model, recall = run.game.model, run.recall
+    if recall.memory is not None:
+        try:
+            memory = Tabulated.read(recall.memory, run.tables[MEMORY], len(run.stages))
+            return tabulated_graph(model, memory, math.inf)[0]
+        except (ValueError, KeyError) as error:
+            raise VerificationError(f"the stored memory is incomplete: {error}") from None
+    window, brancher, ram = recall.window or len(run.stages), Brancher(), Settings().ram
+    if (size := window_size(model, window, brancher, enough=ram)).bytes > ram:
+        raise TooLargeError(f"verifying {recall} needs over {format_bytes(size.bytes)} of RAM")
+    return window_graph(model, window, brancher)

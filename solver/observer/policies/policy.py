@@ -1,0 +1,138 @@
+"""What a policy of each side is, and what a stored one adds.
+
+A policy keeps no state of its own. Each episode has a *node*, which is all that the policy
+remembers of it: a controller's node, or the contents of a memory.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from feint.solver.core.errors import VerificationError
+from feint.solver.core.result import Tables
+from feint.solver.observer.labels import Labels
+from feint.solver.observer.model import ObserverGame
+from feint.solver.observer.policies.digests import at_stage, conditional
+from feint.solver.observer.policies.lotteries import Dice, Lotteries, LotteryTable
+from feint.solver.observer.recall import Recall
+from feint.solver.observer.tables import OCCUPANCY
+
+Rule = Callable[[int, Labels, Labels], Lotteries]  # of a stage, nodes, and states or observations
+Update = Callable[[int, Labels, Labels], Labels]  # likewise, with nothing left to chance
+
+
+class Policy:
+    def start(self, episodes: int) -> Any:
+        """Each episode's first node."""
+        return Labels.single(0, episodes)
+
+
+class Swarm(Policy, ABC):
+    """A swarm's policy as three rules, which episodes draw from and the Bayes observer weighs."""
+
+    caveats: Sequence[str] = ()  # what to bear in mind about its results
+
+    @property
+    def enter(self) -> Rule | None:
+        """The node, if it is drawn in private once the state is known."""
+        return None
+
+    @property
+    @abstractmethod
+    def moves(self) -> Rule:
+        """The move and its observation, from the node and the state."""
+
+    @property
+    def leave(self) -> Update | None:
+        """The next node, if it follows from the observation."""
+        return None
+
+    def step(
+        self, t: int, node: Labels, state: Labels, dice: Dice
+    ) -> tuple[Labels, Labels, Labels]:
+        """Each episode's move, its observation, and the next node."""
+        if self.enter:
+            (node,) = dice.draw(self.enter, t, node, state)
+        move, observation = dice.draw(self.moves, t, node, state)
+        if self.leave:
+            node = dice.follow(self.leave, t, node, observation)
+        return move, observation, node
+
+    def recover(self, t: int, state: Labels, dice: Dice) -> tuple[Labels, Labels, Labels] | None:
+        """A step from a state that play could not have led to, if the policy has one."""
+        return None
+
+    def recorded(self, t: int, move: Labels) -> Labels:
+        """The moves as episodes show them."""
+        return move
+
+
+class Observer(Policy, ABC):
+    @abstractmethod
+    def step(self, t: int, node: Any, observation: Labels, dice: Dice) -> tuple[Labels, Any]:
+        """Each episode's guess, and its next node."""
+
+
+@dataclass(frozen=True, eq=False)
+class StoredRun:
+    """What stored policies are read from. `facts` are the fields of the run's result."""
+
+    game: ObserverGame
+    facts: Mapping[str, Any]
+    tables: Tables
+
+    @cached_property
+    def stages(self) -> range:
+        return range(self.game.outline().stages)
+
+    @cached_property
+    def recall(self) -> Recall:
+        try:
+            return Recall.parse(str(self.facts.get("observer")))
+        except ValueError as error:
+            raise VerificationError(f"the result's observer cannot be read: {error}") from None
+
+    def table(self, name: str, given: list[str], drawn: list[str], first: int = 0) -> LotteryTable:
+        """A table as a rule. It has rows for as many stages as the game, from `first` on."""
+        return LotteryTable(self.tables, name, range(first, first + len(self.stages)), given, drawn)
+
+    @cached_property
+    def once(self) -> Callable[[Callable[["StoredRun"], Any]], Any]:
+        """`once(work)` is `work(run)`, done only once for both sides."""
+        return cache(lambda work: work(self))
+
+
+class StoredPolicy(Policy, ABC):
+    """One side's policy in one form. It reads its tables only when it is played or verified."""
+
+    def __init__(self, run: StoredRun) -> None:
+        self.run = run
+
+    @abstractmethod
+    def verify(self) -> float:
+        """The bound that the policy proves: the lower for a swarm, the upper for an observer."""
+
+
+class StoredSwarm(StoredPolicy, Swarm):
+    @property
+    def occupancy(self) -> pa.Table:
+        """How often each move is played in each state, in one row or several."""
+        return self.run.tables[OCCUPANCY]
+
+    def digest(self, stage: int | None = None) -> pa.Table:
+        """The chance of each state, and of each move there."""
+        return conditional(at_stage(self.occupancy, stage), "state", "move", "occupancy")
+
+
+class StoredObserver(StoredPolicy, Observer):
+    def digest(self, steps: pa.Table) -> pa.Table:
+        """The chance of each observation and of each guess after it, in sampled episodes."""
+        weight = np.full(len(steps), 1 / (steps["episode"][-1].as_py() + 1))
+        return conditional(
+            steps.append_column("weight", [weight]), "observation", "guess", "weight"
+        )
