@@ -25,14 +25,18 @@ class Drawing:
         self.edges: list[tuple[str, str, bool]] = []  # tail, head, and whether it is directed
         self.of_nodes: dict[str, dict[int, Any]] = defaultdict(dict)
         self.of_edges: dict[str, dict[int, Any]] = defaultdict(dict)
-        self.about: dict[str, Any] = {}  # the attributes of the whole graph
+        self.about: dict[str, Any] = {}  # the attributes of the whole graph, and of its groups
         self.labels_first = False  # its ids only serve to join edges to nodes
+
+    def describe(self, attributes: Pairs) -> None:
+        self.about |= {_key(k): v for k, v in attributes if _is_given(v)}
 
     def node(self, key: Any, attributes: Pairs, group: bool = False) -> None:
         if (name := self.name(key, "a node's id")) in self.ids or name in self.groups:
             raise self.place.error(f"two nodes have the id {name!r}; rename one")
         if group:
             self.groups.add(name)
+            self.describe(attributes)
         else:
             _note(self.of_nodes, self.ids.setdefault(name, len(self.ids)), attributes)
 
@@ -54,7 +58,7 @@ class Drawing:
         ):
             usual = self.about.get(key)
             for name, value in usual.items() if isinstance(usual, dict) else ():
-                for item in set(range(count)).difference(columns[str(name).strip().casefold()]):
+                for item in set(range(count)).difference(columns[_key(name)]):
                     _note(columns, item, [(name, value)])
 
     def name(self, value: Any, what: str) -> str:
@@ -71,10 +75,18 @@ class Drawing:
         return flag
 
 
+def _key(name: Any) -> str:
+    return str(name).strip().casefold()
+
+
+def _is_given(value: Any) -> bool:
+    return bool(value.strip()) if isinstance(value, str) else value is not None
+
+
 def _note(columns: dict[str, dict[int, Any]], item: int, attributes: Pairs) -> None:
     for key, value in attributes:
-        if value is not None and not (isinstance(value, str) and not value.strip()):
-            column = columns[str(key).strip().casefold()]
+        if _is_given(value):
+            column = columns[_key(key)]
             if item in column and to_text(column[item]) != to_text(value):
                 value = Clash((column[item], value))
             column[item] = value

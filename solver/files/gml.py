@@ -18,6 +18,8 @@ _ENTRY = re.compile(
       | (\]) | (\S++) | \Z )""",
     re.VERBOSE,
 )
+_SYNTAX = ("id", "source", "target", "directed", "isgroup")
+_INTEGER = re.compile(r"([+-]?\d{1,99})(?:\.0*)?")
 _ENTITY = re.compile(r"&#?\w{1,32};")
 
 
@@ -26,40 +28,32 @@ def read_gml(path: Path, drawing: Drawing) -> None:
     top = _parse(path.read_text("utf-8-sig"), place)
     if len(graphs := [x for key, x in top if key == "graph" and isinstance(x, list)]) != 1:
         raise place.error(f"holds {len(graphs)} graphs; keep one in a file")
-    for key, block in top:
-        if key != "graph":
-            _refuse_strays(key, block, place)
     graph, by_yed = graphs[0], ("creator", "yFiles") in top
     directed = drawing.flag(_one(graph, "directed", place), "directed", False)
     drawing.labels_first = True
+    for key, block in (x for x in top if x[0] not in ("graph", "creator", "version")):
+        drawing.describe([(key, _value(key, block, place))])
     for kind, block in graph:
         if kind not in ("node", "edge") or isinstance(block, str):
-            _refuse_strays(kind, block, place)
-            drawing.about[kind] = block if isinstance(block, str) else dict(block)
+            drawing.describe([(kind, _value(kind, block, place))])
             continue
-        attributes, drawn = [], {}
-        for key, value in block:
-            if isinstance(value, list):
-                _refuse_strays(key, value, place)
-                if key == "graphics":
-                    drawn = dict(value)
-                    continue
-            if key not in ("id", "source", "target", "directed"):
-                attributes.append((key, value))
+        attributes = [(k, _value(k, v, place)) for k, v in block if k not in _SYNTAX]
+        drawn = next((v for k, v in attributes if k == "graphics" and isinstance(v, dict)), {})
+        attributes = [pair for pair in attributes if pair[1] is not drawn]
         if kind == "node":
             attributes += [(k, drawn.get(k)) for k in "xy" if drawn and k not in dict(block)]
             group = drawing.flag(_one(block, "isgroup", place), "isGroup", False)
             drawing.node(_one(block, "id", place), attributes, group)
             continue
         tail, head = _one(block, "source", place), _one(block, "target", place)
-        if by_yed and directed and drawn:
+        own = _one(block, "directed", place)
+        if by_yed and drawn and own is None:
             arrow = drawn.get("arrow")
             back = drawn.get("sourcearrow", "none") != "none" or arrow in ("first", "both")
             forth = drawn.get("targetarrow", "none") != "none" or arrow in ("last", "both")
             drawing.arrows(tail, head, back, forth, attributes)
         else:
-            own = drawing.flag(_one(block, "directed", place), "directed", directed)
-            drawing.edge(tail, head, own, attributes)
+            drawing.edge(tail, head, drawing.flag(own, "directed", directed), attributes)
 
 
 def _parse(text: str, place: Place) -> _Block:
@@ -76,7 +70,9 @@ def _parse(text: str, place: Place) -> _Block:
             if len(blocks) > 32:
                 raise error(entry.end(), "its brackets are nested too deeply; close each one")
         elif value:
-            if "&" in (value := value.strip('"')):
+            if key.lower() in _SYNTAX and (integer := _INTEGER.fullmatch(value)):
+                value = str(int(integer[1]))  # without quotes, 01 is the number 1
+            elif "&" in (value := value.strip('"')):
                 value = _ENTITY.sub(lambda entity: html.unescape(entity[0]), value)
             blocks[-1].append((sys.intern(key.lower()), value))
         elif close and len(blocks) > 1:
@@ -95,13 +91,13 @@ def _one(block: _Block, key: str, place: Place) -> Any:
     return values[0] if values else None
 
 
-def _refuse_strays(key: str, block: _Block | str, place: Place) -> None:
-    """Refuse a node or an edge that is misplaced or misspelt, since it would be lost."""
-    if isinstance(block, list):
-        if key in ("graph", "node", "edge") or {"source", "target"} <= dict(block).keys():
-            raise place.error(
-                f"`{key} [...]` is misplaced or misspelt; put each `node` and `edge` directly in "
-                "the one `graph`"
-            )
-        for inner in block:
-            _refuse_strays(*inner, place)
+def _value(key: str, block: _Block | str, place: Place) -> Any:
+    """An attribute's value. A node or an edge that is misplaced or misspelt would be lost in it."""
+    if isinstance(block, str):
+        return block
+    if key in ("graph", "node", "edge") or {"source", "target"} <= dict(block).keys():
+        raise place.error(
+            f"`{key} [...]` is misplaced or misspelt; put each `node` and `edge` directly in the "
+            "one `graph`"
+        )
+    return {name: _value(name, inner, place) for name, inner in block}

@@ -26,6 +26,7 @@ _READERS = {
 }
 _COORDINATES = (("longitude", "latitude"), ("lon", "lat"), ("x", "y"), ("pos",))
 _FOR_FIGURES = {"id", "key", "label", "name"}.union(*_COORDINATES)
+_READ_OF_WHOLE = {"directed", "multigraph", "node_default", "edge_default", "crs", *_FOR_FIGURES}
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Graph(NamedTuple):
     of_nodes: dict[str, dict[int, Any]]
     of_edges: dict[str, dict[int, Any]]
     of_whole: tuple[str, ...] = ()  # only their names
+    labelled: bool = False  # its nodes have ids apart from their names
 
 
 def read_graph(source: Any, place: Place) -> Graph:
@@ -85,7 +87,8 @@ def read_graph(source: Any, place: Place) -> Graph:
         for columns in (drawing.of_nodes, drawing.of_edges)
     )
     nodes = Nodes(*_names(drawing), _positions(drawing), captions)
-    return Graph(nodes, edges, of_nodes, of_edges, tuple(str(x).casefold() for x in drawing.about))
+    of_whole = tuple(key for key in drawing.about if key not in _READ_OF_WHOLE)
+    return Graph(nodes, edges, of_nodes, of_edges, of_whole, nodes.names != list(drawing.ids))
 
 
 def _from_file(source: str | Path, place: Place) -> Drawing:
@@ -107,8 +110,8 @@ def _given(graph: Any, place: Place) -> Drawing:
 
     if not isinstance(graph, nx.Graph):
         raise place.error(f"{show(graph)} is not valid; give a GraphML, GML or JSON file")
-    drawing = Drawing(place)
-    drawing.about, directed = graph.graph, graph.is_directed()
+    drawing, directed = Drawing(place), graph.is_directed()
+    drawing.describe(graph.graph.items())
     for node, attributes in graph.nodes(data=True):
         drawing.node(node, attributes.items())
     for tail, head, attributes in graph.edges(data=True):

@@ -5,11 +5,13 @@ from typing import Any
 
 from feint.solver.core.fields import show, to_text
 from feint.solver.files.documents import parse_json
-from feint.solver.files.drawings import Drawing
+from feint.solver.files.drawings import Drawing, Pairs
 
 _Item = dict[str, Any]
-_NESTED = ("attributes", "data", "metadata", "properties", "position")  # hold more attributes
-_EDGE_SYNTAX = ("id", "key", "source", "target", "directed", "undirected")
+_NESTED = ("attributes", "data", "metadata", "properties", "position", "graph", "options")
+_LISTS = ("nodes", "edges", "links", "elements")
+_SYNTAX = ("id", "key", "source", "target", "directed", "undirected", "multi", "allowselfloops")
+_TYPES = {"directed": True, "mixed": True, "undirected": False, "mutual": False}
 
 
 def read_node_link(path: Path, drawing: Drawing) -> None:
@@ -26,34 +28,43 @@ def read_node_link(path: Path, drawing: Drawing) -> None:
             raise place.error(f"has {other!r}; keep one graph, whose edges each join two nodes")
     nodes = _items(parts.get("nodes", []), "nodes", drawing)
     edges = [edge for key in lists for edge in _items(parts[key], key, drawing)]
-    drawing.about = about if isinstance(about := data.get("graph"), dict) else {}
-    directed = _directed(data, drawing)
-    key = next((k for k in ("id", "key", "name", "label") if any(k in x for x in nodes)), None)
-    ids = [_hashable(node.get(key)) if key else i for i, node in enumerate(nodes)]
+    ends = [_hashable(edge.get(end)) for edge in edges for end in ("source", "target")]
+    counted = all(type(end) is int and 0 <= end < len(nodes) for end in ends)
+    keys = ("id", "key") if counted else ("id", "key", "name", "label")
+    key = next((k for k in keys if any(k in node for node in nodes)), "id")
+    ids = [_hashable(node.get(key, i)) for i, node in enumerate(nodes)]
     boxes = {to_text(x["parent"]) for x in nodes if "parent" in x and "elements" in data}
     for name, node in zip(ids, nodes, strict=True):
-        attributes = (pair for pair in _attributes(node) if pair[0] != key)
-        drawing.node(name, attributes, to_text(name) in boxes)
-    ends = [_hashable(edge.get(end)) for edge in edges for end in ("source", "target")]
-    if _by_position(ids, ends, drawing):
-        ends = [ids[end] for end in ends]
-    for tail, head, edge in zip(ends[::2], ends[1::2], edges, strict=True):
-        usual = {"directed": True, "undirected": False}.get(str(edge.get("type")).lower(), directed)
-        usual = not drawing.flag(edge.get("undirected"), "undirected", not usual)
-        attributes = (pair for pair in _attributes(edge) if pair[0] not in _EDGE_SYNTAX)
-        drawing.edge(tail, head, drawing.flag(edge.get("directed"), "directed", usual), attributes)
+        drawing.node(name, (x for x in _attributes(node) if x[0] != key), to_text(name) in boxes)
+    if counted and (isinstance(data.get("graph"), list) or _by_position(ids, ends, drawing)):
+        ends = [ids[end] for end in ends]  # only early NetworkX writes `graph` as a list
 
-
-def _directed(data: _Item, drawing: Drawing) -> bool:
-    """Whether an edge that does not say is directed."""
-    options = data["options"] if isinstance(data.get("options"), dict) else {}
-    said = data.get("directed", drawing.about.get("directed"))
-    if said is None and "elements" in data:
-        raise drawing.place.error(
+    typed = "multigraph" not in data  # NetworkX writes this, and `type` is then the user's own
+    outer = sorted((x for x in data.items() if x[0] not in _LISTS), key=lambda x: x[0] in _NESTED)
+    directed, attributes = _direction(dict(outer), typed, drawing)
+    drawing.describe(attributes)
+    if directed is None and "elements" in data:
+        raise place.error(
             'does not say whether its edges are directed; add "directed": true or false at its top'
         )
-    by_gephi = "options" in data or "attributes" in data
-    return drawing.flag(said, "directed", by_gephi and options.get("type") != "undirected")
+    if directed is None:
+        directed = key == "key" and "edges" in data  # as Gephi's library has it
+    for tail, head, edge in zip(ends[::2], ends[1::2], edges, strict=True):
+        own, attributes = _direction(edge, typed, drawing)
+        drawing.edge(tail, head, directed if own is None else own, attributes)
+
+
+def _direction(item: _Item, typed: bool, drawing: Drawing) -> tuple[bool | None, Pairs]:
+    """Whether a graph or an edge says that it is directed, and its other attributes."""
+    said, attributes = dict[str, bool](), []
+    for key, value in _attributes(item):
+        if (key := key.strip().casefold()) in ("directed", "undirected") and value is not None:
+            said.setdefault(key, drawing.flag(value, key, False) == (key == "directed"))
+        elif key == "type" and typed and str(value).strip().lower() in _TYPES:
+            said.setdefault(key, _TYPES[value.strip().lower()])
+        elif key not in _SYNTAX:
+            attributes.append((key, value))
+    return said.get("directed", said.get("undirected", said.get("type"))), attributes
 
 
 def _items(items: Any, key: str, drawing: Drawing) -> list[_Item]:
@@ -84,7 +95,7 @@ def _hashable(value: Any) -> Any:
 
 def _by_position(ids: list[Any], ends: list[Any], drawing: Drawing) -> bool:
     """Whether the edges count along the list of nodes, as those of d3 and early NetworkX do."""
-    if not all(type(end) is int and 0 <= end < len(ids) for end in ends) or set(ids) & set(ends):
+    if set(ids) & set(ends):
         return False
     named = set(map(to_text, ends))
     if named <= drawing.ids.keys() and any(to_text(ids[end]) != str(end) for end in ends):

@@ -24,7 +24,7 @@ from feint.solver.core.fields import (
 )
 from feint.solver.core.places import Place
 from feint.solver.files.rows import Row, Rows
-from feint.solver.files.twins import refuse_twins
+from feint.solver.files.twins import refuse_twins, with_outside
 from feint.solver.observer.labels import Words
 from feint.solver.observer.model import MOST_STAGES, Model, ObserverGame, Outline, Stage, assemble
 
@@ -131,7 +131,9 @@ class TabularGame(ObserverGame):
         self._payoffs = _StagedRows(payoffs, spec.horizon, self._state, len(states))
         self._usual_guesses = distinct(self._guess[self._payoffs.stage < 0])
         if not spec.as_typed(place):
-            for kind, index in zip(("state", "move", "observation", "guess"), indices, strict=True):
+            starts = [states[state] for state in spec.prior if state in states]
+            refuse_twins(states, "state", place, with_outside(self._from, self._to, starts, []))
+            for kind, index in zip(("move", "observation", "guess"), indices[1:], strict=True):
                 refuse_twins(index, kind, place)
         self._words = [np.array(list(index), object) for index in indices]
         for state in spec.prior:

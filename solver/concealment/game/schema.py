@@ -32,7 +32,7 @@ from feint.solver.core.fields import (
 )
 from feint.solver.core.places import Place
 from feint.solver.files.rows import Row
-from feint.solver.files.twins import refuse_twins
+from feint.solver.files.twins import OUTSIDE, refuse_twins, with_outside
 
 Alpha = Annotated[Number, Field(ge=0, le=1e12)]
 
@@ -131,8 +131,12 @@ def _read_model(spec: ConcealmentFile, place: Place) -> MarkovGame:
     word = rows.names("player", action_names)
     reply_word = np.maximum(rows.names("opponent", reply_names, required=False), 0)
     if not spec.as_typed(place):
-        for kind, names in (("state", states), ("action", action_names), ("action", reply_names)):
-            refuse_twins(names, kind, place / "transitions")
+        starts, ends = [states[spec.initial]], np.flatnonzero(winning).tolist()
+        tails = np.append(source, np.full_like(shared_to, OUTSIDE))
+        ways = with_outside(tails, np.append(to, shared_to), starts, ends)
+        refuse_twins(states, "state", place / "transitions", ways)
+        for names in (action_names, reply_names):
+            refuse_twins(names, "action", place / "transitions")
     p = rows.probabilities("p", 1.0)
     if winning[source].any():  # the game ends there, so those rows play no part
         rows = rows.take(kept := np.flatnonzero(~winning[source]))

@@ -1,9 +1,11 @@
 """The attributes of a graph that a swarm game reads, and those that it must not pass over."""
 
 from difflib import SequenceMatcher
+from itertools import chain
 from re import findall
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 
 from feint.solver.core.fields import Count, Name, Number, Probability, show, to_number
@@ -11,7 +13,7 @@ from feint.solver.core.places import Place
 from feint.solver.files.drawings import Clash
 from feint.solver.files.graphs import Graph
 from feint.solver.files.rows import Row, Rows, encode
-from feint.solver.files.twins import AS_TYPED
+from feint.solver.files.twins import AS_TYPED, OUTSIDE, refuse_twins, with_outside
 
 
 class EndsRow(Row):
@@ -58,6 +60,9 @@ def refuse_near_misses(graph: Graph, has_sensors: bool, place: Place) -> None:
     """Refuse an attribute that seems meant for the game, but would not be read."""
     otherwise = f"or, if it is no part of the game, {AS_TYPED}"
     for key, cells in graph.of_edges.items():
+        inner = {str(k).casefold() for x in cells.values() if isinstance(x, dict) for k in x}
+        for meant in (x for x in ATTRIBUTES if x in inner):
+            raise place.error(f"its edges have {meant!r} inside {key!r}; move that out {otherwise}")
         for meant in (x for x in ATTRIBUTES if key not in ATTRIBUTES and _resembles(key, x)):
             lacking = cells.keys() - graph.of_edges.get(meant, {}).keys()
             if edges := [edge for edge in lacking if not _is_off(cells[edge])]:
@@ -66,12 +71,32 @@ def refuse_near_misses(graph: Graph, has_sensors: bool, place: Place) -> None:
                 )
         if key in _SENSORS and not has_sensors:
             raise place.error(f"its edges have {key!r}; list those under 'sensors' {otherwise}")
-    for key in (key for key in ATTRIBUTES if key not in graph.of_edges):
-        if key in graph.of_nodes or key in graph.of_whole:
-            owner = "its nodes have" if key in graph.of_nodes else "the whole graph has"
+    for owner, keys in (("its nodes have", graph.of_nodes), ("it or a group has", graph.of_whole)):
+        for key in (key for key in ATTRIBUTES if key in keys):
             raise place.error(f"{owner} {key!r}; move that to edges {otherwise}")
     if "weights" in graph.of_nodes:
         raise place.error(f"its nodes have 'weights'; rename that to 'weight' {otherwise}")
+
+
+def unread_attributes(graph: Graph) -> list[str]:
+    """The attributes that are no part of the game."""
+    keys = [key for key in graph.of_edges if key not in ATTRIBUTES]
+    others = [*(key for key in graph.of_nodes if key != "weight"), *graph.of_whole]
+    keys += [f"{key} (not on an edge)" if key in ATTRIBUTES else key for key in others]
+    return list(dict.fromkeys(keys))
+
+
+def refuse_split_nodes(graph: Graph, ends: list[list[str]] | None, place: Place) -> None:
+    """Play starts and ends at the named `ends`, or else at a DAG's only source and only sink."""
+    edges = np.fromiter(chain.from_iterable(graph.edges), int).reshape(-1, 3)
+    tails, heads = np.vstack([edges[:, :2], edges[edges[:, 2] == 0, 1::-1]]).T
+    if ends is None:
+        sources, sinks = np.setdiff1d(tails, heads).tolist(), np.setdiff1d(heads, tails).tolist()
+        starts, goals = sources if len(sources) == 1 else [], sinks if len(sinks) == 1 else []
+    else:
+        starts, goals = ([graph.nodes.index.get(x, OUTSIDE) for x in names] for names in ends)
+    ways = with_outside(tails, heads, starts, goals)
+    refuse_twins(graph.nodes.names, "node", place, ways, graph.labelled)
 
 
 def _resembles(key: str, meant: str) -> bool:

@@ -23,15 +23,15 @@ from feint.solver.core.fields import (
 from feint.solver.core.places import Place
 from feint.solver.files.graphs import Graph, Nodes, read_graph
 from feint.solver.files.rows import Row, Rows, read_rows
-from feint.solver.files.twins import refuse_lost_zeros, refuse_twins
 from feint.solver.observer.model import MOST_STAGES
 from feint.solver.observer.swarm.attributes import (
-    ATTRIBUTES,
     EdgeRow,
     EndsRow,
     edge_rows,
     node_weights,
     refuse_near_misses,
+    refuse_split_nodes,
+    unread_attributes,
 )
 from feint.solver.observer.swarm.layers import MOST_LEGS, Edge, Network, check_legs
 
@@ -123,16 +123,13 @@ def read_network(spec: SwarmFile, place: Place) -> Reading:
     if not nodes.names:
         raise place.error("the graph is empty; add an edge")
     if not spec.as_typed(place):
-        refuse_twins(nodes.names, "node", source)
-        tails, heads = ({x[end] for x in graph.edges if x[2]} for end in (0, 1))
-        sources, sinks = ([nodes.names[x] for x in ends] for ends in (tails - heads, heads - tails))
-        refuse_lost_zeros(sources, sinks, source)
+        ends = None if spec.horizon is None else [spec.start or [], spec.goal or []]
+        refuse_split_nodes(graph, ends, source)
         refuse_near_misses(graph, spec.sensors is not None, source)
     edges, weights = _edges(graph, rows, spec.hide, source), _weights(spec, graph, place)
     sensors = _sensors(spec.sensors, graph, place / "sensors")
     watched = None if spec.sensors is None else set[tuple[int, int]]().union(*sensors)
-    unread = [key for key in graph.of_edges if key not in ATTRIBUTES]
-    unread += [key for key in graph.of_nodes if key not in ("weight", *ATTRIBUTES, *unread)]
+    unread = unread_attributes(graph)
     return Reading(Network(nodes.names, weights, edges, spec.hide, watched), nodes, sensors, unread)
 
 
