@@ -36,29 +36,29 @@ class BeliefAnswer:
         swarm = {
             tables.SWARM: by_stage(self._moves, within),
             tables.SWARM_BELIEFS: by_stage(self._beliefs, within),
-            tables.SWARM_TRANSITIONS: by_stage(self._links, between),
+            tables.SWARM_TRANSITIONS: by_stage(self._swarm_transitions, between),
             tables.OCCUPANCY: by_stage(self._occupancy, within),
         }
         observer = {
             tables.OBSERVER: by_stage(self._guesses, within),
             tables.OBSERVER_NODES: by_stage(self._fallbacks, within),
-            tables.OBSERVER_TRANSITIONS: by_stage(self._nexts, between),
+            tables.OBSERVER_TRANSITIONS: by_stage(self._observer_transitions, between),
         }
         return Pair(Side(CONTROLLER_FORM, swarm), Side(CONTROLLER_FORM, observer), Recall())
 
-    def _plays(self, t: int) -> SwarmNodes:
+    def _swarm(self, t: int) -> SwarmNodes:
         opening = self.stages[0].swarm
         if t < 0:
             return opening.nodes.take(opening.lower.value.argmax(0, keepdims=True))
         return self.stages[t + 1].swarm.nodes
 
     def _beliefs(self, t: int) -> Columns:
-        beliefs = self._plays(t).beliefs
+        beliefs = self._swarm(t).beliefs
         state = label(beliefs.items, self.model.names[t].state)
         return {"node": beliefs.owner, "state": state, "probability": beliefs.weight}
 
     def _moves(self, t: int) -> Columns:
-        stage, names, moves = self.model.stages[t], self.model.names[t], self._plays(t).moves
+        stage, names, moves = self.model.stages[t], self.model.names[t], self._swarm(t).moves
         return {
             "node": moves.owner,
             **move_columns(stage, names, moves.items),
@@ -66,22 +66,22 @@ class BeliefAnswer:
             "probability": moves.weight,
         }
 
-    def _links(self, t: int) -> Columns:
-        plays = self._plays(t)
+    def _swarm_transitions(self, t: int) -> Columns:
+        nodes = self._swarm(t)
         return {
-            "node": plays.transitions.owner,
-            "next_state": label(plays.next_state, self.model.names[t + 1].state),
-            "next_node": plays.transitions.items,
-            "probability": plays.transitions.weight,
+            "node": nodes.transitions.owner,
+            "next_state": label(nodes.next_state, self.model.names[t + 1].state),
+            "next_node": nodes.transitions.items,
+            "probability": nodes.transitions.weight,
         }
 
     @cached_property
     def _masses(self) -> list[Floats]:
         stages = with_opening(self.model)
-        return occupancy(stages, [self._plays(t) for t in range(-1, len(stages) - 1)])[1:]
+        return occupancy(stages, [self._swarm(t) for t in range(-1, len(stages) - 1)])[1:]
 
     def _occupancy(self, t: int) -> Columns:
-        moves, played = self._plays(t).moves, np.flatnonzero(self._masses[t])
+        moves, played = self._swarm(t).moves, np.flatnonzero(self._masses[t])
         return {
             "node": moves.owner[played],
             **move_columns(self.model.stages[t], self.model.names[t], moves.items[played]),
@@ -89,27 +89,27 @@ class BeliefAnswer:
         }
 
     def _replies(self, t: int, reply: Ints) -> dict[str, Any]:
-        replies = self._watches(t).replies
+        replies = self._observer(t).replies
         shown = replies.items[reply] if t >= 0 else np.full(len(reply), -1)
         observation = label(shown, self.model.names[t].observation)
         return {"node": owners(replies.sizes)[reply], "observation": observation}
 
-    def _watches(self, t: int) -> ObserverNodes:
+    def _observer(self, t: int) -> ObserverNodes:
         opening = self.stages[0].observer
         if t < 0:
             return opening.nodes.take(opening.alpha.argmin(axis=0))
         return self.stages[t + 1].observer.nodes
 
     def _guesses(self, t: int) -> Columns:
-        guesses = self._watches(t).guesses
+        guesses = self._observer(t).guesses
         guess = label(guesses.items, self.model.names[t].guess)
         return {**self._replies(t, guesses.owner), "guess": guess, "probability": guesses.weight}
 
-    def _nexts(self, t: int) -> Columns:
-        nexts = self._watches(t).transitions
+    def _observer_transitions(self, t: int) -> Columns:
+        nexts = self._observer(t).transitions
         replies = self._replies(t, nexts.owner)
         return {**replies, "next_node": nexts.items, "probability": nexts.weight}
 
     def _fallbacks(self, t: int) -> Columns:
-        fallback = self._watches(t).fallback
+        fallback = self._observer(t).fallback
         return {"node": np.arange(len(fallback)), "fallback": fallback}

@@ -8,7 +8,7 @@ import numpy as np
 from feint.solver.core.arrays import Ragged, among, distinct, largest_first, runs
 from feint.solver.core.hosts import Host
 from feint.solver.observer.methods.belief.records import join
-from feint.solver.observer.methods.belief.stage_bounds import Successors
+from feint.solver.observer.methods.belief.stage_bounds import SuccessorBeliefs
 from feint.solver.observer.methods.belief.value_bounds import ValueBounds
 from feint.solver.observer.methods.belief.worker import BackupJob, Backups, BeliefWorker
 
@@ -20,7 +20,7 @@ _OVERHEAD = 20  # columns that cost as much as setting a program up; no result d
 
 def dispatch(
     wanted: Backups, bounds: ValueBounds, host: Host, deadline: float
-) -> Generator[bool, None, Successors | None]:
+) -> Generator[bool, None, SuccessorBeliefs | None]:
     """Yields False after each short step, and returns the successor beliefs.
 
     The batches, and so the results, are the same however many workers share them.
@@ -61,5 +61,5 @@ def dispatch(
         bounds.add_alpha_vectors(t, found.observer)
     if found.swarm:
         bounds.add_swarm_values(t, found.swarm)
-    successors: Successors | None = found.successors
+    successors: SuccessorBeliefs | None = found.successors
     return successors

@@ -1,4 +1,4 @@
-"""The lower backup at a belief b: the swarm's best stage that leads only to its known nodes.
+"""The lower backup at a belief b: the swarm's best stage that goes on only to its known nodes.
 
 Next node n has the belief b_n and the lower value L_n. A *corner* is the best node whose belief is
 one state s' alone, and has the value C_s'. With x_m the probability of making move m, in its state
@@ -71,10 +71,8 @@ def solve_lower(
     ahead: NextValues,
 ) -> tuple[SwarmNodes, SuccessorBeliefs]:
     """New nodes, and where to search next. `shown` marks the best controller's observations."""
-    layout, unit = (
-        _layout(shapes, support, belief, upper.mass, shown, len(ahead.corner)),
-        alphas.unit,
-    )
+    layout = _layout(shapes, support, belief, upper.mass, shown, len(ahead.corner))
+    unit = alphas.unit
     program = _first_program(shapes, layout, belief, ahead.corner_value, unit)
     highs.load(solver, program._replace(gain=program.gain.clip(alphas.least_gain)))
     arriving, alpha = _upper_play(shapes, support, layout, upper, alphas.alpha, ahead.corner_value)
@@ -84,11 +82,8 @@ def solve_lower(
     added, threshold = [new[:0]], (alphas.slack + VIOLATION) * unit
     for _ in range(_MOST_ROUNDS):
         if len(new):
-            _add_columns(
-                solver,
-                ahead.excess[new[:, 1]] / unit,
-                _node_columns(layout.next_row, ahead.beliefs, new),
-            )
+            columns = _node_columns(layout.next_row, ahead.beliefs, new)
+            _add_columns(solver, ahead.excess[new[:, 1]] / unit, columns)
             added.append(new)
         solution, duals = highs.solve(solver)
         price = np.append(duals * unit, 0.0)[layout.next_row]
@@ -366,6 +361,8 @@ def _successor_beliefs(support: Ints, arriving: Floats, difference: Floats) -> S
                 _put(beliefs, s, arriving[c, s] / chance[c])
                 gap[c] += arriving[c, s] * difference[c, s]
         _end_row(beliefs, c)
-    return SuccessorBeliefs(
-        beliefs=_filled(beliefs, cells), support=support, chance=chance, gap=gap
-    )
+    source, filled = (
+        np.empty(cells, np.int64),
+        _filled(beliefs, cells),
+    )  # the caller sets the source
+    return SuccessorBeliefs(source=source, beliefs=filled, support=support, chance=chance, gap=gap)

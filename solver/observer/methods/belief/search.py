@@ -31,7 +31,7 @@ from feint.solver.observer.methods.belief.dispatch import dispatch
 from feint.solver.observer.methods.belief.records import join, take
 from feint.solver.observer.methods.belief.shapes import program_shapes
 from feint.solver.observer.methods.belief.size import NODE_BYTES
-from feint.solver.observer.methods.belief.stage_bounds import Successors
+from feint.solver.observer.methods.belief.stage_bounds import SuccessorBeliefs
 from feint.solver.observer.methods.belief.value_bounds import InUse, ValueBounds
 from feint.solver.observer.methods.belief.worker import Backups, BeliefWorker
 from feint.solver.observer.model import AT_FINEST_GAP, FINEST_GAP, Model
@@ -157,10 +157,9 @@ class BeliefSearch(Solver):
             explored[t + 1], weight = self._draw(t, successors, reach)
         return explored
 
-    def _draw(self, t: int, successors: Successors, reach: Floats) -> tuple[Ints, Floats]:
+    def _draw(self, t: int, after: SuccessorBeliefs, reach: Floats) -> tuple[Ints, Floats]:
         """The next stage's belief points, drawn by their gaps, and their importance weights."""
-        source, after = successors.source, successors.after
-        order = np.argsort(source, kind="stable")
+        source, order = after.source, np.argsort(after.source, kind="stable")
         order = order[reach[source[order]] > 0]
         keys = (after.beliefs.keys() + after.support)[order]
         _, example, same = np.unique(keys, return_index=True, return_inverse=True)

@@ -23,15 +23,11 @@ class BeliefPoints(NamedTuple):
 class SuccessorBeliefs(NamedTuple):
     """The beliefs that follow belief points under the upper program's play."""
 
+    source: Ints  # the belief point
     beliefs: Distributions
     support: Ints
     chance: Floats  # given its source
     gap: Floats  # the part of its source's gap that it accounts for
-
-
-class Successors(NamedTuple):
-    source: Ints  # a belief point
-    after: SuccessorBeliefs
 
 
 class AlphaVectors(NamedTuple):
@@ -83,7 +79,7 @@ class StageBounds:
         self._points = Growing(BeliefPoints(beliefs=no_beliefs, support=NONE, latest=NONE))
         self._point_of: dict[int, int] = {}
         self._to_go: ValueToGo | None = None
-        self.successors: Successors | None = None  # as the last backward pass found them
+        self.successors: SuccessorBeliefs | None = None  # as the last backward pass found them
 
     @property
     def observer(self) -> AlphaVectors:

@@ -23,7 +23,7 @@ from feint.solver.observer.methods.belief.records import join
 from feint.solver.observer.methods.belief.shapes import ProgramShapes, program_shapes
 from feint.solver.observer.methods.belief.stage_bounds import (
     AlphaVectors,
-    Successors,
+    SuccessorBeliefs,
     SwarmValues,
     ValueToGo,
 )
@@ -81,7 +81,7 @@ class BackupJob(NamedTuple):
 class BackupResults(NamedTuple):
     observer: AlphaVectors | None = None
     swarm: SwarmValues | None = None
-    successors: Successors | None = None
+    successors: SuccessorBeliefs | None = None
 
 
 class BeliefWorker:
@@ -96,56 +96,24 @@ class BeliefWorker:
 
     def back_up(self, job: BackupJob) -> BackupResults:
         shapes, deadline = self.shapes[job.wanted.stage], time.perf_counter() + job.seconds
-        batches = [job.batches.row(b).tolist() for b in np.flatnonzero(job.worker == self.rank)]
+        batches = np.flatnonzero(job.worker == self.rank).tolist()
         if not batches:
             return BackupResults()
-        alphas, values = self._scaled(shapes, job)
-        upper_at, lower_at = set(job.wanted.upper.tolist()), set(job.wanted.lower.tolist())
-        uppers: dict[int, UpperSolution] = {}
-        lowers: dict[int, SwarmNodes] = {}
-        successors = []
-        for tasks in batches:
-            program, support = None, int(job.support[tasks[0]])
-            for task in tasks:
-                point, warm = int(job.point[task]), int(job.warm_start[task])
-                belief = _dense(job.beliefs, task, shapes.supports.row(support))
-                perturbed = belief if point in lower_at else belief + job.wanted.perturbation
-                for retry, (upper_solver, lower_solver) in enumerate(self.solvers):
-                    if not _allow_until(deadline, upper_solver, lower_solver):
-                        break
+        backups = _StageBackups(shapes, job, *self._scaled(shapes, job))
+        for batch in batches:
+            backups.program = None
+            for task in job.batches.row(batch).tolist():
+                for solvers in self.solvers:
                     with suppress(SolverError):  # a failed program costs progress, never a bound
-                        if point in upper_at or warm < 0:
-                            if program is None or retry:
-                                program = UpperProgram(
-                                    upper_solver, shapes, support, alphas, job.earlier, warm
-                                )
-                            upper = uppers[task] = program.solve(perturbed, warm)
-                        else:
-                            upper = earlier_solution(shapes, support, job.earlier, warm)
-                        if point in lower_at:
-                            lowers[task], after = solve_lower(
-                                lower_solver,
-                                shapes,
-                                support,
-                                belief,
-                                job.wanted.shown,
-                                upper,
-                                alphas,
-                                values,
-                            )
-                            if task in uppers:
-                                successors.append(
-                                    Successors(source=np.full(len(after.gap), point), after=after)
-                                )
+                        if _allow_until(deadline, *solvers):
+                            backups.solve(task, *solvers)
                         break
-                    program = None
+                    backups.program = None
         keep = job.wanted.keep_nodes
         return BackupResults(
-            observer=_valued_observer(shapes, job, alphas.base, uppers)
-            if keep and uppers
-            else None,
-            swarm=_valued_swarm(shapes, job, lowers) if keep and lowers else None,
-            successors=join(successors),
+            observer=backups.alpha_vectors() if keep and backups.uppers else None,
+            swarm=backups.swarm_values() if keep and backups.lowers else None,
+            successors=join(backups.successors),
         )
 
     def _scaled(self, shapes: ProgramShapes, job: BackupJob) -> tuple[NextAlphas, NextValues]:
@@ -173,30 +141,66 @@ class BeliefWorker:
         )
 
 
-def _valued_observer(
-    shapes: ProgramShapes, job: BackupJob, base: Ints, solutions: dict[int, UpperSolution]
-) -> AlphaVectors:
-    task = np.array(list(solutions))
-    nodes = ObserverNodes(
-        replies=shapes.cells.take(job.support[task]),
-        guesses=join([solution.guesses for solution in solutions.values()]),
-        transitions=join([solution.transitions for solution in solutions.values()]),
-        fallback=np.zeros_like(task),
-    )
-    alpha = alpha_vectors(shapes.stage, nodes, fallback_node(shapes, base), job.ahead.alpha)
-    used = np.full(len(task), job.sweep)
-    return AlphaVectors(nodes=nodes, alpha=alpha, point=job.point[task], used=used)
+class _StageBackups:
+    """One worker's backups in one job, by task."""
 
+    def __init__(
+        self, shapes: ProgramShapes, job: BackupJob, alphas: NextAlphas, values: NextValues
+    ) -> None:
+        self.shapes, self.job, self.alphas, self.values = shapes, job, alphas, values
+        self.upper_at, self.lower_at = (
+            set(job.wanted.upper.tolist()),
+            set(job.wanted.lower.tolist()),
+        )
+        self.program: UpperProgram | None = None  # of the present batch
+        self.uppers: dict[int, UpperSolution] = {}
+        self.lowers: dict[int, SwarmNodes] = {}
+        self.successors: list[SuccessorBeliefs] = []
 
-def _valued_swarm(
-    shapes: ProgramShapes, job: BackupJob, made: dict[int, SwarmNodes]
-) -> SwarmValues:
-    ahead, nodes = job.ahead, join(list(made.values()))
-    point = job.point[list(made)].repeat([part.beliefs.rows for part in made.values()])
-    lower = lower_values(shapes.stage, nodes, ahead.beliefs, ahead.lower, len(ahead.corner))
-    nodes.transitions.items[:] = ahead.node[nodes.transitions.items]
-    used = np.full(len(point), job.sweep)
-    return SwarmValues(nodes=nodes, lower=lower, key=nodes.beliefs.keys(), point=point, used=used)
+    def solve(self, task: int, upper_solver: highspy.Highs, lower_solver: highspy.Highs) -> None:
+        shapes, job, alphas = self.shapes, self.job, self.alphas
+        point, support, warm = job.point[task], job.support[task], job.warm_start[task]
+        belief = _dense(job.beliefs, task, shapes.supports.row(support))
+        if point in self.upper_at or warm < 0:
+            if self.program is None:
+                self.program = UpperProgram(
+                    upper_solver, shapes, support, alphas, job.earlier, warm
+                )
+            perturbation = 0.0 if point in self.lower_at else job.wanted.perturbation
+            upper = self.uppers[task] = self.program.solve(belief + perturbation, warm)
+        else:
+            upper = earlier_solution(shapes, support, job.earlier, warm)
+        if point in self.lower_at:
+            self.lowers[task], successors = solve_lower(
+                lower_solver, shapes, support, belief, job.wanted.shown, upper, alphas, self.values
+            )
+            successors.source[:] = point
+            if task in self.uppers:
+                self.successors.append(successors)
+
+    def alpha_vectors(self) -> AlphaVectors:
+        shapes, job, task = self.shapes, self.job, np.array(list(self.uppers))
+        nodes = ObserverNodes(
+            replies=shapes.cells.take(job.support[task]),
+            guesses=join([upper.guesses for upper in self.uppers.values()]),
+            transitions=join([upper.transitions for upper in self.uppers.values()]),
+            fallback=np.zeros_like(task),
+        )
+        fallback, used = fallback_node(shapes, self.alphas.base), np.full(len(task), job.sweep)
+        alpha = alpha_vectors(shapes.stage, nodes, fallback, job.ahead.alpha)
+        return AlphaVectors(nodes=nodes, alpha=alpha, point=job.point[task], used=used)
+
+    def swarm_values(self) -> SwarmValues:
+        job, ahead, parts = self.job, self.job.ahead, list(self.lowers.values())
+        point = job.point[list(self.lowers)].repeat([part.beliefs.rows for part in parts])
+        nodes, used = join(parts), np.full(len(point), job.sweep)
+        lower = lower_values(
+            self.shapes.stage, nodes, ahead.beliefs, ahead.lower, len(ahead.corner)
+        )
+        nodes.transitions.items[:] = ahead.node[nodes.transitions.items]
+        return SwarmValues(
+            nodes=nodes, lower=lower, key=nodes.beliefs.keys(), point=point, used=used
+        )
 
 
 def fallback_node(shapes: ProgramShapes, base: Ints) -> ObserverNodes:
