@@ -28,6 +28,7 @@ def run_command(line):
     assert done.exit_code == 0, f"{line}\n{done.output}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES if page.name not in NOT_RUN and "```" in page.read_text()],
@@ -49,6 +50,7 @@ def test_page(page):
                 run_command(line)
 
 
+@pytest.mark.slow
 def test_notebook():
     import matplotlib
 

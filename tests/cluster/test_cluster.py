@@ -25,6 +25,8 @@ from feint.solver.families import make_method
 from feint.solver.observer.methods.auto import probe
 from feint.solver.observer.methods.explicit.regret import RegretMatching
 
+pytestmark = pytest.mark.ray
+
 
 @pytest.fixture(scope="module", autouse=True)
 def embedded():

@@ -17,6 +17,8 @@ from conftest import GAMES, feint_command, started, wait_for
 import feint
 from feint.cluster.embedded import OFFLINE
 
+pytestmark = pytest.mark.ray
+
 
 @pytest.fixture
 def cluster(monkeypatch):
@@ -47,6 +49,7 @@ def actors(raylet):
     return found
 
 
+@pytest.mark.slow
 def test_a_run_outlives_an_actor_and_a_node(cluster, monkeypatch):
     process, address, raylets = cluster
     on_cluster = ["--address", address, "--no-track"]

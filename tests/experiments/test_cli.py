@@ -21,6 +21,9 @@ def free_port():
         return server.getsockname()[1]
 
 
+@pytest.mark.ray
+@pytest.mark.mlflow
+@pytest.mark.slow
 def test_a_run_on_ray_is_stored_logged_and_served():
     from mlflow import MlflowClient
 
@@ -66,6 +69,7 @@ def test_a_run_on_ray_is_stored_logged_and_served():
     assert served["run"]["info"]["run_name"] == "mesh window 2 regret"
 
 
+@pytest.mark.mlflow
 def test_a_store_that_fails_costs_only_a_warning():
     Path("broken.db").write_text("not a database" * 100)
     done = feint_command(
@@ -87,6 +91,7 @@ def test_a_memory_from_a_file_verifies_without_it():
     assert "damaged" in feint_command("verify", result["run"], status=1).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "method"), [(signal.SIGINT, "regret"), (signal.SIGTERM, "lp")])
 def test_a_signal_saves_the_best_so_far(number, method):
     arguments = ["solve", GAMES / "terrain-h20-n4.yaml", "--window", "3", "--gap", "0", "--json"]

@@ -201,6 +201,7 @@ def test_a_swarm_report_is_exact_stands_alone_and_keeps_names_as_text():
     assert f"{names[0]}: 1" in [cell.text for cell in cells]
 
 
+@pytest.mark.mlflow
 def test_a_concealment_report_joins_the_runs_mlflow_run():
     from mlflow import MlflowClient
 

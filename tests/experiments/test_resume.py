@@ -131,6 +131,9 @@ def test_a_full_disk_leaves_the_last_checkpoint_and_result():
     assert feint.resume("run").history[: len(first.history)] == first.history
 
 
+@pytest.mark.ray
+@pytest.mark.mlflow
+@pytest.mark.slow
 def test_a_killed_driver_leaves_no_ray_and_resumes_into_the_same_mlflow_run():
     game = [GAMES / "terrain-h20-n4.yaml", "--window", 2, "--checkpoint-every", 0.5]
     with started("solve", *game, "--workers", 2, "--out", "run") as driver:
@@ -158,6 +161,7 @@ def test_a_killed_driver_leaves_no_ray_and_resumes_into_the_same_mlflow_run():
     assert "checkpoints" not in [file.path for file in client.list_artifacts(run.info.run_id)]
 
 
+@pytest.mark.mlflow
 def test_a_server_that_is_down_costs_a_warning_and_the_run_is_sent_later():
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.warns(match="`feint log`"):
         uri = f"http://name:secret@127.0.0.1:{silent.getsockname()[1]}"
@@ -176,6 +180,8 @@ def test_a_server_that_is_down_costs_a_warning_and_the_run_is_sent_later():
     assert [metric.value for metric in series] == [point.lower for point in solution.history]
 
 
+@pytest.mark.mlflow
+@pytest.mark.slow
 def test_eight_processes_share_a_fresh_store():
     """Each run logs from a process of its own."""
     runs = [feint.solve(feint.example("line", agents=n), out=f"run{n}").run for n in range(1, 9)]

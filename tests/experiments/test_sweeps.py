@@ -9,6 +9,9 @@ from conftest import feint_json, mlflow_client
 import feint
 
 
+@pytest.mark.ray
+@pytest.mark.mlflow
+@pytest.mark.slow
 def test_a_sweep_on_ray_compares_windows_with_the_true_game():
     grid = ["--window", "1,2,full", "--set", "horizon=3,9", "--max-ram", "1GB", "--gap", 1e-3]
     done = feint_json("sweep", "example:mesh", *grid)

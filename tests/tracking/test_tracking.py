@@ -26,6 +26,8 @@ from feint.tracking.mlflow.names import as_keys
 from feint.tracking.mlflow.stores import without_secrets
 from feint.tracking.mlflow.tracker import Destination, Tracker
 
+pytestmark = pytest.mark.mlflow
+
 ENDLESS = "example:mesh", "--window", 2, "--method", "fictitious-play", "--gap", 1e-12
 
 
@@ -131,6 +133,7 @@ def test_a_busy_and_slow_server_gets_everything(proxy, client):
     assert_logged(client, "run")
 
 
+@pytest.mark.slow
 def test_a_dead_server_is_reported_during_the_solve_and_gets_the_run_on_its_return(proxy, client):
     proxy.fault = lambda request: "drop"
     with started("solve", *ENDLESS, "--out", "run", "--tracking-uri", proxy.uri) as process:
@@ -146,6 +149,7 @@ def test_a_dead_server_is_reported_during_the_solve_and_gets_the_run_on_its_retu
     assert_logged(client, "run", "KILLED")
 
 
+@pytest.mark.slow
 def test_an_upload_that_outlasts_the_time_limit_is_finished_in_the_background(proxy, client):
     proxy.fault = lambda request: request.command == "PUT" and not proxy.released.wait()
     arguments = "example:line", "--out", "run", "--time-limit", 1, "--tracking-uri", proxy.uri

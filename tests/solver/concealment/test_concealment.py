@@ -34,6 +34,7 @@ def where(table, column):
     return {row["state"] for row in table.to_pylist() if row[column]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "value"), json.loads((FILES / "expected.json").read_text()).items()
 )
@@ -358,6 +359,7 @@ def test_an_opponent_must_keep_the_player_trapped():
         family(game).verify(game, {}, tables)
 
 
+@pytest.mark.mlflow
 def test_a_run_is_stored_logged_and_guarded():
     from mlflow import MlflowClient
 

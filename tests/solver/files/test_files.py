@@ -228,6 +228,7 @@ def test_surrogates_in_settings_builders_and_file_names():
     assert feint.swarm_game(agents=1, edges=[["a", "b"]], name="caf\udce9").name == "caf\ufffd"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["e.csv", "e.parquet", "frame"])
 def test_too_many_edges_are_refused_before_they_are_read(source):
     frame = pd.DataFrame({"from": range(2_000_001), "to": 0, "cost": "unread"})

@@ -19,6 +19,7 @@ def exact(game, window="full"):
     return feint.solve(game, window=window, method="lp")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "memory"),
     [

@@ -52,6 +52,7 @@ def test_bounds_hold_and_never_worsen_on_longer_games(seed, sweeps):
         assert before.lower <= after.lower <= after.upper <= before.upper
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", sorted(set(EXPECTED) - {"terrain-h20-n4.yaml"}))
 def test_reference_values(file):
     solution = feint.solve(feint.load(GAMES / file), method="belief")

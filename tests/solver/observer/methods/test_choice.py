@@ -58,6 +58,7 @@ def test_no_workers_are_started_for_a_run_that_ends_in_its_try():
     assert (solution.status, solution.settings["workers"]) == ("time_limit", 0)
 
 
+@pytest.mark.mlflow
 def test_a_killed_run_that_changes_method_is_logged_apart():
     first = feint.solve(patrol(12), max_iterations=50, out="run", track=True)
     shutil.rmtree("run/checkpoints")
@@ -67,6 +68,7 @@ def test_a_killed_run_that_changes_method_is_logged_apart():
     assert [params["method"] for params in logged] == ["regret", "belief"]
 
 
+@pytest.mark.mlflow
 def test_the_folder_and_mlflow_name_the_method_that_solved():
     done = feint_json("solve", GAMES / "patrol.yaml")
     manifest = json.loads(Path(done["run"], "manifest.json").read_text())
