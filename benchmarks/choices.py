@@ -51,7 +51,7 @@ def auto(bench: Bench) -> Iterator[str]:
 def drawn(bench: Bench) -> Iterator[str]:
     """the same for seeded games that the default was not fitted on"""
     ratios = []
-    for make, settings in itertools.islice(_games(np.random.default_rng(2027)), 100):
+    for make, settings in itertools.islice(draw_games(np.random.default_rng(2027)), 100):
         ours, best, choice = race(make, settings | {"time_limit": 3 * _PATIENCE}, _PATIENCE)
         if best <= _PATIENCE:
             ratios.append(ours / best)
@@ -62,7 +62,7 @@ def drawn(bench: Bench) -> Iterator[str]:
     yield f"median: {statistics.median(ratios):.2f}; worst: {max(ratios):.2f}"
 
 
-def _games(rng: np.random.Generator) -> Iterator[tuple[Maker, dict[str, Any]]]:
+def draw_games(rng: np.random.Generator) -> Iterator[tuple[Maker, dict[str, Any]]]:
     """Terrains and tables of moderate size, some under a window."""
     while True:
         window, seed = int(rng.choice([0, 0, 0, 1, 2, 3])), int(rng.integers(2**31))

@@ -32,7 +32,7 @@ class Host(Protocol):
         """Run `task(worker, items[rank])`, which exchanges nothing, on each worker."""
 
 
-class Turn(NamedTuple):
+class Pause(NamedTuple):
     """What a program did until it next stopped: it returned a result, or yielded an outbox."""
 
     finished: bool
@@ -52,10 +52,10 @@ class ThreadHost:
         self.start_share(0, self.size, factory, *args)
 
     def run(self, program: Callable[..., Any], *args: Any) -> list[Any]:
-        turns = self.begin(program, *args)
-        while not turns[0].finished:
-            turns = self.resume(list(zip(*(turn.value for turn in turns), strict=True)))
-        return [turn.value for turn in turns]
+        pauses = self.begin(program, *args)
+        while not pauses[0].finished:
+            pauses = self.resume(list(zip(*(pause.value for pause in pauses), strict=True)))
+        return [pause.value for pause in pauses]
 
     def deal(self, task: Callable[[Any, Any], Any], items: Sequence[Any]) -> list[Any]:
         return self._each(lambda i: task(self._workers[i], items[i]))
@@ -65,27 +65,27 @@ class ThreadHost:
         self._workers = []  # let go of the previous team's memory first
         self._workers = self._each(lambda i: factory(first + i, total, *args))
 
-    def begin(self, program: Callable[..., Any], *args: Any) -> list[Turn]:
+    def begin(self, program: Callable[..., Any], *args: Any) -> list[Pause]:
         """Run a program until its first exchange."""
         self._running = [None] * self.size
 
-        def begin_one(i: int) -> Turn:
+        def begin_one(i: int) -> Pause:
             self._running[i] = result = program(self._workers[i], *args)
-            return _turn(result, None) if isinstance(result, Generator) else Turn(True, result)
+            return _advance(result, None) if isinstance(result, Generator) else Pause(True, result)
 
         return self._each(begin_one)
 
-    def resume(self, inboxes: Sequence[Mail]) -> list[Turn]:
+    def resume(self, inboxes: Sequence[Mail]) -> list[Pause]:
         """Deliver the mail, and run the program until its next exchange."""
-        return self._each(lambda i: _turn(self._running[i], inboxes[i]))
+        return self._each(lambda i: _advance(self._running[i], inboxes[i]))
 
     def _each(self, task: Callable[[int], _Result]) -> list[_Result]:
         others = [self._pool.submit(task, i) for i in range(1, self.size)]
         return [task(0), *(future.result() for future in others)]
 
 
-def _turn(program: Generator[Mail, Any, Any], inbox: Mail | None) -> Turn:
+def _advance(program: Generator[Mail, Any, Any], inbox: Mail | None) -> Pause:
     try:
-        return Turn(False, program.send(inbox))
+        return Pause(False, program.send(inbox))
     except StopIteration as stop:
-        return Turn(True, stop.value)
+        return Pause(True, stop.value)

@@ -154,6 +154,17 @@ class Model:
         return Bounds(float(lower - 2.0**-44 * abs(lower)), float(upper + 2.0**-44 * abs(upper)))
 
 
+class Magnitudes(Protocol):
+    """How large a game's payoffs and rewards are. `Model` defines each figure from its tables."""
+
+    @property
+    def extremes(self) -> tuple[float, float]: ...
+    @property
+    def smallest(self) -> float: ...
+    @property
+    def unavoidable(self) -> float: ...
+
+
 class Outline(NamedTuple):
     """The most that any stage has of each thing, and the memory that all stages' tables take."""
 
@@ -174,22 +185,27 @@ class ObserverGame(Game):
     def model(self) -> Model:
         return self.build()
 
+    @cached_property
+    def magnitudes(self) -> Magnitudes:
+        """All that the stopping rule and the allowances for rounding need to know of the game."""
+        return self.model
+
     @property
     def rounding(self) -> float:
-        return 2.0**-44 * min(self.model.extremes)  # only as much can cancel
+        return 2.0**-44 * min(self.magnitudes.extremes)  # only as much can cancel
 
     @property
     def widest_margin(self) -> float:
-        return 2.0**-44 * len(self.model.stages) * max(self.model.extremes)
+        return 2.0**-44 * self.outline().stages * max(self.magnitudes.extremes)
 
     def stopping(self, gap: float) -> Stopping:
         """Both scales for a value of 0 are minima, which no further move or guess can raise."""
 
         def around_zero() -> float:
-            model = self.model
-            if not all(model.extremes):  # nothing cancels, so a value of 0 is proven exactly
+            sizes = self.magnitudes
+            if not all(sizes.extremes):  # nothing cancels, so a value of 0 is proven exactly
                 return 0.0
-            return max(1e-3 * gap * model.smallest, min(gap, FINEST_GAP) * model.unavoidable)
+            return max(1e-3 * gap * sizes.smallest, min(gap, FINEST_GAP) * sizes.unavoidable)
 
         return Stopping(gap, around_zero=around_zero)
 

@@ -36,12 +36,14 @@ def test_resuming_twice_on_other_shards_loses_nothing(method, memory, monkeypatc
         monkeypatch.setattr(module, "_PIECE", 16)
     settings = {"method": method, "gap": 0, **memory}
     unbroken = feint.solve(PLAIN.game(), max_iterations=30, **settings)
-    feint.solve(PLAIN.game(), max_iterations=10, threads=2, out="run", **settings)
-    feint.resume("run", max_iterations=20, threads=3)
+    first = feint.solve(PLAIN.game(), max_iterations=10, threads=2, out="run", **settings)
+    second = feint.resume("run", max_iterations=20, threads=3)
     resumed = feint.resume("run", max_iterations=30, threads=1)
     assert resumed.iterations == 30
     assert resumed.bounds == pytest.approx(unbroken.bounds, abs=1e-11)
-    assert [point.iteration for point in resumed.history][:1] == [0]
+    for before, after in ((first, second), (second, resumed)):
+        assert after.history[: len(before.history)] == before.history  # its seconds too
+        assert after.history[len(before.history)].iteration >= before.iterations
     resumed.verify()
 
 

@@ -184,7 +184,7 @@ def test_auto_goes_on_when_highs_fails(monkeypatch):
         solution.verify()
 
 
-def test_regret_starts_from_the_bounds_that_the_program_left(monkeypatch):
+def test_auto_keeps_the_bounds_that_the_program_left(monkeypatch):
     monkeypatch.setattr(linear, "_MOST_FOR_DECIMALS", 0)
     rare = 2.0**-30  # under HiGHS's tolerance, and yet it leads to a loss that matters
     moves = {
@@ -195,7 +195,7 @@ def test_regret_starts_from_the_bounds_that_the_program_left(monkeypatch):
     game = oracle.Plain({"s": rare, "t": 1 - rare}, [moves] * 3, [payoffs] * 3).game()
     told = feint.solve(game, window=2, method="lp", gap=1e-7)
     solution = feint.solve(game, window=2, gap=1e-7, max_iterations=told.iterations + 1)
-    assert (told.status, solution.method) == ("stalled", "regret")
+    assert (told.status, solution.method) == ("stalled", "lp+regret")
     assert solution.lower >= told.lower and solution.upper <= told.upper
     assert_never_worse(solution)
     solution.verify()
