@@ -8,6 +8,7 @@ least that do, on these games.
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from feint.solver.core.settings import Settings
 from feint.solver.families import make_method
 from feint.solver.observer.methods.sizing import SECONDS_PER_BYTE
 from feint.tracking.folder.checkpoints import Checkpoints
-from feint.tracking.folder.parquet import write_table
+from feint.tracking.folder.parquet import write_tables
 
 WIDE = {"horizon": 8, "agents": 6, "hide": 2, "seed": 7}
 GAMES: dict[str, list[tuple[str, dict[str, Any], dict[str, Any]]]] = {
@@ -55,10 +56,12 @@ def measure(method: Any, folder: Path) -> Overhead:
     start += timed(solver.certify)[1]
     finish = timed(lambda: Checkpoints(folder).save(solver, []))[1]
     answer, handing = timed(lambda: solver.answer(gather=False))
-    write = timed(answer.facts)[1]
-    for name, pieces in answer.tables().items():
-        with (folder / name).open("wb") as file:
-            write += timed(lambda: write_table(file, pieces()))[1]  # noqa: B023
+    with ExitStack() as stack:
+        files = {
+            stack.enter_context((folder / name).open("wb")): pieces()
+            for name, pieces in answer.tables().items()
+        }
+        write = timed(lambda: (answer.facts(), write_tables(dict(files.items()))))[1]
     return Overhead(start, finish + handing, write)
 
 
@@ -71,7 +74,6 @@ def least_rates(terms: Any, seconds: Any) -> str:
 
 
 def main(folder: Path) -> None:
-    per_byte = []
     for name, games in GAMES.items():
         for settings in ({}, {"window": 1})[: 1 + (name != "belief")]:  # load the kernels
             feint.solve(feint.example("mesh"), method=name, **settings).save(
@@ -79,9 +81,7 @@ def main(folder: Path) -> None:
             )
         methods: list[Any] = []
         for example, parameters, settings in games:
-            game: Any = feint.example(example, **parameters)
-            if game.outline().bytes > 5e6:
-                per_byte.append(timed(game.build)[1] / game.outline().bytes)
+            game = feint.example(example, **parameters)
             methods.append(make_method(game, Settings(method=name, **settings)))
         forecast = np.array([method.plan.overhead for method in methods])
         measured = np.array([measure(method, folder) for method in methods])
@@ -90,7 +90,9 @@ def main(folder: Path) -> None:
             ratios = np.round(forecast[:, i] / measured[:, i], 1)
             rates = least_rates(terms, measured[:, i])
             print(f"{name}, {field}: least rates {rates}; in use over measured {ratios}")
-    print(f"tables: up to {max(per_byte):.1e} s a byte, and {SECONDS_PER_BYTE} in use")
+    wide: Any = feint.example("terrain", horizon=6, agents=8, width=4, seed=7)
+    per_byte = timed(wide.build)[1] / wide.outline().bytes
+    print(f"tables: {per_byte:.1e} s a byte, and {SECONDS_PER_BYTE} in use")
     newton = make_method(feint.example("pursuit", distance=40), Settings())
     ratio = newton.plan.overhead.finish / measure(newton, folder).finish
     print(f"newton, finish: in use over measured {ratio:.1f}")
