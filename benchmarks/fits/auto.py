@@ -1,7 +1,9 @@
 """Fits the forecasts by which `auto` chooses, and measures what its thresholds rest on.
 
 Run `python -m benchmarks.fits.auto [SECONDS]`. It draws seeded games until the time is up, and
-takes the CPU time of each method on one thread. A longer run gives steadier figures.
+takes the CPU time of each method on one thread. Each solve may take a hundredth of that time, so
+a short run sees only quick solves, and its fitted powers come out too low. It checks the constants
+in use; give it an hour before replacing them.
 """
 
 import math
@@ -68,6 +70,8 @@ def samples(seconds: float) -> Iterator[Sample]:
     patience, end = seconds / 100, math.inf
     for make, settings in draw_games(np.random.default_rng(1)):
         auto = Auto(make(), Settings(**settings))
+        if not auto.sizing.has_at_most(3 * SMALL_PROGRAM):
+            continue
         fine = Auto(auto.game, Settings(**settings, gap=FINE_GAP))
         sample = Sample(
             auto,
