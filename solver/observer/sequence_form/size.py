@@ -18,7 +18,7 @@ from feint.solver.observer.sequence_form.branching import (
 _EFFORT = 12_000_000  # moves looked at in all, beyond which supports are sampled
 _COMPARISONS = 2_000_000  # of guesses at a stage, beyond which those kept are not counted exactly
 _HOPELESS = 10**14  # decisions, beyond which the remaining stages are extrapolated
-# Bytes for each of these counts. `python -m benchmarks.fits.sequence_form_bytes` measures them.
+# Bytes for each of these counts. `python -m benchmarks.fits.sequence_form_bytes` fits them again.
 OVERHEAD_BYTES = {"memories": 130, "distinct": 110, "busiest": 100, "widest": 450}
 HIGHS_BYTES = {"decisions": 1500, "choices": 700}
 

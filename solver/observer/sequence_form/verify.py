@@ -119,7 +119,7 @@ class _PolicyReader:
     def _first_guess(self, t: int) -> tuple[Ints, Ints]:
         """Where each memory's guesses start, and the running count of guesses over the cells."""
         layer, sizes = self.layers[t], self.layers[t].infoset_supports.guesses.sizes
-        per_cell = [] if layer.merges else sizes[layer.branching.cell_support]
+        per_cell = sizes[:0] if layer.merges else sizes[layer.branching.cell_support]
         return offsets(layer.guesses), offsets(per_cell)
 
     def check_moves(self, t: int) -> None:
