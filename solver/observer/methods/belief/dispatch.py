@@ -15,7 +15,7 @@ from feint.solver.observer.methods.belief.worker import BackupJob, Backups, Beli
 _BATCH = 8  # belief points that share one upper program
 _SLACK = 0.01  # of the present gap per stage: a smaller improvement is not worth another round
 _STEP = 60_000  # columns that a worker solves between looks at the clock and at Ctrl-C
-_OVERHEAD = 20  # columns that cost as much as setting a program up; no result depends on it
+_OVERHEAD = 50  # columns that cost as much as setting a program up; no result depends on it
 
 
 def dispatch(
