@@ -67,14 +67,18 @@ def overhead() -> None:
     print(f"_OVERHEAD: a program costs {fixed / per_column:.0f} columns more than it has")
 
 
+def peak(name: str, **parameters: int) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        return python(folder, *FEINT, "solve", *flags(name, **parameters), "--method=belief").peak
+
+
 def memory() -> None:
+    """The forecast leaves out Python and the libraries, so peaks count from a tiny game's."""
+    tiny = peak("mesh", horizon=2)
     for name, parameters in GAMES.items():
-        with tempfile.TemporaryDirectory() as folder:
-            peak = python(
-                folder, *FEINT, "solve", *flags(name, **parameters), "--method=belief"
-            ).peak
+        used = peak(name, **parameters) - tiny
         forecast = size(example(name, **parameters), method="belief")["bytes"]
-        print(f"memory: {name} peaks at {peak / forecast:.2f} of the forecast")
+        print(f"memory: {name} takes {used / 2**20:.0f} MiB, of {forecast / 2**20:.0f} forecast")
 
 
 if __name__ == "__main__":
