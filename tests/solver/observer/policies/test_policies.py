@@ -1,0 +1,104 @@
+"""Stored forms, playback in labels, and the memory update."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import feint
+from feint.solver.observer.labels import SEPARATOR, history_part, quote
+from feint.solver.observer.recall import window_memory
+from feint.solver.observer.swarm.names import read_counts, spell_states
+
+AWKWARD = ["a", "b, c: 2, d", 'e "f", ', "g | h", "|", '"', "i\nj", "k\\", " l ", "m: 1 (1 hidden)"]
+
+
+def ridge():
+    return feint.example("ridge", agents=2, horizon=4)
+
+
+@pytest.mark.parametrize("swarm_method", ["belief", "lp"])
+def test_the_two_sides_may_come_from_different_methods(swarm_method):
+    solved = {method: feint.solve(ridge(), method=method, gap=1e-6) for method in ("belief", "lp")}
+    first, second = solved.pop(swarm_method), solved.popitem()[1]
+    history = (first.history[-1]._replace(upper=second.upper),)
+    answer = replace(first.answer, observer=second.answer.observer)
+    replace(first, answer=answer, upper=second.upper, history=history).save("run")
+    mixed = feint.open_run("run")
+    assert set(mixed.summary()["forms"].values()) == {"controller", "memory"}
+    assert mixed.verify() == pytest.approx((first.lower, second.upper), rel=1e-9)
+    played = feint.simulate(mixed, episodes=3000)
+    assert abs(played.mean - mixed.lower) <= 2 * played.ci95
+    assert mixed.observer_player(0).step(mixed.swarm_player(0).step("camp: 2").observation)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        ({"forms": {"swarm": "controller", "observer": "oracle"}}, "the form 'oracle'"),
+        ({"forms": None}, "the form 'None'"),
+        ({"observer": "window 1"}, "not limited to window 1"),  # its bound is not that game's
+    ],
+)
+def test_a_wrong_form_fails(edit, message):
+    feint.solve(ridge(), method="belief", out="run")
+    manifest = json.loads(Path("run/manifest.json").read_text())
+    manifest["result"] |= edit
+    Path("run/manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(feint.VerificationError, match=message):
+        feint.open_run("run").verify()
+
+
+@pytest.mark.parametrize("settings", [{"method": "belief"}, {"window": 2}])
+def test_stepping_and_summing_up_a_swarm_build_no_tables(settings):
+    from feint.solver.observer.policies.digests import traffic
+
+    solution = feint.open_run(feint.solve(ridge(), out="run", **settings).run)
+    swarm, observer = solution.swarm_player(0), solution.observer_player(0)
+    assert observer.step(swarm.step("camp: 2").observation)
+    assert (swarm.stage, observer.stage, solution.rules.horizon) == (1, 1, 4)
+    assert len(feint.show(solution, table="swarm")["swarm"])
+    flows = traffic(solution.game, solution.occupancy).to_pandas()
+    assert list(flows.groupby("stage").agents.sum()) == pytest.approx([1] * 5)  # the prior's mean
+    assert "model" not in vars(solution.game)
+
+
+def test_a_player_names_what_cannot_occur_and_stays_where_it_was():
+    swarm = feint.solve(ridge(), window=2).swarm_player(0)
+    with pytest.raises(
+        feint.InputError, match=r"state 'camp: 9' cannot occur at stage 0.*mean 'camp"
+    ):
+        swarm.step("camp: 9")
+    assert (swarm.stage, swarm.node) == (0, "none")
+    assert swarm.step("camp: 2").observation == swarm.node
+
+
+@pytest.mark.parametrize("length", [1, 2, 3])
+def test_a_window_drops_its_oldest_observation_whatever_that_holds(length):
+    memory, seen = window_memory(length), []
+    window = memory.initial
+    for t, observation in enumerate([*AWKWARD, "none", *reversed(AWKWARD)]):
+        window = memory.update(t, window, observation)
+        seen.append(history_part(observation))
+        assert window == SEPARATOR.join(seen[-length:])
+
+
+@pytest.mark.parametrize("names", [AWKWARD, ["a", "empty", "b c", '"']])
+def test_counts_are_read_back_from_their_labels(names):
+    places = [quote(name) for name in names]
+    counts = np.random.default_rng(0).choice([0, 0, 1, 500], (50, len(places)))
+    counts[0] = 0
+    assert (read_counts(places, spell_states(places, counts))[0] == counts).all()
+    _, hidden = read_counts(places, pa.array([f"a: 3 (2 hidden), {places[1]}: 1"]))
+    assert hidden[0].tolist() == [2] + [0] * (len(places) - 1)
+
+
+@pytest.mark.parametrize(
+    "path", ["x" * 5000, Path("x" * 5000), "a\0b"], ids=["text", "path", "nul"]
+)
+def test_an_impossible_path_as_a_policy_is_an_input_error(path):
+    with pytest.raises(feint.InputError, match="the path"):
+        feint.simulate(feint.solve(feint.example("line"), window=1), swarm=path)
