@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -102,6 +102,7 @@ class Labels:
 
     values: pa.Array
     codes: Ints
+    _hashes: list[Ints] = field(default_factory=list)  # of `values`, once known; `take` shares it
 
     @classmethod
     def of(cls, *chunks: pa.Array) -> "Labels":
@@ -122,9 +123,11 @@ class Labels:
         return len(self.codes)
 
     def take(self, index: Ints) -> "Labels":
-        return Labels(self.values, self.codes[index])
+        return Labels(self.values, self.codes[index], self._hashes)
 
     def tolist(self) -> list[Any]:
+        if len(self) <= 4:  # for so few, `take` costs more than all the rest
+            return [self.values[code].as_py() for code in self.codes.tolist()]
         return list(self.values.take(self.codes).to_pylist())
 
     @cached_property
@@ -138,14 +141,15 @@ class Labels:
         used, code = renumber(self.codes)
         return self.values.take(used).dictionary_encode().take(code)
 
-    @cached_property
+    @property
     def keys(self) -> Ints:
         """A 64-bit hash of each label. A number is its own."""
-        if pa.types.is_integer(self.values.type):
-            return np.asarray(self.values.to_numpy()[self.codes], np.uint64)
-        if len(self) < len(self.values):
-            return hashes(self.values.take(self.codes))
-        return np.asarray(hashes(self.values)[self.codes])
+        if not self._hashes:
+            numbers = pa.types.is_integer(self.values.type)
+            self._hashes.append(
+                self.values.to_numpy().astype(np.uint64) if numbers else hashes(self.values)
+            )
+        return np.asarray(self._hashes[0][self.codes])
 
 
 def _case_keys(*columns: Labels) -> Ints:
@@ -158,8 +162,6 @@ def _case_keys(*columns: Labels) -> Ints:
 
 def distinct_cases(*columns: Labels) -> tuple[Ints, Ints]:
     """A row of each distinct case in these columns, and which of those cases each row has."""
-    if len(columns[0]) == 1:
-        return np.zeros(1, np.int64), np.zeros(1, np.int64)
     encoded = pa.array(_case_keys(*columns)).dictionary_encode()
     case = encoded.indices.to_numpy().astype(np.int64)
     example = np.empty(len(encoded.dictionary), np.int64)
@@ -169,7 +171,8 @@ def distinct_cases(*columns: Labels) -> tuple[Ints, Ints]:
 
 def among_cases(columns: Sequence[Labels], cases: Sequence[Labels]) -> tuple[Ints, Ints]:
     """The rows of some columns that have one of these distinct cases, and the case of each."""
-    case = pc.index_in(_case_keys(*columns), pa.array(_case_keys(*cases)))
-    return np.flatnonzero(case.is_valid().to_numpy(False)), case.drop_null().to_numpy().astype(
-        np.int64
-    )
+    keys, wanted = _case_keys(*columns), _case_keys(*cases)
+    if len(wanted) == 1:
+        return (rows := np.flatnonzero(keys == wanted)), np.zeros(len(rows), np.int64)
+    case = pc.index_in(pa.array(keys), pa.array(wanted)).fill_null(-1).to_numpy()
+    return (rows := np.flatnonzero(case >= 0)), case[rows].astype(np.int64)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from feint.solver.core.errors import InputError, suggest
 from feint.solver.observer import tables
-from feint.solver.observer.labels import Labels
+from feint.solver.observer.labels import Labels, distinct_cases
 from feint.solver.observer.policies.lotteries import Dice, LotteryTable
 from feint.solver.observer.policies.policy import Rule, StoredObserver, StoredSwarm
 from feint.solver.observer.stored import StageRows
@@ -74,7 +74,9 @@ class ControllerObserver(StoredObserver):
         """Each node, or its fallback if it has no rows for the observation."""
         if (replies := self._guesses.find(t, node, observation).sizes > 0).all():
             return node
-        return Labels.of(pa.array(np.where(replies, node.keys, self._fallbacks.only(t, node).keys)))
+        example, which = distinct_cases(node)
+        fallback = self._fallbacks.only(t, node.take(example)).keys[which]
+        return Labels.of(pa.array(np.where(replies, node.keys, fallback)))
 
     def verify(self) -> float:
         from feint.solver.observer.controllers.verify import verify_observer_controller

@@ -53,7 +53,7 @@ class Lotteries(NamedTuple):
 
 
 class Dice:
-    """Applies a policy's rules to all episodes at once. A rule takes a stage and some cases."""
+    """Applies rules to all episodes at once. A rule takes a stage and some distinct cases."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         self.rng = rng
@@ -101,18 +101,17 @@ class LotteryTable:
 
     def find(self, t: int, *given: Labels) -> Ragged:
         """The rows of each case, which may have none."""
-        example, case = distinct_cases(*given)
         row = self._rows_of(t, given[0])
         columns = [self._column(t, key).take(row) for key in self._given[: len(given)]]
-        kept, owner = among_cases(columns, [labels.take(example) for labels in given])
-        start = offsets(np.bincount(owner, minlength=len(example)))
-        return Ragged(start, row[kept[np.argsort(owner, kind="stable")]]).take(case)
+        kept, owner = among_cases(columns, given)
+        start = offsets(np.bincount(owner, minlength=len(given[0])))
+        return Ragged(start, row[kept[np.argsort(owner, kind="stable")]])
 
     def _require(self, t: int, given: Sequence[Labels]) -> Ragged:
         found = self.find(t, *given)
         if found.sizes.all():
             return found
-        missing, key = found.sizes.argmin(keepdims=True), self._given[len(given) - 1]
+        missing, key = np.flatnonzero(found.sizes == 0)[:1], self._given[len(given) - 1]
         known = self._column(t, key).take(self._rows_of(t, given[0].take(missing))).tolist()
         label = given[-1].take(missing).item
         raise OffPolicyError(
