@@ -35,6 +35,7 @@ from feint.tracking.folder.parquet import (
     write_table,
     write_tables,
 )
+from feint.tracking.folder.unreached import unreached_states
 
 GAME, HISTORY = "game/game.json", "history.parquet"
 
@@ -143,6 +144,8 @@ class RunFolder:
 
     def write(self, result: Result) -> None:
         """Store a result. An earlier one stays whole until all of the new one is on disk."""
+        if unreached_states(self.path, self.manifest):
+            self._write_game(result.game)
         history = pa.table(dict(zip(Point._fields, zip(*result.history, strict=True), strict=True)))
         outcome = StatedResult(**result.summary())
         meaning = family(result.game).meaning(result.game, result.answer.facts(), result.bounds)
@@ -171,7 +174,8 @@ class RunFolder:
         self.manifest = manifest
 
     def game(self) -> Game:
-        game = read_game(self.path / GAME, {}, self.manifest.game)
+        restored = unreached_states(self.path, self.manifest)
+        game = read_game(self.path / GAME, restored, self.manifest.game)
         if game.fingerprint != self.manifest.game_hash:
             raise VerificationError(f"the game in {self.path} is not the one that was solved")
         game.overrides = self.manifest.overrides
