@@ -21,6 +21,7 @@ import typer
 import feint
 
 _SERVE = "--serve"  # how this file is run for one checkout
+_LONG = 1.0  # seconds, above which one turn is enough unless the row seems slower
 SLOWER = 1.1  # the ratio above which a row fails
 _TERRAIN = Path(__file__).resolve().parent.parent / "tests/games/terrain-h20-n4.yaml"
 _FEINT = "-c", "from feint.experiments.cli import main; main()"
@@ -137,6 +138,8 @@ def _serve() -> None:
     """Run each row that stdin names, and answer with its seconds."""
     rows, answers = _rows(), os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever the rows print is no answer
+    for game, settings in (("mesh", {"window": 2}), ("mesh", {"method": "belief"}), ("cyber", {})):
+        _solve(game, **settings).verify()  # which loads the kernels
     for name in sys.stdin:
         print(rows[name.strip()](), file=answers, flush=True)
 
@@ -167,7 +170,7 @@ def main(
     old: Annotated[Path, typer.Argument(help="A checkout, with its kernels compiled.")],
     new: Annotated[Path, typer.Argument(help="Another.")] = Path(),
     only: Annotated[str, typer.Option(help="Only the rows whose names hold this text.")] = "",
-    turns: Annotated[int, typer.Option(min=1, help="A row that seems slower gets twice this.")] = 2,
+    turns: Annotated[int, typer.Option(min=1, help="The most turns that a row gets.")] = 5,
 ) -> None:
     """Print each row's old and new seconds. The status is 1 if any is over 10% slower."""
     for checkout in (old, new):
@@ -179,10 +182,10 @@ def main(
     with _timer(old) as time_old, _timer(new) as time_new:
         for name in names:
             times: list[tuple[float, float]] = []
-            for _ in range(2):
-                times += [(time_old(name), time_new(name)) for _ in range(turns)]
+            for turn in range(turns):
+                times.append((time_old(name), time_new(name)))
                 before, after = map(min, zip(*times, strict=True))
-                if after <= SLOWER * before:
+                if after <= SLOWER * before and (turn or before > _LONG):
                     break
             ratios.append(after / before)
             mark = "SLOWER" if ratios[-1] > SLOWER else ""
