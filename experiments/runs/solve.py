@@ -112,7 +112,6 @@ class Run:
         self.workers = Workers(self.method.plan, self.settings, display, signals)
         self.stopping = replace(
             game.stopping(settings.gap),
-            deadline=lambda: min(began + settings.seconds, budget.current().end - self._ending()),
             max_iterations=math.inf if settings.max_iterations is None else settings.max_iterations,
             interrupted=lambda: signals.received is not None,
         )
@@ -185,11 +184,10 @@ class Run:
     def _attempt(self, checkpointer: Checkpointer) -> Result:
         """Start the solver, iterate until it must stop, and store what it has proven."""
         workers, display = self.workers, self.display
+        stopping = replace(self.stopping, deadline=self._deadline)
         local_host = workers.local_host if workers.count else None
         with self.signals.at_once() if self.method.plan.overhead.start > BRIEF else nullcontext():
-            solver = self.method.start(
-                Runtime(workers.host, local_host, self.stopping, display.tell)
-            )
+            solver = self.method.start(Runtime(workers.host, local_host, stopping, display.tell))
             self._open_record()
             restored = checkpointer.restore(solver)
         if restored:
@@ -204,7 +202,7 @@ class Run:
             self._log([point])
 
         status, history = iterate(
-            solver, self.stopping, report, earlier, lambda so_far: checkpointer.tick(solver, so_far)
+            solver, stopping, report, earlier, lambda so_far: checkpointer.tick(solver, so_far)
         )
         if status == Status.INTERRUPTED and (ending := self._ending()) > BRIEF:
             display.tell([f"Stopped. Saving takes up to {ending:.0f} s; Ctrl-C abandons it."])
@@ -262,6 +260,9 @@ class Run:
         """The seconds to set aside for saving the state and the policies."""
         _, finish, write = self.workers.plan.overhead
         return self._slowness * (finish + write * (self.folder is not None))
+
+    def _deadline(self) -> float:
+        return min(self.began + self.settings.seconds, budget.current().end - self._ending())
 
     def _give_up(self, error: WorkerLostError) -> BaseException:
         left = "no checkpoint was reached"
