@@ -15,7 +15,7 @@ from feint.solver.core.method import Measure, Method, Plan, Runtime, Solver
 from feint.solver.core.places import Place
 from feint.solver.core.units import format_ram
 
-_SECONDS_PER_BYTE = 1e-8  # to save the state and hand over the policies
+_SECONDS_PER_BYTE = 1e-8  # to save the state; see benchmarks/fits/overhead.py
 CONCEALMENT = Family(read_game, verify, meaning, example="cyber")
 
 

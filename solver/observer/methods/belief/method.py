@@ -11,7 +11,7 @@ from feint.solver.observer.methods.sizing import ListingMethod
 
 _COMFORTABLE = 2_000  # moves a stage
 _WORTH_A_THREAD = 60  # columns of the largest program
-# Seconds for each of `terms`, rounded up from what benchmarks/fits/overhead.py measures.
+# Seconds for each of `terms`, on one core. benchmarks/fits/overhead.py measures them.
 _RATES = (5e-4, 4e-8, 4e-7, 7e-8), (3e-4,), (2e-3, 1e-7)
 
 

@@ -13,7 +13,7 @@ from feint.solver.observer.sequence_form.size import window_size
 from feint.solver.observer.sequence_form.tabulated import memory_tables
 
 _PER_THREAD = 40_000  # decisions, for each exchange, that pay for a thread's synchronisation
-# Seconds for each of `terms`, rounded up from what benchmarks/fits/overhead.py measures.
+# Seconds for each of `terms`, on one core. benchmarks/fits/overhead.py measures them.
 _RATES = (2e-4, 1e-7, 6e-7), (4e-4, 1.5e-7), (1.2e-3, 4.5e-7)
 
 
