@@ -1,10 +1,12 @@
 """Fits `bytes_needed` in solver/concealment/game/sizing.py to the peak RAM of `feint solve`.
 
 Run `python -m benchmarks.fits.concealment_memory`. Peaks are counted above that of a tiny game.
+It also times what follows the last iteration, for `SECONDS_PER_BYTE` in concealment/family.py.
 """
 
 import json
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +17,13 @@ from scipy.optimize import nnls
 
 from benchmarks.measures import FEINT, python
 from feint.experiments.examples.catalogue import example
+from feint.solver.concealment.family import SECONDS_PER_BYTE
 from feint.solver.concealment.game.builders import concealment_game_from_arrays
 from feint.solver.concealment.game.game import ConcealmentGame
 from feint.solver.concealment.game.sizing import BYTES_EACH, bytes_needed, memory_terms
+from feint.solver.concealment.newton.subgame import UndecidedSubgame
+from feint.solver.concealment.results.answer import NewtonRun
+from feint.solver.core.loop import Stopping, iterate
 
 
 def random_game(states: int, options: int, successors: int) -> ConcealmentGame:
@@ -61,6 +67,15 @@ def peak(game: ConcealmentGame) -> int:
         return python(folder, *FEINT, "solve", "game.json", "--no-track", "--out", "run").peak
 
 
+def finish(game: ConcealmentGame) -> float:
+    """The CPU seconds to save a solver's state, and to make its answer's figures and tables."""
+    run = NewtonRun(UndecidedSubgame.of(game), 1e-4)
+    iterate(run, Stopping(1e-4))
+    began, answer = time.process_time(), run.answer()
+    dict(run.save()), answer.facts(), [list(make()) for make in answer.tables().values()]
+    return time.process_time() - began
+
+
 def main() -> None:
     games = {f"pursuit {d}": example("pursuit", distance=d) for d in (40, 70, 110)}
     for shape in ((150_000, 1, 1), (40_000, 2, 2), (2000, 10, 1), (2000, 4, 30)):
@@ -74,6 +89,8 @@ def main() -> None:
         shares.append(np.array(memory_terms(*counts)) / used)
         ratio = bytes_needed(*counts) / used
         print(f"{name}: {counts}, {used / 1e6:.0f} MB, forecast {ratio:.2f} times that", flush=True)
+        rate = finish(game) / bytes_needed(*counts)
+        print(f"  finishing takes {rate:.1e} s a byte; SECONDS_PER_BYTE is {SECONDS_PER_BYTE}")
     fitted, _ = nnls(shares, np.ones(len(shares)))  # least squares of the relative errors
     print(f"BYTES_EACH is {BYTES_EACH}, and this fit gives {fitted.round()}")
     print(f"With the fit, forecasts are {(shares @ fitted).round(2)} times the peaks")

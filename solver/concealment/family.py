@@ -15,7 +15,7 @@ from feint.solver.core.method import Measure, Method, Plan, Runtime, Solver
 from feint.solver.core.places import Place
 from feint.solver.core.units import format_ram
 
-_SECONDS_PER_BYTE = 1e-8  # to save the state; see benchmarks/fits/overhead.py
+SECONDS_PER_BYTE = 1e-8  # to save the state; see benchmarks/fits/overhead.py
 CONCEALMENT = Family(read_game, verify, meaning, example="cyber")
 
 
@@ -38,7 +38,7 @@ class NewtonMethod(Method):
         game = self.game
         require_precision(Place(game.name), game.alpha)
         require_room(Place(game.name), *self._counts, self.settings.ram)
-        overhead = Overhead(finish=_SECONDS_PER_BYTE * self.size.figures["bytes"])
+        overhead = Overhead(finish=SECONDS_PER_BYTE * self.size.figures["bytes"])
         params = {"objective": game.objective}
         return Plan(self.name, params, overhead, most_workers=self.most_workers)
 

@@ -45,6 +45,7 @@ class Budget:
     time_limit: float = math.inf
     ram: float = math.inf
     began: float = field(default_factory=time.perf_counter)
+    held: list[float] = field(default_factory=list)  # the bytes of each `hold` so far
 
     @property
     def end(self) -> float:
@@ -56,7 +57,7 @@ class Budget:
 
     def require(self, work: str, seconds: float, ram: float = 0) -> None:
         """Refuse work that is forecast to pass either limit."""
-        if ram > self.ram:
+        if (ram := ram + sum(self.held)) > self.ram:
             raise TooLargeError(
                 f"{work} needs about {format_bytes(int(ram))} of RAM, and "
                 f"{format_bytes(int(self.ram))} is allowed; raise --max-ram, or use a smaller game"
@@ -66,6 +67,11 @@ class Budget:
                 f"{work} takes about {seconds:,.0f} s, and the time limit is "
                 f"{self.time_limit:g} s; raise --time-limit, or use a smaller game"
             )
+
+    def hold(self, work: str, seconds: float, ram: float) -> None:
+        """Require work whose memory later work cannot count on, as Python seldom gives it back."""
+        self.require(work, seconds, ram)
+        self.held.append(ram)
 
     @contextmanager
     def in_force(self) -> Iterator[None]:

@@ -9,7 +9,15 @@ from feint.solver.core import budget
 from feint.solver.core.errors import InputError
 
 Keys = tuple[str | int, ...]
-_RAM_PER_BYTE = 8  # of a file, while it is parsed
+# The seconds and the RAM to read each byte of a file; see benchmarks/fits/reading.py
+READING = {
+    "yaml": (1e-6, 60),
+    "csv": (2e-7, 22),
+    "gml": (5e-7, 25),
+    **dict.fromkeys(["json", "cyjs"], (4e-7, 51)),
+    **dict.fromkeys(["graphml", "xml"], (4e-7, 20)),
+    "parquet": (5e-8, 8),  # and more for each cell
+}
 
 
 @dataclass(frozen=True)
@@ -42,8 +50,11 @@ class Place:
     def error(self, message: str) -> InputError:
         return InputError(f"{self}: {message}".encode(errors="backslashreplace").decode())
 
-    def file(self, name: str | Path, most_bytes: int, seconds_per_mb: float = 0.3) -> Path:
-        """The file that this place names, once it is known to be there and not too large."""
+    def file(self, name: str | Path, most_bytes: int, form: str = "") -> Path:
+        """The file that this place names, once it is known to be there and not too large.
+
+        Its `form` is a key of READING, by default its suffix.
+        """
         try:
             found = (path := self.folder / Path(name).expanduser()).stat()
         except (FileNotFoundError, NotADirectoryError):
@@ -59,8 +70,8 @@ class Place:
                 f"{str(path)!r} has {size:,} bytes, and the limit for its format is "
                 f"{most_bytes:,}; put long lists in a CSV or Parquet table, and name that"
             )
-        work = f"{self}: reading {str(path)!r}"
-        budget.current().require(work, seconds_per_mb * size / 1e6, _RAM_PER_BYTE * size)
+        seconds, ram = READING.get(form or path.suffix.lower()[1:], (0, 0))
+        budget.current().hold(f"{self}: reading {str(path)!r}", seconds * size, ram * size)
         return path
 
 

@@ -21,11 +21,12 @@ MOST_ALIASED = 5_000_000  # values that aliases may add to a document
 
 def read_document(path: Path) -> tuple[dict[str, Any], Place]:
     """The mapping in a file, and the place of its root."""
-    path = Place("the game file").file(path, MOST_BYTES)
+    form = "json" if path.suffix.lower() == ".json" else "yaml"
+    path = Place("the game file").file(path, MOST_BYTES, form)
     stored = path.match("game/game.json") and (path.parent.parent / "manifest.json").exists()
     place = Place(str(path), path.parent, stored=stored)
     try:
-        if path.suffix.lower() == ".json":
+        if form == "json":
             data = parse_json(path.read_bytes(), place)
         else:
             data, place = parse_yaml(path.read_bytes(), place)
@@ -80,6 +81,7 @@ class _Builder:
         self.events, self.source = events, source
         self.lines: dict[Keys, int] = {}
         self.anchors: dict[str, tuple[Any, int]] = {}  # the value, and how many values it holds
+        self.words: dict[str, str] = {}  # so that equal texts share their memory
         self.count = self.aliased = 0
 
     def document(self) -> Any:
@@ -101,7 +103,8 @@ class _Builder:
         self.count += 1
         value: Any
         if isinstance(event, yaml.ScalarEvent):
-            value = None if not event.style and event.value in ("", "~", "null") else event.value
+            absent = not event.style and event.value in ("", "~", "null")
+            value = None if absent else self.words.setdefault(event.value, event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self.sequence(keys)
         else:
@@ -138,7 +141,7 @@ class _Builder:
                 raise self.error(event, f"the key {key!r} appears twice; keep one")
             if _line(event) != line:
                 self.lines[*keys, key] = _line(event)
-            found[key] = self.value(next(self.events), (*keys, key))
+            found[self.words.setdefault(key, key)] = self.value(next(self.events), (*keys, key))
         merged = found.pop("<<", [])
         for base in merged if isinstance(merged, list) else [merged]:
             if not isinstance(base, dict):

@@ -14,16 +14,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from feint.solver.core import fields
+from feint.solver.core import budget, fields
 from feint.solver.core.arrays import Flags, Floats, Ints
 from feint.solver.core.errors import listing, suggest
 from feint.solver.core.fields import show, to_text
 from feint.solver.core.places import Place
-from feint.solver.files.sheets import check_length, read_table
+from feint.solver.files.sheets import check_length, is_parquet, read_table
 
 MOST_BYTES = 4 * 2**30
+_PER_NAME = 650  # bytes, to look it up, compare it with the others and give it a place in the game
 _ASIDES = ("note", "comment", "remark", "description")  # columns that are for people
-_ROW_NUMBERS = re.compile(r"|index|level_0|unnamed: 0")  # what pandas and R call a saved index
+_INDEX = re.compile(r"|index|level_\d+|unnamed: [\d.]+")  # what pandas and R call a saved index
 _SEVERAL = (list, dict, set)
 
 
@@ -157,9 +158,19 @@ def read_rows(
 
     A source with more than `most` rows is refused before it is read in full.
     """
+    rows = _read(source, place, required, optional, most)
+    cells = [rows.columns[key].values for key in required if key in rows.columns]
+    names = max((len(values) for values in cells if isinstance(values, list)), default=0)
+    budget.current().hold(f"{place}: reading {names:,} names", 0, _PER_NAME * names)
+    return rows
+
+
+def _read(
+    source: Any, place: Place, required: Sequence[str], optional: Sequence[str], most: int | None
+) -> Rows:
     known = (*required, *optional)
     if isinstance(source, str | Path):
-        path = place.file(source, MOST_BYTES, seconds_per_mb=0.05)
+        path = place.file(source, MOST_BYTES, "parquet" if is_parquet(Path(source)) else "csv")
         table, place = read_table(path, known, most), Place(str(path))
         rows = _from_columns(_arrow_columns(table, known, place), place, required, optional)
         del table
@@ -260,8 +271,7 @@ def _from_columns(
     columns: dict[str, Column] = {}
     for header, column in given:
         key = header.strip().casefold()
-        counts_rows = not columns and _ROW_NUMBERS.fullmatch(key)
-        if _is_aside(key) or (counts_rows and all(map(str.isdigit, column.texts()))):
+        if _is_aside(key) or (not columns and _INDEX.fullmatch(key)):
             continue
         if key in columns:
             raise place.error(f"the column {key!r} appears twice; keep one")

@@ -11,10 +11,12 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from feint.solver.core import budget
 from feint.solver.core.errors import InputError
 from feint.solver.core.places import Place
 
 PARQUET = (".parquet", ".pq")
+PER_CELL = 1.3e-7, 80  # seconds and bytes, as a Parquet file may be tiny for its rows
 _TEXT = (pa.string(), pa.large_string())
 _TOP = 50  # rows among which the header is
 _MARKS = r"[,;\t]"
@@ -31,12 +33,16 @@ def read_table(path: Path, known: Collection[str], most: int | None = None) -> p
     """
     if path.suffix.lower() in _WORKBOOKS:
         raise InputError(f"{path}: is a workbook; save its sheet as CSV in UTF-8, and name that")
-    if path.suffix.lower() in PARQUET:
+    if is_parquet(path):
         import pyarrow.parquet as pq
 
         try:
             with path.open("rb") as binary:
-                check_length(pq.read_metadata(binary).num_rows, most, Place(str(path)))
+                shape = pq.read_metadata(binary)
+                check_length(shape.num_rows, most, Place(str(path)))
+                cells = shape.num_rows * shape.num_columns
+                work = f"{path}: reading {shape.num_rows:,} rows"
+                budget.current().hold(work, *(each * cells for each in PER_CELL))
                 text = [x.name for x in pq.read_schema(binary) if x.type in _TEXT]
                 return pq.ParquetFile(binary, read_dictionary=text).read()
         except (pa.ArrowException, OSError) as error:
@@ -63,6 +69,10 @@ def read_table(path: Path, known: Collection[str], most: int | None = None) -> p
             f"{path}: row {row + 1} below the header is another header; keep one table"
         )
     return _replace(body, f"^'({_FORMULA})", r"\1")
+
+
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in PARQUET
 
 
 def check_length(rows: int, most: int | None, place: Place) -> None:

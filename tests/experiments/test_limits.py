@@ -34,7 +34,7 @@ def test_a_table_that_cannot_be_read_within_the_limits_is_refused(flag):
     pd.DataFrame({"from": range(1, 900_000), "to": 0}).to_parquet("edges.parquet")
     Path("game.yaml").write_text("kind: swarm\nagents: 1\nedges: edges.parquet")
     error = feint_command("solve", "game.yaml", flag, "--no-track", status=2).stderr
-    assert "899,999 edges" in error and f"raise {flag.partition('=')[0]}" in error
+    assert "899,999 " in error and f"raise {flag.partition('=')[0]}" in error
 
 
 def test_the_solve_stops_early_enough_to_leave_time_for_writing():

@@ -1,5 +1,8 @@
 """The memory and the precision that a concealment game needs."""
 
+import math
+
+from feint.solver.core import budget
 from feint.solver.core.errors import InputError, TooLargeError
 from feint.solver.core.places import Place
 from feint.solver.core.settings import Settings
@@ -32,8 +35,9 @@ def bytes_needed(states: int, cells: int, entries: int) -> int:
 def require_room(
     place: Place, states: int, cells: int, entries: int, ram: int | None = None
 ) -> None:
-    """Refuse a game that would not fit in `ram`, or in the memory that is free."""
-    needed, ram = bytes_needed(states, cells, entries), ram or Settings().ram
+    """Refuse a game that would not fit in `ram`, the command's limit, or else what is free."""
+    needed, allowed = bytes_needed(states, cells, entries), budget.current().ram
+    ram = ram or (Settings().ram if allowed == math.inf else int(allowed))
     if needed > ram or max(cells, entries) >= 2**31:
         raise TooLargeError(
             f"{place}: with {format_count(states)} states and {format_count(cells)} pairs of "

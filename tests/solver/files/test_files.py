@@ -363,7 +363,7 @@ def test_messages_name_the_place_and_the_remedy(text, message):
     [
         ({"window": 0}, "window: 0 is not valid"),
         ({"windw": 2}, "did you mean 'window'"),
-        ({"method": "cfr"}, "'regret'"),
+        ({"method": "cfr"}, "'cfr' is not valid; use one of .*regret"),
         ({"time_limit": "soon"}, "72h"),
         ({"best_response": "lp"}, "only to --method fictitious-play"),
         ({"memory": feint.Memory("bad", 0, lambda t, z, o: [z])}, r"update\(0, 0, .*unhashable"),
@@ -386,3 +386,30 @@ def test_stages_that_differ_are_refused_if_they_would_outlast_the_time_limit():
         assert feint.solve(ring(4, 50)).lower == pytest.approx(75)
         with pytest.raises(feint.TooLargeError, match=r"building 100,00\d stages that differ"):
             ring(2000, 100_000)
+
+
+@pytest.mark.parametrize("reset", [False, True])
+def test_a_saved_index_of_several_levels_is_skipped(reset):
+    frame = pd.DataFrame({"from": ["no", "010"], "to": ["010", "1.10"], "cost": [0.5, 0]})
+    both = pd.concat([frame[:1], frame[1:]], keys=["x", "y"])
+    (both.reset_index() if reset else both).to_csv("e.csv")
+    assert feint.swarm_game(agents=2, edges="e.csv").fingerprint == load(CLEAN).fingerprint
+
+
+@pytest.mark.parametrize("name", ["game.yaml", "game.json", "e.csv", "e.parquet", "g.gml"])
+def test_a_file_is_refused_unread_if_it_would_pass_the_memory_limit(name):
+    rows, keys = [{"from": "a", "to": "b"}] * 20_000, {"kind": "swarm", "agents": 1}
+    if name.startswith("game"):
+        keys["edges"] = rows
+    elif name.startswith("e"):
+        getattr(pd.DataFrame(rows), f"to_{name[2:]}")(keys.setdefault("edges", name), index=False)
+    else:
+        nx.write_gml(nx.path_graph(2000), keys.setdefault("graph", name))
+    with Budget(ram=1e6).in_force(), pytest.raises(feint.TooLargeError, match="reading"):
+        load(json.dumps(keys), name if name.startswith("game") else "game.json")
+
+
+def test_what_reading_holds_counts_against_later_work():
+    edges = list(pairwise(range(1000)))
+    with Budget(ram=1e6).in_force(), pytest.raises(feint.TooLargeError, match="laying out"):
+        feint.swarm_game(agents=1, edges=edges, horizon=1, start=0)
