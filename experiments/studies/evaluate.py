@@ -7,12 +7,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from feint.experiments.reports.naming import policy_name
+from feint.experiments.reports.naming import STORED, policy_name
 from feint.experiments.studies.policies import PolicyReader, Source
 from feint.experiments.studies.report import Report
+from feint.experiments.studies.unseen import outcome, response_warnings
 from feint.solver.concealment.game.explain import why_infeasible
 from feint.solver.concealment.policies.effects import average_players, describe_average_players
 from feint.solver.concealment.policies.play import Play, Player, PlayResult
+from feint.solver.concealment.results.unseen import unseen_sentences, unseen_taken
 from feint.solver.concealment.studies.responses import best_opponent, best_player, best_safe_player
 from feint.solver.core.arrays import Floats
 from feint.solver.core.errors import InputError, SolverError
@@ -43,6 +45,12 @@ def evaluate_at(place: Place, read: PolicyReader, player: Any, opponent: Any) ->
     ]
     if not players and not opponents:
         raise InputError("no policy was given; give a player's or an opponent's, such as uniform")
+    for name, play in players:
+        if name == STORED:
+            read.warn_of_unseen()
+        elif name != "average" and (taken := unseen_taken(read.game, play.policy)):
+            answer = "taking one gives it away, and its KL divergence is infinite"
+            read.warnings += unseen_sentences(f"The player {name} can take", taken, answer)
     study = _Evaluation(read, paired=bool(players and opponents))
     for number, (name, policy) in enumerate(opponents, 1):
         study.opponent(number, name, policy, players)
@@ -80,6 +88,7 @@ class _Evaluation:
                 lines += [f"  {line}" for line in why_infeasible(game)]
             else:
                 met = self.read.play(Player(best), policy)
+                self.read.warnings += response_warnings(met, name)
                 self._record(BEST, name, met, effect)
                 self.tables[f"response_to_opponent_{number}"] = model.policy_table(
                     model.player, best
@@ -98,7 +107,8 @@ class _Evaluation:
         kl, safe = math.inf, "No policy is sure to win against them all."
         if game.feasible:
             policy = best_safe_player(game, best.opponent)
-            kl = Play(game, policy, best.opponent).kl
+            kl = (met := Play(game, policy, best.opponent)).kl
+            self.read.warnings += response_warnings(met, name, safe=True)
             safe = f"The best safe response has KL {kl:.7g} nats."
             table = model.policy_table(model.player, policy)
             self.tables[f"safe_response_to_opponent_{number}"] = table
@@ -160,10 +170,7 @@ class _Evaluation:
             }
         )
         who = "its best response" if player is BEST or opponent is BEST else f"the player {player}"
-        weighted = "" if game.alpha is None else f", {game.objective} = {value:.7g}"
-        self.lines.append(
-            f"  against {who}: KL {kl:.7g} nats, wins with probability {win:.7g}{weighted}"
-        )
+        self.lines.append(f"  against {who}: {outcome(play)}")
 
 
 def _several(read: PolicyReader, given: Any, role: str) -> list[tuple[str, Any]]:

@@ -7,8 +7,11 @@ from pydantic import Field
 
 from feint.experiments.studies.policies import PolicyReader, Source
 from feint.experiments.studies.report import Report
+from feint.experiments.studies.unseen import response_warnings
 from feint.solver.concealment.game.logs import read_log
+from feint.solver.concealment.policies.play import Play
 from feint.solver.concealment.policies.sampling import sample_runs
+from feint.solver.concealment.results.unseen import unseen_sentences, unseen_taken
 from feint.solver.concealment.studies.learning import MOST_STEPS, LearnedPolicy, count_replies
 from feint.solver.core.fields import Count, Number, Schema
 from feint.solver.core.loop import Bounds
@@ -71,6 +74,14 @@ def learn_at(place: Place, read: PolicyReader, settings: dict[str, Any]) -> Repo
         play, rng = read.average_play(true), np.random.default_rng(asked.seed)
         _, samples, replies = sample_runs(play, runs, rng, kept=asked.samples)
     learned = LearnedPolicy.fit(game, samples, replies, asked.samples)
+    read.warn_of_unseen()
+    if taken := unseen_taken(game, learned.player.policy):
+        answer = "no policy is sure to win, so there is none to learn"
+        if (seen := game.seen_only).feasible:
+            other = LearnedPolicy.fit(seen, samples, replies, asked.samples)
+            kl = Play(seen, other.player.policy, other.estimate, other.player.switch).kl
+            answer = f"the policy learned has a KL of {kl:.7g} nats against the estimated opponent"
+        read.warnings += unseen_sentences("The learned policy can take", taken, answer)
     value = read.value
     terms = learned.guarantee(
         value, asked.epsilon, asked.lose, asked.delta, asked.steps, asked.beta
@@ -96,7 +107,10 @@ def learn_at(place: Place, read: PolicyReader, settings: dict[str, Any]) -> Repo
         f"At the equilibrium of the game, the KL is at most {Bounds(0, value).text()[1]} nats.",
     ]
     if true is not None:
-        found = learned.against(read.average_play(true))
+        found, best, safe = learned.against(read.average_play(true))
+        read.warnings += response_warnings(best, "the true opponent")
+        if safe is not best:
+            read.warnings += response_warnings(safe, "the true opponent", safe=True)
         figures |= {key: finite(figure) for key, figure in found.items()}
         lines.append(_AGAINST_TRUE.format(**found))
     tables = learned.tables()

@@ -18,6 +18,7 @@ from feint.solver.concealment.newton.solver import PerturbedNewton, converge
 from feint.solver.concealment.newton.subgame import UndecidedSubgame
 from feint.solver.concealment.policies.given import completed, preferring, switching
 from feint.solver.concealment.policies.play import Play, Player
+from feint.solver.concealment.results.unseen import describe_unseen, unseen_facts
 from feint.solver.concealment.results.verify import stored_policy
 from feint.solver.concealment.studies.learning import LEARNED
 from feint.solver.core.arrays import Floats
@@ -28,10 +29,6 @@ from feint.solver.core.places import Place
 
 Source = Game | Solution | str | PathLike[str]  # a path is that of a run folder or a game file
 
-_UNSEEN = (
-    "A sure win, or any win, needs actions that nobody in the log was seen to take, and that only "
-    "smoothing allows; `feint solve` names them, and gives the answer without them."
-)
 _ROUGH = 1e-2  # the relative gap past which a pair of policies is not called an equilibrium
 
 
@@ -51,11 +48,22 @@ class PolicyReader:
             raise InputError(f"{study} is for concealment games, and {game!r} is not one")
         self.game, self.solution = game, source if isinstance(source, Solution) else None
         self.warnings: list[str] = []  # about the policies read so far
-        if game.needs_unseen:
-            stored = self.solution.answer.facts() if self.solution else {}
-            self.warnings += stored.get("warnings", [_UNSEEN])
         self._stored: dict[ActionSets, Floats] = {}
         self._plays: dict[tuple[int, ...], tuple[Player, Play]] = {}
+        if game.needs_unseen:
+            self.warn_of_unseen()
+
+    def warn_of_unseen(self) -> None:
+        """Lead with the unseen actions of the equilibrium, and the game's value without them."""
+        if self.game.unseen.any():
+            self.warnings[:0] = [line for line in self._unseen if line not in self.warnings]
+
+    @cached_property
+    def _unseen(self) -> list[str]:
+        if self.solution is not None:
+            return describe_unseen(self.solution.answer.facts())
+        facts = unseen_facts(self.game, self.solved.upper.policy)
+        return describe_unseen({"unseen_actions": facts})
 
     def play(self, player: Player, opponent: Floats) -> Play:
         """Two policies' play. It is worked out once, however often these same arrays meet."""

@@ -488,7 +488,7 @@ def test_a_win_by_an_unseen_action_leads_with_that(alpha):
         feint.evaluate("run", opponent="uniform"),
         feint.detect("run", samples=1000),
     ):
-        assert str(told).splitlines()[:2] == told.summary()["warnings"] == [first, second]
+        assert str(told).splitlines()[:2] == told.summary()["warnings"][:2] == [first, second]
     assert next(iter(stored.summary())) == "warnings"
     if alpha is None:
         assert feint.report("run").sections[0].words[:2] == [first, second]
@@ -518,3 +518,47 @@ def test_a_repeated_option_is_not_dropped(flag):
         f"{flag} is given 2 times"
         in feint_command("detect", "example:cyber", *twice, status=2).stderr
     )
+
+
+def logged_gate(taken, **keys):
+    """Walking always wins, and climbing only against a guard who dozes."""
+    rows = [
+        {"from": "gate", "player": "leave", "to": "home"},
+        {"from": "gate", "player": "climb", "opponent": "doze", "to": "town"},
+        {"from": "gate", "player": "climb", "opponent": "guard", "to": "caught"},
+        *({"from": "gate", "player": a, "to": "town"} for a in keys.pop("sure", ())),
+    ]
+    log = [{"run": n, "step": 0, "state": "gate", "player": a} for n, a in enumerate(taken)]
+    return feint.concealment_game(
+        initial="gate", winning="town", transitions=rows, average={"log": log}, **keys
+    )
+
+
+@pytest.mark.parametrize(
+    ("alpha", "answer"), [(None, "no policy is sure to win against"), (3, "P(lose) = 3.")]
+)
+def test_a_best_response_by_an_unseen_action_leads_with_that(alpha, answer):
+    report = feint.evaluate(logged_gate(["leave"] * 9, alpha=alpha), opponent="prefer:doze")
+    first, second = report["warnings"]
+    assert report.lines[:2] == [first, second] and "'climb' at 'gate'" in first
+    assert second.startswith("Without unseen actions") and answer in second
+
+
+def test_responses_and_learned_policies_give_their_figures_without_unseen_actions():
+    game = logged_gate(["walk", "climb", "leave", "leave"], sure=["walk", "fly"])
+    best, without, safe, safe_without = feint.evaluate(game, opponent="prefer:doze")["warnings"]
+    assert "best response" in best and f"KL {math.log(2):.7g}" in without
+    assert "safe response" in safe and f"KL {math.log(4):.7g}" in safe_without
+    learned = feint.learn(game, opponent="prefer:doze", runs=200)
+    assert learned.lines[: len(told := learned["warnings"])] == told and len(told) == 8
+    assert "learned policy can take" in told[2] and f"KL of {math.log(4):.7g}" in told[3]
+    assert told[5::2] == [without, safe_without]
+    for player in ("equilibrium", "prefer:fly"):
+        assert "'fly' at 'gate'" in feint.evaluate(game, player=player).lines[0]
+    assert "warnings" not in feint.evaluate(game, player="prefer:walk").summary()
+
+
+def test_a_study_of_a_game_that_needs_an_unseen_action_gives_the_answer_without():
+    report = feint.learn(logged_courier(*["short"] * 9), opponent="uniform", runs=200)
+    assert "'long' at 'gate'" in report.lines[0] and "infeasible" in report.lines[1]
+    assert "none to learn" in report.lines[3]

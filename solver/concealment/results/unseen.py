@@ -28,19 +28,21 @@ def unseen_facts(game: ConcealmentGame, player: Floats) -> dict[str, Any] | None
     most = max(_MOST_WORK // len(game.model.cell_draw), 1)
     method = PerturbedNewton(UndecidedSubgame.of(game.seen_only), GAP)
     deadline = (time.perf_counter() + budget.current().end) / 2  # the rest is to store the run
-    stopping = Stopping(GAP, floor=1e-3 * GAP, deadline=lambda: deadline, max_iterations=most)
+    stopping = Stopping(GAP, deadline=lambda: deadline, max_iterations=most)
     status, history = iterate(method, stopping)
     bounds = {key: finite(getattr(history[-1], key)) for key in Bounds._fields}
     without = {"status": str(status), **bounds}
     return {"needed": game.needs_unseen, "actions": taken[:MOST_LISTED], "without": without}
 
 
-def unseen_taken(game: ConcealmentGame, player: Floats) -> list[dict[str, str]]:
-    """The unseen actions that a policy can take against some opponent, its favourites first."""
+def unseen_taken(
+    game: ConcealmentGame, player: Floats, opponent: Floats | None = None
+) -> list[dict[str, str]]:
+    """The unseen actions that a policy can take against this or any opponent, favourites first."""
     if not game.unseen.any():
         return []
     model, side = game.model, game.model.player
-    reached = Play(game, player, model.opponent.evenly()).reached
+    reached = Play(game, player, model.opponent.evenly() if opponent is None else opponent).reached
     taken = np.flatnonzero(game.unseen & (player > 0) & reached[side.state])
     taken = taken[np.argsort(-game.evidence(player)[taken], kind="stable")].tolist()
     return [{"state": model.states[side.state[a]], "action": side.name(a)} for a in taken]
@@ -50,7 +52,6 @@ def describe_unseen(facts: Mapping[str, Any]) -> list[str]:
     """A result's `unseen_actions` in two sentences."""
     if not (unseen := facts.get("unseen_actions")):
         return []
-    names = listing((f"{row['action']!r} at {row['state']!r}" for row in unseen["actions"]), 5)
     opening = "This result rests on" if unseen["needed"] else "The player's policy can take"
     without = unseen["without"]
     if without["status"] == "infeasible":
@@ -61,6 +62,11 @@ def describe_unseen(facts: Mapping[str, Any]) -> list[str]:
         upper = np.inf if without["upper"] is None else without["upper"]
         answer = "the value is in [{}, {}]".format(*Bounds(without["lower"], upper).text())
         answer = "no policy is sure to win, and " * unseen["needed"] + answer
+    return unseen_sentences(opening, unseen["actions"], answer)
+
+
+def unseen_sentences(opening: str, taken: list[dict[str, str]], answer: str) -> list[str]:
+    names = listing((f"{row['action']!r} at {row['state']!r}" for row in taken), 5)
     return [
         f"{opening} actions that nobody in the log was seen to take, and that only smoothing "
         f"allows: {names}.",

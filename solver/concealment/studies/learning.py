@@ -60,22 +60,23 @@ class LearnedPolicy:
             "states": pa.table({"state": model.labels(shown), **states}),
         }
 
-    def against(self, average_play: Play) -> dict[str, float]:
-        """How it fares against the opponent of this play, beside best and average players."""
+    def against(self, average_play: Play) -> tuple[dict[str, float], Play, Play]:
+        """How it fares against this play's opponent, and the best and best safe responses."""
         game, true = self.game, average_play.opponent
         kl, _, lose = PlayResult.of(Play(game, self.player.policy, true, self.player.switch))
-        optimal = safe = Play(game, best_safe_player(game, true), true).kl
+        optimal = safe = Play(game, best_safe_player(game, true), true)
         if (game.against(true).regions.safe != game.regions.safe).any():
             best = best_player(game, true)
             assert best is not None
-            optimal = Play(game, best, true).kl
-        return {
+            optimal = Play(game, best, true)
+        figures = {
             "kl": kl,
             "lose_probability": lose,
-            "best_safe_kl": safe,
-            "optimal_kl": optimal,
+            "best_safe_kl": safe.kl,
+            "optimal_kl": optimal.kl,
             "average_lose_probability": PlayResult.of(average_play).lose_probability,
         }
+        return figures, optimal, safe
 
     def guarantee(
         self,
