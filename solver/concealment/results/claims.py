@@ -109,7 +109,7 @@ def _unseen_holds(stated: Mapping[str, Any], answer: Equilibrium) -> bool:
     if "infeasible" in (said["status"], known["status"]):
         return bool(said == known)
     upper, ceiling = (math.inf if b["upper"] is None else b["upper"] for b in (said, known))
-    closed = upper - said["lower"] <= 2 * GAP * max(said["lower"], 1e-3)
+    closed = upper - said["lower"] <= 2 * GAP * said["lower"]
     meets = said["lower"] <= min(upper, ceiling) and known["lower"] <= upper
     return bool(meets and (closed or said["status"] != "converged"))
 

@@ -113,7 +113,9 @@ def test_random_games_agree_with_the_oracle(seed, alpha):
 def test_every_harder_random_game_is_certified(games, shape):
     drawn = (random_toy(seed, **shape).game() for seed in itertools.count())
     for game in itertools.islice((game for game in drawn if game.feasible), games):
-        certified(game, gap=1e-6)
+        solution = feint.solve(game, gap=1e-6)
+        assert solution.status == "converged" or solution.gap < 1e-12  # all that float64 can prove
+        assert solution.verify() == solution.bounds
 
 
 @pytest.mark.parametrize("alpha", [None, 2])

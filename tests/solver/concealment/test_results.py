@@ -38,3 +38,30 @@ def test_the_solve_without_unseen_actions_keeps_to_the_time_limit():
     without = stored.unseen_actions["without"]
     assert without["status"] == "time_limit" and without["lower"] <= math.log(2)
     assert stored.verify() == solution.bounds
+
+
+def test_an_example_is_refused_before_it_is_built():
+    with Budget(ram=1e7).in_force(), pytest.raises(feint.TooLargeError, match="example:pursuit"):
+        feint.example("pursuit", distance=60)
+
+
+@pytest.mark.parametrize(
+    ("p", "status"), [(0, "converged"), (5e-8, "converged"), (1e-30, "stalled")]
+)
+def test_only_the_relative_gap_closes_a_tiny_value(p, status):
+    rows = [{"from": "s", "player": action, "to": action} for action in "abc"]
+    average = {"s": {"a": 0.5, "b": 0.5 - p, "c": p}}
+    game = feint.concealment_game(
+        initial="s", winning=["a", "b"], transitions=rows, average=average
+    )
+    solution = feint.solve(game)
+    assert solution.status == status and solution.lower <= -math.log1p(-p) <= solution.upper
+    assert solution.bounds.relative_gap <= 1e-4 if status == "converged" else solution.reason
+    assert solution.verify() == solution.bounds
+
+
+def test_a_released_run_that_an_absolute_gap_closed_opens_as_stalled_and_resumes():
+    stored = feint.open_run(shutil.copytree(RELEASED / "tiny-value", "run"))
+    assert stored.status == "stalled" and stored.verify() == stored.bounds
+    resumed = feint.resume("run")
+    assert resumed.status == "converged" and resumed.bounds.relative_gap <= 1e-4
