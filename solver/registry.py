@@ -10,6 +10,7 @@ OBSERVER_METHODS = {
     "fictitious-play": "observer.methods.explicit.method:FictitiousMethod",
     "lp": "observer.methods.explicit.method:LpMethod",
 }
+SWARM_METHODS = OBSERVER_METHODS | {"flow": "observer.methods.flow.method:FlowMethod"}
 CONCEALMENT_METHODS = dict.fromkeys(["auto", "newton"], "concealment.family:NewtonMethod")
 
 
@@ -19,7 +20,7 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "swarm": Kind("observer.family:SWARM", OBSERVER_METHODS),
+    "swarm": Kind("observer.family:SWARM", SWARM_METHODS),
     "observer": Kind("observer.family:TABULAR", OBSERVER_METHODS),
     "concealment": Kind("concealment.family:CONCEALMENT", CONCEALMENT_METHODS),
 }

@@ -15,7 +15,7 @@ from feint.experiments.runs.signals import Signals
 from feint.solver.core.errors import InputError, suggest
 from feint.solver.core.memory import Memory
 from feint.solver.core.places import FlagPlace, Place
-from feint.solver.registry import OBSERVER_METHODS
+from feint.solver.registry import SWARM_METHODS
 from feint.tracking.mlflow.process import MlflowProcess
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ MemoryName = Annotated[
     str | None, text("--memory", "FILE.py:NAME", "Limit the observer to your own feint.Memory.")
 ]
 MethodName = Annotated[
-    str | None, text("--method", "NAME", f"{', '.join(OBSERVER_METHODS)} (default: the first).")
+    str | None, text("--method", "NAME", f"{', '.join(SWARM_METHODS)} (default: the first).")
 ]
 BestResponse = Annotated[
     str | None, text("--best-response", "dp|lp", "How fictitious play finds the swarm's.")

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from feint.experiments.examples.concealment import cyber, pursuit
 from feint.solver.core.errors import InputError, suggest
-from feint.solver.core.fields import Count, Probability, Schema
+from feint.solver.core.fields import Count, Number, Probability, Schema
 from feint.solver.core.game import Game
 from feint.solver.core.places import Place
 from feint.solver.families import load, with_overrides
@@ -98,8 +98,43 @@ def terrain(
     return swarm_game(name="terrain", agents=agents, hide=hide, edges=edges, weights=weights)
 
 
+def grid(
+    agents: Count = 100,
+    side: Annotated[Count, Field(ge=2, le=100)] = 8,
+    slack: Count = 4,
+    hide: Count = 1,
+    exposed: Probability = 0.3,
+    cost: Number = 0.0,
+    seed: Count = 0,
+) -> Game:
+    """A large swarm crosses a town from corner to corner, with `slack` stages to spare."""
+    rng, corners = np.random.default_rng(seed), list(itertools.product(range(side), repeat=2))
+    edges = [
+        {
+            "from": f"r{r}c{c}",
+            "to": f"r{r + dr}c{c + dc}",
+            "hide": hide * (rng.random() >= exposed),
+            "cost": cost,
+        }
+        for r, c in corners
+        for dr, dc in ((0, 1), (1, 0), (0, -1), (-1, 0))
+        if 0 <= r + dr < side and 0 <= c + dc < side
+    ]
+    return swarm_game(
+        name="grid",
+        agents=agents,
+        hide=hide,
+        edges=edges,
+        horizon=2 * (side - 1) + slack,
+        start="r0c0",
+        goal=f"r{side - 1}c{side - 1}",
+        prior={"r0c0": "all"},
+        positions=[(f"r{r}c{c}", c, -r) for r, c in corners],
+    )
+
+
 EXAMPLES: dict[str, Callable[..., Game]] = {
-    build.__name__: build for build in (ridge, line, mesh, terrain, cyber, pursuit)
+    build.__name__: build for build in (ridge, line, mesh, terrain, grid, cyber, pursuit)
 }
 
 

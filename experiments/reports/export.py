@@ -30,7 +30,7 @@ def export_with(game: Game, path: Path, settings: Settings) -> dict[str, Any]:
         )
     require_new(path, (".efg", ".mps"))
     lp = LpMethod(game, settings)
-    lp.sizing.require_tables()
+    lp.sizing.require_tables(lp)
     observer = str(lp.sizing.recall)
     with drafted(path) as draft:
         if draft.suffix == ".mps":

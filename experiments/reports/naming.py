@@ -8,6 +8,9 @@ from feint.solver.core.result import Result
 
 STORED, UNCONVERGED = "equilibrium", "unconverged"
 CAPTIONS = {
+    "earnings": "What the swarm's policy is sure to earn, in its two parts.",
+    "routes": "The routes that carry the most agents, on average. Agents are alike, so where "
+    "routes cross, these are one of several ways to tell the same traffic.",
     "swarm": "The swarm's moves: the chance of each state, and of each move there. They are "
     "averaged over what the swarm remembers; the table swarm_policy has the policy itself.",
     "observer": "The observer's guesses after each observation, as seen in sampled episodes. They "

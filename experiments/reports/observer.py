@@ -1,6 +1,7 @@
 """Runs of swarm and observer games, in tables, episodes and figures."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,12 @@ from feint.solver.core.errors import suggest
 from feint.solver.core.places import Place
 from feint.solver.files.sheets import plain
 from feint.solver.observer.policies import baselines
-from feint.solver.observer.policies.digests import at_stage, traffic
+from feint.solver.observer.policies.counted import rules_of
+from feint.solver.observer.policies.digests import at_stage
 from feint.solver.observer.policies.episodes import play
 from feint.solver.observer.policies.forms import stored_pair
 from feint.solver.observer.policies.policy import Observer
-from feint.solver.observer.policies.rules import rules_of
+from feint.solver.observer.policies.traffic import Traffic
 from feint.solver.observer.swarm.game import SwarmGame
 from feint.tracking.folder.atomic import examining
 
@@ -41,7 +43,23 @@ class ObserverPresenter(Presenter):
             solution.size["stages"],
         )
         self.policies = stored_pair(self.game, solution.answer.facts(), solution.tables)
-        self.rules = rules_of(self.game)
+        self.rules, self.lower = rules_of(self.game), solution.lower
+        self.graph = self.game if isinstance(self.game, SwarmGame) else None
+        # How many short rows a step's labels are worth: they name each edge that agents are on.
+        graph = self.graph
+        edges = min(graph.agents, max(len(x.legs) for x in graph.layers)) if graph else 0
+        self.width = max(edges / 10, 1)
+
+    @cached_property
+    def _traffic(self) -> Traffic:
+        assert self.graph
+        return Traffic(self.graph, self.policies.swarm.occupancy)
+
+    def _earnings(self) -> pa.Table:
+        """The lower bound in its two parts."""
+        parts = ["the observer's error", "less the travel costs", "the swarm earns"]
+        cost = self._traffic.cost
+        return pa.table({"part": parts, "lower": [self.lower + cost, 0 - cost, self.lower]})
 
     def describe(self) -> list[str]:
         return self.game.describe()
@@ -53,25 +71,33 @@ class ObserverPresenter(Presenter):
             (steps,) = self._sample([observer], self.stages if stage is None else stage + 1)
             return observer.digest(at_stage(steps, stage))
 
-        return {"swarm": lambda: swarm.digest(stage), "observer": guesses}
+        digests = {"swarm": lambda: swarm.digest(stage), "observer": guesses}
+        if self.graph and stage is None:
+            return {"earnings": self._earnings, "routes": lambda: self._traffic.routes(), **digests}
+        return digests
 
     def _sample(self, observers: Sequence[Observer], stages: int) -> list[pa.Table]:
-        """The run's swarm against each observer. There are fewer episodes where they are long."""
-        count = int(np.clip(50_000 / self.stages, 10, 1000))
+        """The run's swarm against each observer. There are fewer episodes where they are large."""
+        count = int(np.clip(50_000 / self.stages / self.width, 10, 1000))
         return play(self.rules, self.policies.swarm, observers, count, stages, seed=0)
 
     def play(self, place: Place, given: Mapping[str, Any], episodes: int, seed: int) -> Episodes:
-        require_room(episodes, self.stages)
+        require_room(episodes, self.stages, self.width)
         swarms = baselines.baseline_swarms(self.policies.swarm)
         swarm = self._policy("swarm", given["swarm"], swarms, place)
         observers = baselines.baseline_observers(self.rules, swarm)
         observer = self._policy("observer", given["observer"], observers, place)
         (steps,) = play(self.rules, swarm, [observer], episodes, self.stages, seed)
-        earned = steps["payoff"].to_numpy() + steps["reward"].to_numpy()
-        values = earned.reshape(episodes, -1).sum(axis=1)
+        paid, rewards = (
+            steps[key].to_numpy().reshape(episodes, -1).sum(axis=1) for key in ("payoff", "reward")
+        )
+        values, notes = paid + rewards, list(swarm.caveats)
+        if self.graph and rewards.any():
+            parts = f"the observer's error, {paid.mean():.6g}, less travel costs of"
+            notes.insert(0, f"The swarm's mean is {parts} {-rewards.mean():.6g}.")
         totals = pa.table({"episode": np.arange(episodes), "total": values})
         value = f"the value against {self.recall}"
-        return Episodes(steps, totals, values, "the swarm earns", value, notes=swarm.caveats)
+        return Episodes(steps, totals, values, "the swarm earns", value, notes=notes)
 
     def _policy(self, side: str, given: Any, named: Mapping[str, Any], place: Place) -> Any:
         """The run's own policy, a baseline, or another run's."""
@@ -97,9 +123,9 @@ class ObserverPresenter(Presenter):
         swarm, observer = self.policies
         bayes = baselines.BayesObserver(self.rules, swarm)
         steps, best = self._sample([observer, bayes], self.stages)
-        graph = self.game if isinstance(self.game, SwarmGame) else None
+        graph = self.graph
         return [
-            *([self._flows(graph)] if graph else []),
+            *(self._flows(graph) if graph else []),
             self._errors(graph, stored=steps, bayes=best),
             self._episode(graph, steps),
             digest_section("The swarm's policy", "swarm", swarm.digest()),
@@ -132,12 +158,16 @@ class ObserverPresenter(Presenter):
         figure = episode(graph, one) if graph else None
         return Section("One episode", [words], "episode", figure, one, 200)
 
-    def _flows(self, game: SwarmGame) -> Section:
+    def _flows(self, game: SwarmGame) -> list[Section]:
         from feint.experiments.reports.figures import maps
 
-        totals = maps.edge_totals(game, traffic(game, self.policies.swarm.occupancy))
+        totals = maps.captioned(game, self._traffic.by_edge())
         words = [
             "The expected agents that take each edge in an episode, and the share of them that is "
             "hidden. These are exact. Pale lines are edges that the swarm uses rarely or never."
         ]
-        return Section("Flow and concealment", words, "flows", maps.flow_map(game, totals), totals)
+        return [
+            digest_section("What the swarm earns", "earnings", self._earnings()),
+            Section("Flow and concealment", words, "flows", maps.flow_map(game, totals), totals),
+            digest_section("Main routes", "routes", self._traffic.routes()),
+        ]

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 PAGE = "report.html"
 
+# A large swarm's labels are cut short in print. The tables themselves have them whole.
+_LABELS, _LONGEST = ("state", "move", "observation", "guess"), 120
+
 
 @dataclass(frozen=True)
 class Section:
@@ -37,6 +40,8 @@ def cell_text(value: Any, column: str) -> str:
         return Bounds(value, value).text()[Bounds._fields.index(end)]
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if isinstance(value, str) and len(value) > _LONGEST and column in _LABELS:
+        return f"{value[:_LONGEST].rpartition(', ')[0] or value[:_LONGEST]}, ..."
     return "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
 
 

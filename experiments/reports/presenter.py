@@ -54,9 +54,10 @@ def digest_section(
     return Section(title, [CAPTIONS[name], *more], name, figure, table, 100)
 
 
-def require_room(episodes: int, steps: float) -> None:
-    if episodes * steps > MOST_ROWS:
+def require_room(episodes: int, steps: float, width: float = 1) -> None:
+    """Rows that are `width` times as long as usual count so many times."""
+    if episodes * steps > (most := int(MOST_ROWS / width)):
         raise TooLargeError(
-            f"{episodes:,} episodes of {steps:.4g} steps pass the limit of {MOST_ROWS:,} rows; ask "
+            f"{episodes:,} episodes of {steps:.4g} steps pass the limit of {most:,} rows; ask "
             "for fewer"
         )

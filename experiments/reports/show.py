@@ -119,8 +119,8 @@ def _tables(
         return {view.table: at_stage(solution.tables[view.table], view.stage)}
     digests = presenter.digests(place, view.stage)
     if view.table is None:
-        stateless = "observer" if view.state is not None else None
-        return {name: make() for name, make in digests.items() if name != stateless}
+        stateless = ("observer", "earnings", "routes") if view.state is not None else ()
+        return {name: make() for name, make in digests.items() if name not in stateless}
     if view.table not in digests:
         remedy = suggest(view.table, dict.fromkeys([*digests, *solution.tables]))
         raise (place / "table").error(f"there is no table {view.table!r}; {remedy}")

@@ -39,7 +39,7 @@ class ObserverSolution(Solution):
 
     @property
     def observer_policy(self) -> pa.Table:
-        return self.tables["observer_policy"]
+        return self.tables[self._policies.observer.table]
 
     @property
     def occupancy(self) -> pa.Table:

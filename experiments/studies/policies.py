@@ -26,6 +26,8 @@ from feint.solver.core.errors import InputError
 from feint.solver.core.game import Game
 from feint.solver.core.loop import Bounds
 from feint.solver.core.places import Place
+from feint.tracking.folder.atomic import examining
+from feint.tracking.folder.claims import holds
 
 Source = Game | Solution | str | PathLike[str]  # a path is that of a run folder or a game file
 
@@ -36,13 +38,18 @@ def _is_rough(bounds: Bounds) -> bool:
     return bounds.lower < (1 - _ROUGH) * bounds.upper - 1e-6
 
 
+def _is_folder(path: Path) -> bool:
+    with examining(path):
+        return path.is_dir()
+
+
 class PolicyReader:
     """Reads policies of a game, or of a solution's game, whose equilibrium is then its own."""
 
     def __init__(self, source: Source, study: str) -> None:
         if isinstance(source, str | PathLike):
             path = Path(source).expanduser()
-            source = solution_of(path) if path.is_dir() else named_game(str(source), {})
+            source = solution_of(path) if _is_folder(path) else named_game(str(source), {})
         game = source.game if isinstance(source, Solution) else source
         if not isinstance(game, ConcealmentGame):
             raise InputError(f"{study} is for concealment games, and {game!r} is not one")
@@ -107,7 +114,8 @@ class PolicyReader:
         """A policy of the player. What `learn` returned or stored keeps its switch."""
         if isinstance(given, Report) and LEARNED in given.tables:
             return switching(self.game, given.tables[LEARNED], place)
-        if isinstance(given, str | PathLike) and Path(given, SUMMARY).is_file():
+        named = isinstance(given, str) and given.startswith("prefer:")
+        if isinstance(given, str | PathLike) and not named and holds(Path(given), SUMMARY):
             return switching(self.game, Path(given, f"{LEARNED}.parquet"), place)
         return Player(self._read(given, place, self.game.model.player))
 
@@ -128,12 +136,12 @@ class PolicyReader:
                 if self.solution is None:
                     return (self.solved.upper if mine else self.solved.lower).policy
                 given = self.solution
-            elif not Path(given).expanduser().exists():
+            elif not holds(Path(given).expanduser(), "."):
                 raise place.error(
                     f"{given!r} is neither a file nor a folder; give a table of state, action, p, "
                     f"a run folder, {'average, ' * mine}uniform, equilibrium or prefer:ACTION"
                 )
-        if isinstance(given, str | Path) and Path(given).is_dir():
+        if isinstance(given, str | Path) and _is_folder(Path(given)):
             given = open_run(given)
         if isinstance(given, Solution):
             if given is self.solution:

@@ -20,16 +20,17 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}  # unused wrappers are slow to compile
 
 
-def kernel(function: _Function) -> _Function:
-    """Compile a function that runs without the GIL.
+def kernel(function: _Function, exact: bool = True) -> _Function:
+    """Compile a function that runs without the GIL. Unless `exact`, it may reorder arithmetic.
 
     The disk cache does not notice a change in another file, so kernels that call each other
     belong in one file.
     """
+    options = _OPTIONS | {"nogil": True, "fastmath": not exact}
     try:
-        return cast(_Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+        return cast(_Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no folder can hold the cache, so each process compiles for itself
-        return cast(_Function, numba.njit(nogil=True, **_OPTIONS)(function))
+        return cast(_Function, numba.njit(**options)(function))
 
 
 def inlined(function: _Function) -> _Function:

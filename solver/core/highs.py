@@ -10,7 +10,7 @@ from feint.solver.core.errors import SolverError
 
 
 class Program(NamedTuple):
-    """Maximise gain·x with x ≥ floor and low ≤ Ax ≤ high. A is stored by columns."""
+    """Maximise gain·x with floor ≤ x ≤ ceiling and low ≤ Ax ≤ high. A is stored by columns."""
 
     gain: Floats
     floor: Floats
@@ -19,6 +19,7 @@ class Program(NamedTuple):
     start: Ints
     row: Ints
     value: Floats
+    ceiling: Floats | None = None
 
 
 def new_solver(**options: str | float) -> highspy.Highs:
@@ -41,7 +42,7 @@ def load(solver: highspy.Highs, program: Program) -> None:
         0.0,
         program.gain,
         program.floor,
-        np.full(columns, np.inf),
+        np.full(columns, np.inf) if program.ceiling is None else program.ceiling,
         program.low,
         program.high,
         np.asarray(program.start, np.int32),

@@ -92,5 +92,9 @@ class Method(ABC):
     def start(self, runtime: Runtime) -> Solver:
         """A new solver. A method that chooses among others may change its `plan` here."""
 
+    def offer(self, refused: "Method") -> str | None:
+        """How this method could solve a game that is too large for `refused`."""
+        return None
+
     def resume_as(self, name: str) -> None:  # noqa: B027
         """Make no choice again: the run that is being resumed began with this method."""

@@ -180,6 +180,8 @@ class ObserverGame(Game):
     """A game that builds a `Model` when first asked, and can tell its size before."""
 
     has_observer = True
+    counts_suffice = False  # whether its rules follow from its labels, with no tables
+    unlisted: str | None = None  # why its tables cannot be built, however much memory there is
 
     @cached_property
     def model(self) -> Model:

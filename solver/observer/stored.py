@@ -17,6 +17,7 @@ from feint.solver.observer.model import Model
 from feint.solver.observer.tables import SWARM
 
 ROUNDING = 1e-9  # allowed in a stored sum
+_ALL, _REAL = -2, pa.float64()  # as the stage of some rows; the type of most numbers
 _PIECE = 2**15  # labels that are spelt at once
 _ROWS = 2**18  # that are decoded at once
 
@@ -80,6 +81,11 @@ class StageRows:
         return (cls(name, t, found[t] if t in found else table.slice(0, 0)) for t in stages)
 
     @classmethod
+    def whole(cls, tables: Mapping[str, pa.Table], name: str) -> "StageRows":
+        """The rows of all stages at once."""
+        return cls(name, _ALL, tables[_present(tables, name)])
+
+    @classmethod
     def stream(cls, tables: Tables, name: str, stages: range) -> Iterator["StageRows"]:
         """All rows, a bounded number at a time. A stage may come up often, or never."""
         for piece in tables.pieces(_present(tables, name)):
@@ -95,6 +101,15 @@ class StageRows:
         """Fail on the first row that is wrong."""
         if wrong.any():
             raise self.fail(problem, int(np.argmax(wrong)))
+
+    def column(self, key: str, kind: pa.DataType) -> pa.Array:
+        return _column(self.table, self.name, key, kind)
+
+    def finite(self, key: str, kind: pa.DataType = _REAL) -> Floats:
+        """A column of finite numbers of either sign."""
+        values: Floats = self.column(key, kind).to_numpy(False)
+        self.check(~np.isfinite(values), f"{key} is not a number")
+        return values
 
     def numbers(self, key: str) -> Floats:
         """A column of finite numbers, 0 or more."""
@@ -162,7 +177,7 @@ class StageRows:
 
 
 def failure(name: str, stage: int, problem: str) -> VerificationError:
-    return VerificationError(f"{name}, stage {stage}: {problem}")
+    return VerificationError(f"{name}{f', stage {stage}' * (stage != _ALL)}: {problem}")
 
 
 def check_occupancy(name: str, stage: int, error: Floats) -> None:

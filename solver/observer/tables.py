@@ -12,6 +12,7 @@ from feint.solver.observer.model import Names, Stage
 SWARM, OBSERVER, OCCUPANCY = "swarm_policy", "observer_policy", "occupancy"
 SWARM_BELIEFS, SWARM_TRANSITIONS = "swarm_beliefs", "swarm_transitions"  # of controllers
 OBSERVER_NODES, OBSERVER_TRANSITIONS = "observer_nodes", "observer_transitions"
+OBSERVER_CUTS, OBSERVER_POTENTIALS = "observer_cuts", "observer_potentials"
 MEMORY = "memory"  # of a user's memory
 
 Columns = Mapping[str, pa.Array | Floats]

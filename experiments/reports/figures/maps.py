@@ -1,7 +1,7 @@
 """A swarm's graph, with the expected flow and concealment on each edge."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
@@ -20,14 +20,13 @@ from matplotlib.patches import FancyArrowPatch
 from feint.experiments.reports.figures.basics import BLUE, GREY, literal
 from feint.experiments.reports.figures.layouts import Layout, lay_out
 from feint.solver.core.arrays import Floats
-from feint.solver.observer.policies.digests import DUST
 from feint.solver.observer.swarm.game import SwarmGame
 
 _SHADES = ListedColormap(colormaps["plasma"](np.linspace(0, 0.85, 256)))
 _MOST_LABELS, _MOST_ARROWS, _WIDEST = 45, 600, 6
 _FAINTEST = 1e-3  # of the largest flow
 _ENDS = {"start": ("s", "#009e73"), "goal": ("*", "#56b4e9")}  # a marker and its colour
-_Row = dict[str, Any]  # of `edge_totals`, with the edge's `tail` and `head`
+_Row = dict[str, Any]  # of the edges' totals, with the edge's `tail` and `head`
 
 
 def _ends(game: SwarmGame) -> dict[str, tuple[int, int]]:
@@ -37,22 +36,8 @@ def _ends(game: SwarmGame) -> dict[str, tuple[int, int]]:
     return ends | {network.waiting(x)[1]: (x, x) for x in range(len(network.names))}
 
 
-def edge_totals(game: SwarmGame, traffic: pa.Table) -> pa.Table:
-    """Each edge's expected crossings in an episode, and the share of them that is hidden."""
-    sums: dict[tuple[str, bool], Floats] = defaultdict(lambda: np.zeros(3))
-    for row in traffic.to_pylist():
-        sums[row["edge"], row["watched"]] += (
-            row["agents"] * row["enters"],
-            row["agents"],
-            row["hidden"],
-        )
-    rows = [
-        {"edge": edge, "agents": entered, "share_hidden": hidden / on if watched else None}
-        for (edge, watched), (entered, on, hidden) in sums.items()
-        if entered > DUST
-    ]
-    schema = pa.schema({"edge": "string", "agents": "double", "share_hidden": "double"}.items())
-    totals = pa.Table.from_pylist(rows, schema).sort_by([("agents", "descending")])
+def captioned(game: SwarmGame, totals: pa.Table) -> pa.Table:
+    """A table of edges, with their captions if any has one."""
     captions = {name: game.captions.get(pair) for name, pair in _ends(game).items()}
     column = [captions.get(name) for name in totals["edge"].to_pylist()]
     return totals.add_column(1, "caption", [column]) if any(column) else totals

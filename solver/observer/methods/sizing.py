@@ -1,6 +1,7 @@
 """What the methods that need a game's tables have in common: counting it, and refusing it."""
 
 from abc import abstractmethod
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +16,7 @@ from feint.solver.observer.sequence_form.branching import Brancher
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph, window_graph
 from feint.solver.observer.sequence_form.size import Size, window_size
 from feint.solver.observer.sequence_form.tabulated import tabulated_graph
-from feint.solver.registry import OBSERVER_METHODS, resolve
+from feint.solver.registry import KINDS, resolve
 
 _PER_STAGE = 12_000  # bytes of Python objects
 SECONDS_PER_BYTE = 3e-9  # to build the stages' tables; see benchmarks/fits/overhead.py
@@ -31,7 +32,7 @@ class Sizing:
         window = settings.window if isinstance(settings.window, int) else None
         self.recall = Recall(window, settings.memory.name if settings.memory else None)
         self.window, self.brancher = window or game.outline().stages, Brancher()
-        self.tables_fit = game.outline().bytes <= self.ram
+        self.tables_fit = not game.unlisted and game.outline().bytes <= self.ram
 
     @cached_property
     def _custom(self) -> tuple[MemoryGraph, Size] | None:
@@ -65,25 +66,37 @@ class Sizing:
         outline = self.game.outline()
         return outline.bytes + max(more - outline.scratch, 0) + _PER_STAGE * outline.stages
 
-    def require_tables(self) -> None:
+    def require_tables(self, method: Method) -> None:
         """Refuse a game whose stages' tables would take too much memory, or too long to build."""
         game = self.game
         if not self.tables_fit:
-            raise TooLargeError(f"{game.name}: {self.too_wide()}")
+            raise TooLargeError(f"{game.name}: {self.too_wide(method)}")
         if "model" not in vars(game):
             seconds = SECONDS_PER_BYTE * game.outline().bytes
             budget.current().require(f"{game.name}: building its tables", seconds)
 
-    def too_wide(self) -> str:
+    def too_wide(self, refused: Method) -> str:
         """Why even the stages' own tables do not fit."""
         outline = self.game.outline()
         extent = "at least" if outline.bytes > 10**15 else "up to"  # counting stops there
-        return (
+        reason = self.game.unlisted or (
             f"with {extent} {format_count(outline.states)} states, "
             f"{format_count(outline.moves)} moves and {format_count(outline.guesses)} guesses at a "
             f"stage, the stages' tables alone need about {format_bytes(outline.bytes)} of RAM, and "
-            f"{format_bytes(self.ram)} is allowed (--max-ram); {self.game.remedy(self.ram)}"
+            f"{format_bytes(self.ram)} is allowed (--max-ram)"
         )
+        return "; ".join(filter(None, [reason, self.offers(refused), self.game.remedy(self.ram)]))
+
+    def offers(self, refused: Method) -> str:
+        """How the other methods could solve the game."""
+        found = []
+        for kind in map(resolve, KINDS[self.game.kind].methods.values()):
+            if not issubclass(kind, ListingMethod):
+                with suppress(InputError):  # it does not take this game
+                    found.append(kind(self.game, self.settings).offer(refused))
+            elif self.tables_fit:
+                found.append(kind(self.game, self.settings, self).offer(refused))
+        return "; ".join(filter(None, found))
 
 
 class ListingMethod(Method):
@@ -112,10 +125,6 @@ class ListingMethod(Method):
         """Further lines about the game's size."""
         return []
 
-    def offer(self, refused: "ListingMethod") -> str | None:
-        """How this method could solve a game that is too large for `refused`."""
-        return None
-
     @property
     def fits(self) -> bool:
         return self.sizing.tables_fit and self.bytes <= self.sizing.ram
@@ -126,7 +135,7 @@ class ListingMethod(Method):
         if not sizing.tables_fit:
             outline = game.outline()
             estimate = {"decisions": outline.stages * outline.moves, "estimated": True}
-            return Measure(outline._asdict() | estimate, [*game.describe(), sizing.too_wide()])
+            return Measure(outline._asdict() | estimate, [*game.describe(), sizing.too_wide(self)])
         stages = dict.fromkeys(game.model.stages)
         counts, extent = self.counts()
         figures = {
@@ -149,15 +158,10 @@ class ListingMethod(Method):
     def require_room(self) -> None:
         """Refuse a game that does not fit, with its size, the limit, and what would fit."""
         sizing = self.sizing
-        sizing.require_tables()
+        sizing.require_tables(self)
         if self.fits:
             return
-        others = (
-            kind(self.game, self.settings, sizing)
-            for kind in map(resolve, OBSERVER_METHODS.values())
-            if issubclass(kind, ListingMethod)
-        )
-        remedies = "; ".join(filter(None, (other.offer(self) for other in others)))
+        remedies = sizing.offers(self)
         raise TooLargeError(
             f"{self.game.name}: {sizing.recall} means {self.counts()[1]}, which need about "
             f"{format_bytes(self.bytes)} of RAM, and {format_bytes(sizing.ram)} is allowed "

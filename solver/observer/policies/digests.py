@@ -3,16 +3,11 @@
 import re
 from collections.abc import Iterable
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from feint.solver.files.sheets import plain
 from feint.solver.observer.labels import quote
-from feint.solver.observer.stored import StageRows
-from feint.solver.observer.swarm.game import SwarmGame
-from feint.solver.observer.swarm.names import read_counts
-from feint.solver.observer.tables import OCCUPANCY
 
 DUST = 1e-9  # a chance that summaries leave out: it is a solver's rounding
 
@@ -32,33 +27,6 @@ def conditional(table: pa.Table, given: str, choice: str, weight: str) -> pa.Tab
     columns["probability"] = pc.divide(rows[weight], rows["chance"])
     order = ["stage", ("chance", "descending"), given, ("probability", "descending"), choice]
     return pa.table(columns).sort_by([(k, "ascending") if isinstance(k, str) else k for k in order])
-
-
-def traffic(game: SwarmGame, occupancy: pa.Table) -> pa.Table:
-    """The expected `agents` on each edge at each stage, and how many of them are `hidden`.
-
-    An edge that spans several stages has a row in each, and `enters` only in the first.
-    """
-    found = []
-    for rows in StageRows.split({OCCUPANCY: occupancy}, OCCUPANCY, range(len(game.layers))):
-        layer, moves = game.layers[rows.stage], rows.labels("move").cells
-        mass = np.bincount(moves.indices.to_numpy(), rows.numbers("occupancy"))
-        flows, hidden = (mass @ counts for counts in read_counts(layer.legs, moves.dictionary))
-        found += [
-            {
-                "stage": rows.stage,
-                "edge": layer.legs[i],
-                "agents": flows[i],
-                "hidden": hidden[i],
-                "watched": leg.watched,
-                "enters": layer.positions[leg.tail] != layer.legs[i],
-            }
-            for i, leg in enumerate(layer.shape.legs)
-            if flows[i] > 0
-        ]
-    kinds = {"stage": "int32", "edge": "string", "agents": "double", "hidden": "double"}
-    schema = pa.schema((kinds | {"watched": "bool", "enters": "bool"}).items())
-    return pa.Table.from_pylist(found, schema)
 
 
 def at_stage(table: pa.Table, stage: int | None) -> pa.Table:

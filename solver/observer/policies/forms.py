@@ -8,8 +8,10 @@ from feint.solver.core.loop import Bounds
 from feint.solver.core.result import Tables
 from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.policies.controller import ControllerObserver, ControllerSwarm
+from feint.solver.observer.policies.cuts import CutsObserver
+from feint.solver.observer.policies.flow import FlowSwarm
 from feint.solver.observer.policies.memory import MemoryObserver, MemorySwarm
-from feint.solver.observer.policies.pair import CONTROLLER_FORM, MEMORY_FORM
+from feint.solver.observer.policies.pair import CONTROLLER_FORM, CUTS_FORM, FLOW_FORM, MEMORY_FORM
 from feint.solver.observer.policies.policy import StoredObserver, StoredRun, StoredSwarm
 
 _Policy = TypeVar("_Policy")
@@ -18,10 +20,12 @@ _Forms = Mapping[str, Callable[[StoredRun], _Policy]]
 SWARM_FORMS: _Forms[StoredSwarm] = {
     MEMORY_FORM: MemorySwarm,
     CONTROLLER_FORM: ControllerSwarm,
+    FLOW_FORM: FlowSwarm,
 }
 OBSERVER_FORMS: _Forms[StoredObserver] = {
     MEMORY_FORM: MemoryObserver,
     CONTROLLER_FORM: ControllerObserver,
+    CUTS_FORM: CutsObserver,
 }
 
 

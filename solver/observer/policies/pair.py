@@ -9,6 +9,7 @@ import pyarrow as pa
 from feint.solver.observer.recall import Recall
 
 MEMORY_FORM, CONTROLLER_FORM = "memory", "controller"
+FLOW_FORM, CUTS_FORM = "flow", "cuts"
 
 
 @dataclass(frozen=True)

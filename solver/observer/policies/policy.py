@@ -20,7 +20,7 @@ from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.policies.digests import at_stage, conditional
 from feint.solver.observer.policies.lotteries import Dice, Lotteries, LotteryTable
 from feint.solver.observer.recall import Recall
-from feint.solver.observer.tables import OCCUPANCY
+from feint.solver.observer.tables import OBSERVER, OCCUPANCY
 
 Rule = Callable[[int, Labels, Labels], Lotteries]  # of a stage, nodes, and states or observations
 Update = Callable[[int, Labels, Labels], Labels]  # likewise, with nothing left to chance
@@ -130,6 +130,8 @@ class StoredSwarm(StoredPolicy, Swarm):
 
 
 class StoredObserver(StoredPolicy, Observer):
+    table = OBSERVER  # that says what it guesses
+
     def digest(self, steps: pa.Table) -> pa.Table:
         """The chance of each observation and of each guess after it, in sampled episodes."""
         weight = np.full(len(steps), 1 / (steps["episode"][-1].as_py() + 1))

@@ -44,10 +44,6 @@ class Rules(ABC):
         """All guesses are equally likely."""
 
 
-def rules_of(game: ObserverGame) -> Rules:
-    return ListedRules(game)
-
-
 class ListedRules(Rules):
     """The rules as the game's tables list them."""
 

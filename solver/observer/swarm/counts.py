@@ -48,3 +48,12 @@ def branch(options: Ints) -> tuple[Ints, Ints]:
     """Give row i options[i] children: each child's parent, and its number among the siblings."""
     parent = owners(options)
     return parent, np.arange(len(parent)) - offsets(options)[parent]
+
+
+def placements(places: int, agents: int) -> Ints:
+    """[rank, place] all vectors. Unlike `unrank`, it stays quick when agents are many."""
+    running = np.arange(agents + 1)[:, None]
+    for _ in range(places - 1):
+        parent, earlier = branch(running[:, 0] + 1)
+        running = np.column_stack([earlier, running[parent]])
+    return np.diff(running, axis=1, prepend=0)

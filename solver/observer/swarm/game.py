@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import psutil
 import pyarrow as pa
 
-from feint.solver.core.errors import listing
+from feint.solver.core.errors import TooLargeError, listing
 from feint.solver.core.fields import sums_to_one, to_title
 from feint.solver.core.game import JsonFile
 from feint.solver.core.places import Place
@@ -17,8 +18,10 @@ from feint.solver.core.units import format_count
 from feint.solver.files.graphs import Nodes
 from feint.solver.observer.model import Model, ObserverGame, Outline
 from feint.solver.observer.swarm.attributes import ATTRIBUTES
-from feint.solver.observer.swarm.counts import unrank, ways
+from feint.solver.observer.swarm.counts import placements, ways
+from feint.solver.observer.swarm.expanded import ExpandedGraph, Prior, expand
 from feint.solver.observer.swarm.layers import Edge, Layer, Shape, layer_dag, unroll
+from feint.solver.observer.swarm.magnitudes import SwarmMagnitudes
 from feint.solver.observer.swarm.names import SwarmNames, spell_states
 from feint.solver.observer.swarm.outline import outline_swarm
 from feint.solver.observer.swarm.schema import (
@@ -30,6 +33,8 @@ from feint.solver.observer.swarm.schema import (
 )
 from feint.solver.observer.swarm.stages import Built, build_stage
 
+_MOST_LISTED = 1000  # agents
+_SLIGHT = 2**24  # bytes of tables, which are built in a moment
 _Prior = dict[tuple[int, ...], float]  # agents on each first-layer position -> probability
 
 
@@ -70,6 +75,10 @@ class SwarmGame(ObserverGame):
             if spec.goal:
                 self._unrolling["goal"] = [nodes.names[x] for x in sorted(goal)]
         self._prior = None if spec.prior is None else self._read_prior(spec.prior, nodes, place)
+        shapes = {id(layer): layer.shape for layer in self.layers}.values()
+        self.counts_suffice = not any(leg.loss for x in shapes for leg in x.legs)
+        if self.agents > _MOST_LISTED:
+            self.unlisted = f"moves are listed for at most {_MOST_LISTED:,} agents"
 
     def _read_prior(self, source: Any, nodes: Nodes, root: Place) -> _Prior:
         place = root / "prior"
@@ -92,13 +101,10 @@ class SwarmGame(ObserverGame):
         return {counts: p for counts, p in prior.items() if p > 0}
 
     def build(self) -> Model:
-        if self._prior is None:
-            places = len(self._first)
-            states = unrank(np.arange(ways(places, self.agents)), places, self.agents)
-            prior = np.ones(len(states))
-        else:
-            states = np.array(list(self._prior), np.int16)
-            prior = np.array(list(self._prior.values()))
+        if self.unlisted or self.outline().bytes > psutil.virtual_memory().total:
+            reason = self.unlisted or f"a stage has {format_count(self.outline().moves)} or more"
+            raise TooLargeError(f"{self.name}: this needs every move listed, and {reason}")
+        states = self.starts.states.astype(np.int16)
         built: dict[tuple[Shape, bytes], Built] = {}
         named: dict[tuple[Layer, bytes], SwarmNames] = {}  # like stages spell their labels once
         names = []
@@ -107,14 +113,40 @@ class SwarmGame(ObserverGame):
                 built[key] = build_stage(layer.shape, states, self.agents)
             names.append(named.setdefault((layer, key[1]), SwarmNames(layer, built[key])))
             states = built[key].ahead
-        return Model([name.built.stage for name in names], names, prior / prior.sum())
+        return Model([name.built.stage for name in names], names, self.starts.probability)
+
+    @property
+    def start_count(self) -> int:
+        """How many start states the prior has."""
+        return ways(len(self._first), self.agents) if self._prior is None else len(self._prior)
+
+    @cached_property
+    def starts(self) -> Prior:
+        """The prior, listed."""
+        if self._prior is not None:
+            odds = np.array(list(self._prior.values()))
+            return Prior(np.array(list(self._prior), np.int64), odds / odds.sum())
+        states = placements(len(self._first), self.agents)
+        return Prior(states, np.full(len(states), 1 / len(states)))
+
+    @cached_property
+    def expanded(self) -> ExpandedGraph:
+        return expand(self.layers, self.starts)
+
+    @property
+    def tables_are_slight(self) -> bool:
+        return not self.unlisted and self.outline().bytes <= _SLIGHT
+
+    @cached_property
+    def magnitudes(self) -> SwarmMagnitudes:
+        return SwarmMagnitudes(self.layers, self.agents, self._prior)
 
     def outline(self) -> Outline:
         return self._outline
 
     @cached_property
     def _outline(self) -> Outline:
-        return self._outline_for(self.agents)
+        return self._outline_for(min(self.agents, _MOST_LISTED))
 
     def _outline_for(self, agents: int) -> Outline:
         totals: range | frozenset[int] = range(agents + 1)
@@ -125,10 +157,14 @@ class SwarmGame(ObserverGame):
         return outline_swarm([layer.shape for layer in self.layers], agents, totals, occupied)
 
     def remedy(self, ram: int) -> str:
-        fewer = range(1, self.agents)
+        fewer = range(1, min(self.agents, _MOST_LISTED + 1))
         most = bisect.bisect(fewer, ram, key=lambda agents: self._outline_for(agents).bytes)
         narrower = "narrow the layers with a 'goal', a shorter 'horizon' or a smaller graph"
-        return f"the tables for {most} agents would fit; or {narrower}" if most else narrower
+        fewer_agents = f"the tables for {most} agents would fit; or " * bool(most)
+        lossless = "; with no losses, any number of agents could be solved" * (
+            not self.counts_suffice
+        )
+        return fewer_agents + narrower + lossless
 
     def describe(self) -> list[str]:
         network, positions = self.network, self.layers[0].positions

@@ -35,7 +35,7 @@ from feint.solver.observer.swarm.attributes import (
 )
 from feint.solver.observer.swarm.layers import MOST_LEGS, Edge, Network, check_legs
 
-MOST_AGENTS = 1000
+MOST_AGENTS = 1_000_000
 
 
 def _to_headcount(value: Any) -> int | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from feint.solver.core import budget
+from feint.solver.core.budget import BRIEF
 from feint.solver.core.loop import Bounds
 from feint.solver.core.method import Measure, Method, Plan, Runtime, Solver
 from feint.solver.core.settings import Settings
@@ -12,7 +13,8 @@ from feint.solver.observer.methods.auto.probe import Probe
 from feint.solver.observer.methods.auto.relay import Relay
 from feint.solver.observer.methods.belief.method import BeliefMethod
 from feint.solver.observer.methods.explicit.method import LpMethod, RegretMethod
-from feint.solver.observer.methods.sizing import ListingMethod, Sizing
+from feint.solver.observer.methods.flow.method import FlowMethod
+from feint.solver.observer.methods.sizing import SECONDS_PER_BYTE, ListingMethod, Sizing
 from feint.solver.observer.model import FINEST_GAP, ObserverGame
 from feint.solver.registry import OBSERVER_METHODS, resolve
 
@@ -20,6 +22,7 @@ from feint.solver.registry import OBSERVER_METHODS, resolve
 SMALL_TREE = 20_000  # is always worth a try with regret
 SMALL_PROGRAM = 200_000  # is solved to the last digits soonest as one LP
 LARGEST_TREE = 30_000_000
+QUICK_BELIEF = 10.0  # forecast seconds, within which flow's bounds would come little sooner
 
 
 class Auto(Method):
@@ -32,15 +35,47 @@ class Auto(Method):
         self.lp = LpMethod(game, settings, self.sizing)
         self.belief = BeliefMethod(game, settings, self.sizing)
         self.true_game = not (settings.window or settings.memory)
+        self._resumed = False
+
+    @cached_property
+    def flow(self) -> FlowMethod | None:
+        if not (self.true_game and self.game.counts_suffice):
+            return None
+        return FlowMethod(self.game, self.settings)
 
     @cached_property
     def first(self) -> Method:
-        return self.quickest()
+        """The method that the run is named after: an exact one, if there is room and time."""
+        if (flow := self.flow) is None or (flow.refusal and self.sizing.tables_fit):
+            return self.quickest()
+        if not self.sizing.tables_fit or SECONDS_PER_BYTE * self.game.outline().bytes > BRIEF:
+            return flow
+        if (exact := self.quickest()) is not self.belief:
+            return exact
+        if not self.belief.fits:
+            return flow
+        overhead = exact.plan.overhead
+        in_time = overhead.start <= max(self.settings.seconds / 3, BRIEF)
+        return exact if in_time and budget.current().allows(sum(overhead)) else flow
+
+    @cached_property
+    def opening(self) -> FlowMethod | None:
+        """Flow for a share of the time, where belief would be slow to give bounds of its own."""
+        if not self.flow or self.first is not self.belief or self.flow.refusal:
+            return None
+        seconds = Forecast(self.game.model).belief(self.belief.programs, USUAL)
+        limit = self.settings.seconds / 3
+        if seconds <= min(QUICK_BELIEF, limit) or self.settings.max_iterations is not None:
+            return None
+        opening = FlowMethod(self.game, self.settings, min(seconds / 20, limit))
+        return opening if budget.current().allows(sum(opening.plan.overhead)) else None
 
     def following(self, tried: Sequence[str], bounds: Bounds) -> Method | None:
         """The method to go on with, after these have stalled with these bounds."""
-        if bounds.relative_gap <= FINEST_GAP:
+        if bounds.relative_gap <= FINEST_GAP or self.first is self.flow:
             return None
+        if self.first.plan.method not in tried:
+            return self.first
         untried = (each for each in (self.lp, self.belief, self.regret) if each.name not in tried)
         return next(filter(self._can_follow, untried), None)
 
@@ -49,7 +84,7 @@ class Auto(Method):
         sizing = self.sizing
         if not sizing.tables_fit:
             return self.regret  # which says why it cannot
-        sizing.require_tables()
+        sizing.require_tables(self)
         forecast = Forecast(self.game.model)
         # A prohibitive payoff is answered with minute probabilities, which regret cannot find.
         exact = self.settings.gap < 1e-6 or self.game.model.spread > 1e5
@@ -76,11 +111,12 @@ class Auto(Method):
         return fits and budget.current().allows(sum(method.plan.overhead))
 
     def _named(self, name: str) -> Method:
-        known: dict[str, Method] = {each.name: each for each in (self.regret, self.lp, self.belief)}
+        own = self.regret, self.lp, self.belief, self.flow
+        known: dict[str, Method] = {each.name: each for each in own if each}
         return known.get(name) or resolve(OBSERVER_METHODS[name])(self.game, self.settings)
 
     def resume_as(self, name: str) -> None:
-        self.first = self._named(name)
+        self.first, self._resumed = self._named(name), True
 
     @property
     def size(self) -> Measure:
@@ -91,4 +127,8 @@ class Auto(Method):
         return self.first.plan
 
     def start(self, runtime: Runtime) -> Solver:
-        return Relay(self.first, self.following, self._named, runtime)
+        def named(name: str) -> Method:
+            return (name == FlowMethod.name and self.opening) or self._named(name)
+
+        first = self.first if self._resumed else self.opening or self.first
+        return Relay(first, self.following, named, runtime)

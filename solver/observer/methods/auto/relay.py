@@ -84,10 +84,8 @@ class Relay(Solver):
         return replace(pair, swarm=swarm.swarm, observer=observer.observer)
 
     def save(self) -> Iterator[tuple[str, Floats]]:
-        """The running solver's own checkpoint and, after a turn, those of the solvers kept."""
+        """The running solver's own checkpoint, and those of the solvers kept."""
         yield from self._solver.save()
-        if not self._reasons:
-            return
         kept = list(dict.fromkeys(filter(None, (self._swarm, self._observer))))
         yield "relay.reasons", np.array(list(self._reasons.items()))
         yield "relay.methods", np.array([*(old.name for old in kept), self._name])

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from feint.solver.core.budget import Overhead
-from feint.solver.core.method import Plan, Runtime, Solver
+from feint.solver.core.method import Method, Plan, Runtime, Solver
 from feint.solver.core.units import format_count
 from feint.solver.observer.methods.belief.size import BeliefSize, belief_size
 from feint.solver.observer.methods.sizing import ListingMethod
@@ -41,7 +41,7 @@ class BeliefMethod(ListingMethod):
             + ("; expect a gap to remain at this size" if wide else "")
         ]
 
-    def offer(self, refused: ListingMethod) -> str | None:
+    def offer(self, refused: Method) -> str | None:
         remedy = "the true game would fit with no --window or --method, by beliefs"
         return remedy if self.fits else None
 

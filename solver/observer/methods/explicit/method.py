@@ -5,7 +5,7 @@ from abc import abstractmethod
 from typing import Any, ClassVar
 
 from feint.solver.core.budget import Overhead
-from feint.solver.core.method import Plan, Runtime, Solver
+from feint.solver.core.method import Method, Plan, Runtime, Solver
 from feint.solver.core.units import format_bytes, format_count
 from feint.solver.observer.methods.explicit.solver import ExplicitSolver, Problem
 from feint.solver.observer.methods.sizing import ListingMethod
@@ -79,7 +79,7 @@ class RegretMethod(SequenceFormMethod):
 
         return RegretMatching
 
-    def offer(self, refused: ListingMethod) -> str | None:
+    def offer(self, refused: Method) -> str | None:
         """The longest window that fits."""
         sizing, found = self.sizing, None
         deadline = time.monotonic() + 2  # the refusal should not wait for the best advice

@@ -54,15 +54,15 @@ def test_a_wrong_form_fails(edit, message):
 
 @pytest.mark.parametrize("settings", [{"method": "belief"}, {"window": 2}])
 def test_stepping_and_summing_up_a_swarm_build_no_tables(settings):
-    from feint.solver.observer.policies.digests import traffic
+    from feint.solver.observer.policies.traffic import Traffic
 
     solution = feint.open_run(feint.solve(ridge(), out="run", **settings).run)
     swarm, observer = solution.swarm_player(0), solution.observer_player(0)
     assert observer.step(swarm.step("camp: 2").observation)
     assert (swarm.stage, observer.stage, solution.rules.horizon) == (1, 1, 4)
     assert len(feint.show(solution, table="swarm")["swarm"])
-    flows = traffic(solution.game, solution.occupancy).to_pandas()
-    assert list(flows.groupby("stage").agents.sum()) == pytest.approx([1] * 5)  # the prior's mean
+    edges = Traffic(solution.game, solution.occupancy).by_edge()
+    assert sum(edges["agents"].to_pylist()) == pytest.approx(5)  # the prior's mean at each stage
     assert "model" not in vars(solution.game)
 
 
@@ -102,3 +102,8 @@ def test_counts_are_read_back_from_their_labels(names):
 def test_an_impossible_path_as_a_policy_is_an_input_error(path):
     with pytest.raises(feint.InputError, match="the path"):
         feint.simulate(feint.solve(feint.example("line"), window=1), swarm=path)
+    cyber = feint.solve(feint.example("cyber"))
+    for study in (feint.simulate, feint.evaluate):
+        for side in ("player", "opponent"):
+            with pytest.raises(feint.InputError, match="the path"):
+                study(cyber, **{side: path})

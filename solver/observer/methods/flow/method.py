@@ -1,0 +1,101 @@
+"""The method for swarms whose moves are too many to list."""
+
+import math
+from functools import cached_property
+
+from feint.solver.core.budget import Overhead
+from feint.solver.core.errors import InputError, TooLargeError
+from feint.solver.core.method import Measure, Method, Plan, Runtime, Solver
+from feint.solver.core.resources import cores
+from feint.solver.core.settings import Settings
+from feint.solver.core.units import format_bytes, format_count, format_ram
+from feint.solver.observer.model import ObserverGame
+from feint.solver.observer.recall import Recall
+from feint.solver.observer.swarm.game import SwarmGame
+
+# Rounded up from what benchmarks/fits/flow.py measures. A *cell* is a start state and a leg.
+SECONDS_PER_WORK = 4e-9
+_RATES = (1e-5,), (1e-6,), (2.5e-3, 3e-6, 5e-7)  # seconds for each of `terms`
+_BYTES_PER_LEG, _PER_LEG_AND_WORKER, _PER_CELL = 5000, 500, 40
+_MOST_CELLS = 20_000_000  # at one stage, whose labels must fit one Arrow array
+_WORTH_ALL_CORES = 200  # legs; shorter annealings spend much of their time in Python
+
+
+class FlowMethod(Method):
+    """With `seconds`, it hands over after about that much of one core's time."""
+
+    name = "flow"
+    game: SwarmGame
+
+    def __init__(self, game: ObserverGame, settings: Settings, seconds: float = math.inf) -> None:
+        if not game.counts_suffice:
+            raise InputError(
+                f"--method: flow takes no losses, and {game.name} has edges with a 'loss'; set "
+                "those to 0, or leave the method out"
+            )
+        super().__init__(game, settings)
+        self.seconds, self.legs = seconds, sum(len(layer.legs) for layer in self.game.layers)
+
+    def terms(self) -> tuple[tuple[float, ...], ...]:
+        """What the time to start, to finish and to write grows with."""
+        write = len(self.game.layers), self.legs, self.legs * self.game.start_count
+        return (self.legs,), (self.legs,), write
+
+    @property
+    def bytes(self) -> int:
+        workers = self.settings.threads or cores()
+        each = _BYTES_PER_LEG + _PER_LEG_AND_WORKER * workers + _PER_CELL * self.game.start_count
+        return self.legs * each
+
+    @cached_property
+    def refusal(self) -> str | None:
+        """Why the game does not fit, if it does not."""
+        starts, ram = self.game.start_count, self.settings.ram
+        most = _MOST_CELLS // max(len(layer.legs) for layer in self.game.layers)
+        if self.bytes <= ram and starts <= most:
+            return None
+        room = ram - self.bytes + _PER_CELL * self.legs * starts
+        if (most := min(most, room // (_PER_CELL * self.legs))) > 0:
+            return (
+                f"the prior has {format_count(starts)} start states, and flow stores a policy for "
+                f"each, with room for {most:,} in the {format_bytes(ram)} allowed (--max-ram); "
+                "give a 'prior' with fewer, such as {NODE: all}"
+            )
+        return (
+            f"the {self.legs:,} edges of all stages need about {format_bytes(ram - room)} of RAM, "
+            f"and {format_bytes(ram)} is allowed (--max-ram); use a shorter 'horizon', a 'goal' or "
+            "a smaller graph"
+        )
+
+    def offer(self, refused: Method) -> str | None:
+        remedy = "the true game would fit with no --window or --method, by the method flow"
+        return None if self.refusal else remedy
+
+    @cached_property
+    def size(self) -> Measure:
+        game, outline = self.game, self.game.outline()
+        nodes, starts = sum(len(layer.positions) for layer in game.layers), game.start_count
+        figures = {key: getattr(outline, key) for key in ("stages", "states", "moves", "guesses")}
+        figures |= {"decisions": outline.stages * outline.moves, "estimated": True}
+        figures |= {"nodes": nodes, "edges": self.legs, "start_states": starts, "bytes": self.bytes}
+        extent = (
+            f"{Recall()}: flows and cuts on {nodes:,} nodes and {self.legs:,} edges over all "
+            f"stages, from {format_count(starts)} start state{'s' * (starts > 1)}, in "
+            f"{format_ram(self.bytes)}"
+        )
+        advice = "flow lists no moves, so it suits any number of agents; expect a gap to remain"
+        return Measure(figures, [*game.describe(), self.refusal or extent, advice])
+
+    @cached_property
+    def plan(self) -> Plan:
+        if self.refusal:
+            raise TooLargeError(f"{self.game.name}: {self.refusal}")
+        threads = cores() if self.legs >= _WORTH_ALL_CORES else 2
+        overhead = Overhead.at_rates(_RATES, self.terms())
+        return Plan(self.name, {"observer": str(Recall())}, overhead, threads)
+
+    def start(self, runtime: Runtime) -> Solver:
+        from feint.solver.observer.methods.flow.solver import FlowSearch  # which needs HiGHS
+
+        work = self.seconds / SECONDS_PER_WORK
+        return FlowSearch(self.game, self.settings, runtime.host(self.plan), work)

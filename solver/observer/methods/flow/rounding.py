@@ -1,0 +1,95 @@
+"""From a tree in real numbers to one in whole agents, a play at a time.
+
+Each play is rounded to within the cover of the plays before it in its branches. The agents that
+this leaves over at a node then walk to nodes that lack some, by the paths that lose the least.
+"""
+
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+
+from feint.solver.core.arrays import Floats, Ints, kernel
+from feint.solver.observer.methods.flow.annealing import Relaxation
+from feint.solver.observer.methods.flow.scenarios import branches
+from feint.solver.observer.swarm.expanded import ExpandedGraph
+
+_EFFORT = 5_000_000  # nodes visited for one play, beyond which the tree is given up
+
+
+class _Prices(NamedTuple):
+    """What moving one play's flow on each leg loses."""
+
+    target: Floats
+    needed: Floats  # the agents that it must have in order to hide them
+    own: Floats  # the gain from one more of those
+    joint: Floats  # the gain from one more above those, in it and in the plays that follow it
+
+
+def whole_flows(graph: ExpandedGraph, state: Relaxation, starts: Ints, reveal: Ints) -> Ints | None:
+    """[play, leg], or None if plays from these starts cannot look alike for so long."""
+    real, tree, fixed = state.flows(graph, reveal), branches(graph, reveal), starts.shape[1]
+    flows = np.zeros(real.shape, np.int32)
+    gains = np.array([state.gains(graph, k) for k in range(len(flows))])
+    for k in range(len(flows)):
+        target, needed, joint = real[k].astype(np.float64), np.zeros(real.shape[1]), gains[k].copy()
+        least, most = np.zeros(len(target), np.int32), np.full(len(target), graph.agents, np.int32)
+        for plays, _, _, legs in (b for b in tree if b.plays.start <= k < b.plays.stop):
+            if k == plays.start:  # the others follow it, as long as it has the agents to hide
+                shown = real[plays, legs].min(axis=0)
+                needed[legs] = np.ceil(target[legs] - shown - 0.1)
+                target[legs] = np.maximum(needed[legs], target[legs])
+                joint[legs] = gains[plays, legs].sum(axis=0)
+            else:
+                before = flows[plays.start : k, legs]
+                target[legs] += flows[k - 1, legs] - real[k - 1, legs]
+                least[legs] = np.maximum(before.max(axis=0) - graph.cover[legs], 0)
+                most[legs] = before.min(axis=0) + graph.cover[legs]
+        least[:fixed] = most[:fixed] = starts[k]
+        flows[k] = np.clip(np.rint(np.nan_to_num(target)), least, most)
+        if not _conserve(graph, flows[k], least, most, _Prices(target, needed, gains[k], joint)):
+            return None
+    return flows
+
+
+@kernel
+def _conserve(graph: ExpandedGraph, flow: Ints, least: Ints, most: Ints, prices: _Prices) -> bool:
+    """Make a flow a circulation within its bounds, by Dijkstra's paths from each excess."""
+    excess = np.zeros(len(graph.weight) + 1, np.int64)
+    for leg in range(len(flow)):
+        excess[graph.tail[leg]] -= flow[leg]
+        excess[graph.head[leg]] += flow[leg]
+    via, reached, search, effort = np.full(len(excess), -1), np.full(len(excess), -1), 0, 0
+    for origin in range(len(excess)):
+        while excess[origin] > 0:
+            search, heap, u = search + 1, [(0.0, origin, -1)], origin
+            while excess[u] >= 0:
+                if not heap or (effort := effort + 1) > _EFFORT:
+                    return False
+                lost, u, arc = heapq.heappop(heap)
+                if reached[u] == search:
+                    continue
+                reached[u], via[u] = search, arc
+                for arc in graph.arcs.items[graph.arcs.start[u] : graph.arcs.start[u + 1]]:
+                    leg, change = arc // 2, 1 - 2 * (arc % 2)
+                    v = int(np.int64(graph.tail[leg] if arc % 2 else graph.head[leg]))
+                    if reached[v] != search and least[leg] <= flow[leg] + change <= most[leg]:
+                        off = flow[leg] - prices.target[leg]
+                        step = 0.1 * max(abs(off + change) - abs(off), 0.0) + 0.01
+                        if flow[leg] + change < prices.needed[leg]:
+                            step += max(prices.own[leg], 0.0) + 1
+                        else:
+                            step += max(-change * prices.joint[leg], 0.0)
+                        heapq.heappush(heap, (lost + step, v, arc))
+            moved, v = min(excess[origin], -excess[u]), u
+            while via[v] >= 0:
+                leg, back = via[v] // 2, via[v] % 2
+                moved = min(moved, flow[leg] - least[leg] if back else most[leg] - flow[leg])
+                v = int(np.int64(graph.head[leg] if back else graph.tail[leg]))
+            excess[origin] -= moved
+            excess[u] += moved
+            while via[u] >= 0:
+                leg, back = via[u] // 2, via[u] % 2
+                flow[leg] += -moved if back else moved
+                u = int(np.int64(graph.head[leg] if back else graph.tail[leg]))
+    return True
