@@ -41,7 +41,8 @@ def cell_text(value: Any, column: str) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, str) and len(value) > _LONGEST and column in _LABELS:
-        return f"{value[:_LONGEST].rpartition(', ')[0] or value[:_LONGEST]}, ..."
+        start = value[: _LONGEST // 2]
+        return f"{start.rpartition(', ')[0] or start}, ..."
     return "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
 
 

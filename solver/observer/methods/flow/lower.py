@@ -26,7 +26,7 @@ class TreeSearch:
     def __init__(self, routes: Routes, prior: Prior, host: Host, seed: int) -> None:
         self.routes, self.host, self.seed, self.packer = routes, host, seed, Packer(routes, prior)
         self.trees: dict[bytes, ScenarioTree] = {}  # the best for each set of start states
-        self.mixture = self.packer.pack([])
+        self._proposer, self.mixture = Proposer(self.packer), self.packer.pack([])
         self.bound, self.rounds, self.work = self.mixture.earnings(routes), 0, 0
         host.start(FlowWorker, routes.graph)
 
@@ -44,8 +44,8 @@ class TreeSearch:
         # number of workers; a large game's have one long attempt for each.
         count, size = min(2 * SLICE // (each + OVERHEAD), 12 << min(self.rounds, 8)), self.host.size
         count = count if count >= max(size, 8) else size * max(count // size, 1)
-        proposer = Proposer(self.packer, np.random.default_rng([self.seed, self.rounds]))
-        attempts = [proposer.attempt(self.mixture, each) for _ in range(count)]
+        rng = np.random.default_rng([self.seed, self.rounds])
+        attempts = [self._proposer.attempt(self.mixture, each, rng) for _ in range(count)]
         shares = pairwise(count * rank // size for rank in range(size + 1))
         self.host.deal(FlowWorker.begin, [attempts[first:end] for first, end in shares])
         while not all(self.host.run(FlowWorker.advance)):

@@ -5,6 +5,7 @@ this leaves over at a node then walk to nodes that lack some, by the paths that 
 """
 
 import heapq
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ def whole_flows(graph: ExpandedGraph, state: Relaxation, starts: Ints, reveal: I
     """[play, leg], or None if plays from these starts cannot look alike for so long."""
     real, tree, fixed = state.flows(graph, reveal), branches(graph, reveal), starts.shape[1]
     flows = np.zeros(real.shape, np.int32)
-    gains = np.array([state.gains(graph, k) for k in range(len(flows))])
+    gains = np.array([state.gains(graph, k) for k in range(len(flows))], np.float64)
     for k in range(len(flows)):
         target, needed, joint = real[k].astype(np.float64), np.zeros(real.shape[1]), gains[k].copy()
         least, most = np.zeros(len(target), np.int32), np.full(len(target), graph.agents, np.int32)
@@ -50,6 +51,21 @@ def whole_flows(graph: ExpandedGraph, state: Relaxation, starts: Ints, reveal: I
         if not _conserve(graph, flows[k], least, most, _Prices(target, needed, gains[k], joint)):
             return None
     return flows
+
+
+def alike_until(graph: ExpandedGraph, difference: Ints) -> int:
+    """The most stages for which covers can hide this difference between two start states."""
+    nothing, starts = np.zeros(len(graph.tail)), len(difference)
+    free = _Prices(target=nothing, needed=nothing - np.inf, own=nothing, joint=nothing)
+
+    def shows(stages: int) -> bool:
+        most = graph.cover.astype(np.int32)
+        most[graph.first_leg[stages] :] = graph.agents
+        least, flow = -most, np.zeros(len(most), np.int32)
+        least[:starts] = most[:starts] = flow[:starts] = difference
+        return not _conserve(graph, flow, least, most, free)
+
+    return bisect_left(range(1, graph.stages + 1), True, key=shows)
 
 
 @kernel

@@ -6,6 +6,8 @@ again. The others begin afresh, from start states that lie near each other.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +15,13 @@ import numpy as np
 from feint.solver.core.arrays import Ints
 from feint.solver.observer.methods.flow.annealing import Annealing, Schedule
 from feint.solver.observer.methods.flow.mixture import Mixture, Packer
-from feint.solver.observer.methods.flow.rounding import whole_flows
+from feint.solver.observer.methods.flow.rounding import alike_until, whole_flows
 from feint.solver.observer.methods.flow.routes import Routes
 from feint.solver.observer.methods.flow.scenarios import ScenarioTree, deviations
 from feint.solver.observer.swarm.expanded import ExpandedGraph
 
 MOST_PLAYS = 8
+_PAIRS = 1, 1, 2, 2, 2, 2, 3, 4  # of twins in a fresh tree, one of which is drawn
 # Work is counted in steps × plays × legs, not by the clock, so that a search can be repeated.
 SLICE = 40_000_000  # of work between looks at the clock and at Ctrl-C
 OVERHEAD = 300_000  # the work that an attempt takes besides its steps
@@ -34,19 +37,20 @@ class Attempt(NamedTuple):
 
 
 class Proposer:
-    def __init__(self, packer: Packer, rng: np.random.Generator) -> None:
-        self.packer, self.graph, self.rng = packer, packer.routes.graph, rng
+    def __init__(self, packer: Packer) -> None:
+        self.packer, self.graph = packer, packer.routes.graph
+        self._alike_until = cache(lambda change: alike_until(self.graph, np.array(change)))
 
-    def attempt(self, mixture: Mixture, work: int) -> Attempt:
+    def attempt(self, mixture: Mixture, work: int, rng: np.random.Generator) -> Attempt:
         """One that takes about so much work."""
-        rng, stages = self.rng, self.graph.stages
+        stages = self.graph.stages
         placement = rng.choice(len(mixture.mass), p=mixture.mass / mixture.mass.sum())
         tree = mixture.trees[mixture.tree[placement]]
         starts = tree.starts(self.graph) + mixture.spare[placement]
         reveal, parent, heated, begin = tree.reveal, None, (0, stages), 0.0
         afresh = 0.2 if len(self.packer.prior.states) == 1 else 0.6
         if len(starts) == 1 or rng.random() < afresh:
-            starts, reveal = self._fresh(starts[rng.integers(len(starts))], len(starts) == 1)
+            starts, reveal = self._fresh(starts[rng.integers(len(starts))], len(starts) == 1, rng)
         else:
             parent, begin = tree.flows, rng.uniform(0.1, 0.6)
             middle, reach = int(rng.integers(stages + 1)), int(rng.integers(2, stages + 2))
@@ -63,22 +67,27 @@ class Proposer:
         )
         return Attempt(starts, reveal, parent, heated, schedule, int(rng.integers(2**40)))
 
-    def _fresh(self, state: Ints, twins: bool) -> tuple[Ints, Ints]:
+    def _fresh(self, state: Ints, twins: bool, rng: np.random.Generator) -> tuple[Ints, Ints]:
         """Start states that include this one, and the stages at which their plays part."""
-        rng, stages = self.rng, self.graph.stages
+        stages = self.graph.stages
         alone = len(self.packer.prior.states) == 1
-        pairs = 1 if twins or alone else rng.choice([1, 1, 2, 2, 3, MOST_PLAYS // 2])
-        states = np.array([state, *(self._near(state) for _ in range(rng.integers(pairs + 1)))])
-        plays = rng.permutation(np.arange(2 * pairs) % len(states))
+        pairs = 1 if twins or alone else _PAIRS[rng.integers(len(_PAIRS))]
+        others = 0 if alone else rng.choice([0, 1, rng.integers(pairs + 1)], p=[0.2, 0.5, 0.3])
+        states = np.array([state, *(self._near(state, rng) for _ in range(others))])
+        plays = np.arange(2 * pairs) % len(states)
+        # Twins either start alike, and are told from other twins later, or differ from the start.
+        plays = np.sort(plays) if rng.random() < 0.6 else rng.permutation(plays)
         reveal = np.full(2 * pairs - 1, stages)
         reveal[1::2] = np.minimum(rng.integers(2 * stages, size=pairs - 1), stages)
-        if len(states) > 1 and rng.random() < 0.5:  # twins start alike, and are told apart later
-            plays.sort()
+        for first, last in sorted(combinations(range(len(plays)), 2), key=lambda p: p[1] - p[0]):
+            latest = self._alike_until(tuple(states[plays[last]] - states[plays[first]]))
+            if reveal[first:last].min() > latest:
+                reveal[first | 1 if last > first | 1 else first] = latest
         return states[plays], reveal
 
-    def _near(self, state: Ints) -> Ints:
+    def _near(self, state: Ints, rng: np.random.Generator) -> Ints:
         """A start state that differs by what a few legs can hide, or else any."""
-        rng, graph, prior = self.rng, self.graph, self.packer.prior
+        graph, prior = self.graph, self.packer.prior
         reach = graph.cover[graph.first_leg[0] : graph.first_leg[1]].max() * rng.integers(1, 4)
         for _ in range(10):
             change = rng.integers(-reach, reach + 1, len(state)) * (rng.random(len(state)) < 0.7)
