@@ -53,7 +53,7 @@ class Game(ABC):
 
     def stopping(self, gap: float) -> Stopping:
         """The rule for convergence: `game.stopping(gap).closed(bounds)` depends on nothing else."""
-        return Stopping(gap, floor=1e-3 * gap)
+        return Stopping(gap)
 
     def __repr__(self) -> str:
         return f"<{self.kind} game {self.name!r}>"

@@ -11,7 +11,6 @@ from feint.solver.concealment.game.model import MarkovGame
 from feint.solver.concealment.game.regions import Regions, find_regions
 from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, owners
 from feint.solver.core.game import Game
-from feint.solver.core.loop import Stopping
 from feint.solver.core.texts import hashes, mix
 
 RARE = 30  # logged steps, below which a state's average policy is a rough estimate
@@ -97,10 +96,6 @@ class ConcealmentGame(Game):
     @property
     def feasible(self) -> bool:
         return bool(self.finite_value[self.model.initial])
-
-    def stopping(self, gap: float) -> Stopping:
-        """No absolute gap counts: nothing cancels, so a value of 0 is proven exactly."""
-        return Stopping(gap)
 
     @property
     def objective(self) -> str:
