@@ -72,7 +72,7 @@ class Proposer:
         stages = self.graph.stages
         alone = len(self.packer.prior.states) == 1
         pairs = 1 if twins or alone else _PAIRS[rng.integers(len(_PAIRS))]
-        others = 0 if alone else rng.choice([0, 1, rng.integers(pairs + 1)], p=[0.2, 0.5, 0.3])
+        others = 0 if alone else rng.choice([0, 1, int(rng.integers(pairs + 1))], p=[0.2, 0.5, 0.3])
         states = np.array([state, *(self._near(state, rng) for _ in range(others))])
         plays = np.arange(2 * pairs) % len(states)
         # Twins either start alike, and are told from other twins later, or differ from the start.
