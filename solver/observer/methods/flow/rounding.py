@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feint.solver.core.arrays import Floats, Ints, kernel
+from feint.solver.core.arrays import Floats, Ints, inlined, kernel
 from feint.solver.observer.methods.flow.annealing import Relaxation
 from feint.solver.observer.methods.flow.scenarios import branches
 from feint.solver.observer.swarm.expanded import ExpandedGraph
 
-_EFFORT = 5_000_000  # nodes visited for one play, beyond which the tree is given up
+_MOST_PHASES = 500  # for one play, beyond which the tree is given up
 
 
 class _Prices(NamedTuple):
@@ -70,42 +70,65 @@ def alike_until(graph: ExpandedGraph, difference: Ints) -> int:
 
 @kernel
 def _conserve(graph: ExpandedGraph, flow: Ints, least: Ints, most: Ints, prices: _Prices) -> bool:
-    """Make a flow a circulation within its bounds, by Dijkstra's paths from each excess."""
+    """Make a flow a circulation within its bounds.
+
+    Each phase grows Dijkstra's paths from all nodes with an excess at once, and moves agents along
+    every path that gets to a node with too few.
+    """
     excess = np.zeros(len(graph.weight) + 1, np.int64)
     for leg in range(len(flow)):
         excess[graph.tail[leg]] -= flow[leg]
         excess[graph.head[leg]] += flow[leg]
-    via, reached, search, effort = np.full(len(excess), -1), np.full(len(excess), -1), 0, 0
-    for origin in range(len(excess)):
-        while excess[origin] > 0:
-            search, heap, u = search + 1, [(0.0, origin, -1)], origin
-            while excess[u] >= 0:
-                if not heap or (effort := effort + 1) > _EFFORT:
-                    return False
-                lost, u, arc = heapq.heappop(heap)
-                if reached[u] == search:
-                    continue
-                reached[u], via[u] = search, arc
-                for arc in graph.arcs.items[graph.arcs.start[u] : graph.arcs.start[u + 1]]:
-                    leg, change = arc // 2, 1 - 2 * (arc % 2)
-                    v = int(np.int64(graph.tail[leg] if arc % 2 else graph.head[leg]))
-                    if reached[v] != search and least[leg] <= flow[leg] + change <= most[leg]:
-                        off = flow[leg] - prices.target[leg]
-                        step = 0.1 * max(abs(off + change) - abs(off), 0.0) + 0.01
-                        if flow[leg] + change < prices.needed[leg]:
-                            step += max(prices.own[leg], 0.0) + 1
-                        else:
-                            step += max(-change * prices.joint[leg], 0.0)
-                        heapq.heappush(heap, (lost + step, v, arc))
-            moved, v = min(excess[origin], -excess[u]), u
-            while via[v] >= 0:
-                leg, back = via[v] // 2, via[v] % 2
-                moved = min(moved, flow[leg] - least[leg] if back else most[leg] - flow[leg])
-                v = int(np.int64(graph.head[leg] if back else graph.tail[leg]))
-            excess[origin] -= moved
-            excess[u] += moved
-            while via[u] >= 0:
-                leg, back = via[u] // 2, via[u] % 2
-                flow[leg] += -moved if back else moved
-                u = int(np.int64(graph.head[leg] if back else graph.tail[leg]))
-    return True
+    via, lost = np.empty(len(excess), np.int64), np.empty(len(excess))
+    for _ in range(_MOST_PHASES):
+        heap, before = [(0.0, u) for u in np.flatnonzero(excess > 0)], np.abs(excess).sum()
+        lacking = np.count_nonzero(excess < 0)
+        via[:], lost[:] = -1, np.where(excess > 0, 0.0, np.inf)
+        while heap and lacking:
+            so_far, u = heapq.heappop(heap)
+            if so_far > lost[u]:
+                continue
+            if excess[u] < 0:
+                _augment(graph, flow, least, most, excess, via, u)
+                lacking -= 1
+            for arc in graph.arcs.items[graph.arcs.start[u] : graph.arcs.start[u + 1]]:
+                leg, change = arc // 2, 1 - 2 * (arc % 2)
+                v = np.int64(graph.tail[leg] if arc % 2 else graph.head[leg])
+                if least[leg] <= flow[leg] + change <= most[leg]:
+                    total = so_far + _loss(prices, leg, flow[leg], change)
+                    if total < lost[v]:
+                        lost[v], via[v] = total, arc
+                        heapq.heappush(heap, (total, v))
+        if np.abs(excess).sum() == before:
+            break
+    return not excess.any()
+
+
+@inlined
+def _loss(prices: _Prices, leg: int, flow: int, change: int) -> float:
+    """From one agent more or fewer on a leg. Ties go to short paths that keep near the target."""
+    off = flow - prices.target[leg]
+    tie: float = 0.01 + 0.1 * max(abs(off + change) - abs(off), 0.0)
+    if flow + change < prices.needed[leg]:
+        return tie + 1 + float(max(prices.own[leg], 0.0))
+    return tie + float(max(-change * prices.joint[leg], 0.0))
+
+
+@inlined
+def _augment(
+    graph: ExpandedGraph, flow: Ints, least: Ints, most: Ints, excess: Ints, via: Ints, end: int
+) -> None:
+    """Move as many agents as are wanted, are left and have room, along the path to a node."""
+    moved, u = -excess[end], end
+    while via[u] >= 0 and moved > 0:
+        leg, back = via[u] // 2, via[u] % 2
+        moved = min(moved, flow[leg] - least[leg] if back else most[leg] - flow[leg])
+        u = int(np.int64(graph.head[leg] if back else graph.tail[leg]))
+    moved = min(moved, excess[u])
+    if moved > 0:
+        excess[u] -= moved
+        excess[end] += moved
+        while via[end] >= 0:
+            leg, back = via[end] // 2, via[end] % 2
+            flow[leg] += -moved if back else moved
+            end = int(np.int64(graph.head[leg] if back else graph.tail[leg]))
