@@ -5,7 +5,9 @@
 Each name is imported when it is first used, so importing feint loads no numerical library.
 """
 
+import ast
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -60,57 +62,18 @@ if TYPE_CHECKING:
         observer_game_from_functions as observer_game_from_functions,
     )
     from feint.solver.observer.swarm.game import swarm_game as swarm_game
-
-_MODULES = {
-    "experiments.reports.export": ["export"],
-    "experiments.reports.report": ["Page", "report"],
-    "experiments.reports.show": ["Overview", "show"],
-    "experiments.reports.simulate": ["Simulation", "simulate"],
-    "experiments.papers.reproduce": ["reproduce"],
-    "solver.json_schema": ["json_schema"],
-    "experiments.studies.detect": ["Detection", "detect"],
-    "experiments.studies.evaluate": ["evaluate"],
-    "experiments.studies.learn": ["learn"],
-    "experiments.studies.report": ["Report"],
-    "experiments.runs.concealment_solution": ["ConcealmentSolution"],
-    "solver.concealment.game.builders": [
-        "concealment_game",
-        "concealment_game_from_arrays",
-        "concealment_game_from_functions",
-    ],
-    "experiments.examples.catalogue": ["example"],
-    "experiments.api": ["log", "resume", "size", "solve"],
-    "experiments.sweeps.sweep": ["Sweep", "sweep"],
-    "experiments.runs.kinds": ["open_run"],
-    "experiments.runs.observer_solution": ["ObserverSolution"],
-    "experiments.runs.solution": ["Solution"],
-    "solver.core.errors": [
-        "FeintError",
-        "InputError",
-        "SolverError",
-        "TooLargeError",
-        "VerificationError",
-    ],
-    "solver.families": ["load"],
-    "solver.core.game": ["Game"],
-    "solver.core.loop": ["Status"],
-    "solver.observer.builders": [
-        "observer_game",
-        "observer_game_from_arrays",
-        "observer_game_from_functions",
-    ],
-    "solver.core.memory": ["Memory"],
-    "solver.observer.swarm.game": ["swarm_game"],
-}
-_HOMES = {name: module for module, names in _MODULES.items() for name in names}
-
-if not TYPE_CHECKING:
+else:
+    _HOMES = {  # the module of each name, as the imports above give it
+        node.names[0].asname: node.module
+        for node in ast.walk(ast.parse(Path(__file__).read_bytes()))
+        if isinstance(node, ast.ImportFrom) and node.names[0].asname
+    }
     __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module 'feint' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"feint.{_HOMES[name]}"), name)
+        return getattr(importlib.import_module(_HOMES[name]), name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -8,15 +8,31 @@ import os
 import signal
 import sys
 import warnings
+from collections import Counter
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from feint.experiments.cli import answers, concealment, games, runs
-from feint.experiments.cli.repeats import OnceEach
 from feint.experiments.runs.display import say
 from feint.solver.core.errors import FeintError, InputError
+
+
+class OnceEach(TyperCommand):
+    """A command that refuses a repeated option, where Click would keep only its last value."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                ctx.fail(
+                    f"{option.opts[0]} is given {count} times, and takes one value; keep one, and "
+                    "run the command again for each other"
+                )
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     no_args_is_help=True,

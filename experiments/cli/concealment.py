@@ -4,11 +4,10 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from typer import Argument
 
 from feint.experiments.cli import options
-from feint.experiments.cli.options import text
+from feint.experiments.cli.options import flag, taking, text
 from feint.experiments.runs.display import say
 from feint.solver.core.errors import InputError
 from feint.solver.core.places import FlagPlace
@@ -21,7 +20,7 @@ _FORMS = "a table, a run folder, uniform, equilibrium or prefer:ACTION[=P]"
 Source = Annotated[
     str, Argument(metavar="GAME|RUN", help="A game file, example:NAME or a run folder.")
 ]
-Log = Annotated[str | None, text("--log", "FILE", "A table of run, step, state, player, opponent.")]
+_LOG = flag("--log", "FILE", "A table of run, step, state, player, opponent.")
 Out = Annotated[Path | None, text("--out", "DIR", "Store the figures and tables in a new folder.")]
 
 
@@ -44,76 +43,58 @@ def evaluate(
     _show(evaluate_at(FlagPlace(""), read, player, opponent), out, as_json)
 
 
+@taking(
+    _LOG,
+    flag("--opponent", "POLICY", f"The true opponent: {_FORMS}."),
+    flag("--runs", "N", "Runs to sample (default 10000)."),
+    flag("--samples", "M", "Samples that make a state known (default 100)."),
+    flag("--epsilon", "E", "ε, in nats (default 0.1)."),
+    flag("--lose", "P", "λ, the chance of losing allowed (default 0.1)."),
+    flag("--delta", "P", "δ, the chance that learning fails (default 0.05)."),
+    flag("--steps", "L", "The contraction's steps."),
+    flag("--beta", "B", "β (default: the least that passes)."),
+    options.SEED,
+)
 def learn(
-    context: typer.Context,
     game: Source,
-    log: Log = None,
-    opponent: Annotated[
-        str | None, text("--opponent", "POLICY", f"The true opponent: {_FORMS}.")
-    ] = None,
-    runs: Annotated[str | None, text("--runs", "N", "Runs to sample (default 10000).")] = None,
-    samples: Annotated[
-        str | None, text("--samples", "M", "Samples that make a state known (default 100).")
-    ] = None,
-    epsilon: Annotated[str | None, text("--epsilon", "E", "ε, in nats (default 0.1).")] = None,
-    lose: Annotated[
-        str | None, text("--lose", "P", "λ, the chance of losing allowed (default 0.1).")
-    ] = None,
-    delta: Annotated[
-        str | None, text("--delta", "P", "δ, the chance that learning fails (default 0.05).")
-    ] = None,
-    steps: Annotated[str | None, text("--steps", "L", "The contraction's steps.")] = None,
-    beta: Annotated[str | None, text("--beta", "B", "β (default: the least that passes).")] = None,
-    seed: options.Seed = None,
     overrides: options.Overrides = None,
     out: Annotated[
         Path | None, text("--out", "DIR", "The folder (default: in feint-runs).")
     ] = None,
     as_json: options.Json = False,
+    **flags: Any,
 ) -> None:
     """Learn a hostile policy from average players' runs, recorded or sampled."""
-    from feint.experiments.studies.learn import LearningSettings, learn_at
+    from feint.experiments.studies.learn import learn_at
     from feint.tracking.folder.claims import new_path
 
     read = _open("learn", game, overrides, out)
-    report = learn_at(FlagPlace(""), read, _given(context, LearningSettings))
+    report = learn_at(FlagPlace(""), read, flags)
     _show(report, out or new_path(f"{read.game.name}-learned"), as_json)
 
 
+@taking(
+    flag("--player", "POLICY", f"The attacker (default equilibrium): {_FORMS}."),
+    flag("--opponent", "POLICY", "The defender (default equilibrium)."),
+    flag("--runs", "N,...", "Runs seen together (default 1)."),
+    flag("--false-positive-rate", "P", "For the threshold (default 0.05)."),
+    flag("--detection-rate", "P", "For the runs needed (default 0.95)."),
+    _LOG,
+    flag("--samples", "N", "Runs to sample (default: up to 2 million)."),
+    options.SEED,
+)
 def detect(
-    context: typer.Context,
     run: Source,
-    player: Annotated[
-        str | None, text("--player", "POLICY", f"The attacker (default equilibrium): {_FORMS}.")
-    ] = None,
-    opponent: Annotated[
-        str | None, text("--opponent", "POLICY", "The defender (default equilibrium).")
-    ] = None,
-    runs: Annotated[str | None, text("--runs", "N,...", "Runs seen together (default 1).")] = None,
-    false_positive_rate: Annotated[
-        str | None, text("--false-positive-rate", "P", "For the threshold (default 0.05).")
-    ] = None,
-    detection_rate: Annotated[
-        str | None, text("--detection-rate", "P", "For the runs needed (default 0.95).")
-    ] = None,
-    log: Log = None,
-    samples: Annotated[
-        str | None, text("--samples", "N", "Runs to sample (default: up to 2 million).")
-    ] = None,
-    seed: options.Seed = None,
     overrides: options.Overrides = None,
     out: Out = None,
     as_json: options.Json = False,
+    **flags: Any,
 ) -> None:
     """Work out the test that tells an attacker from average players, and score a log."""
-    from feint.experiments.studies.detect import DetectionSettings, detect_at
+    from feint.experiments.studies.detect import detect_at
 
     read = _open("detect", run, overrides, out)
-    _show(detect_at(FlagPlace(""), read, _given(context, DetectionSettings)), out, as_json)
-
-
-def _given(context: typer.Context, schema: Any) -> dict[str, Any]:
-    return {key: context.params[key] for key in schema.model_fields}
+    _show(detect_at(FlagPlace(""), read, flags), out, as_json)
 
 
 def _open(study: str, source: str, overrides: list[str] | None, out: Path | None) -> "PolicyReader":

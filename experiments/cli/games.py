@@ -4,48 +4,45 @@ import sys
 import time
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from feint.experiments.cli import options
+from feint.experiments.cli.options import flag, taking, text
 from feint.experiments.runs.display import Progress
 from feint.experiments.runs.signals import Signals
 from feint.solver.core.budget import Budget
 from feint.solver.core.places import Place
 
 
+@taking(
+    *options.RECALL,
+    options.METHOD,
+    options.BEST_RESPONSE,
+    options.SEED,
+    *options.RUNNING,
+    options.WORKERS,
+    *options.DESTINATION,
+    options.NO_TRACK,
+)
 def solve(
-    context: typer.Context,
     game: options.GameName,
-    window: options.Window = None,
-    memory: options.MemoryName = None,
-    method: options.MethodName = None,
-    best_response: options.BestResponse = None,
-    gap: options.Gap = None,
-    time_limit: options.TimeLimit = None,
-    max_iterations: options.MaxIterations = None,
     overrides: options.Overrides = None,
-    workers: options.Workers = None,
-    address: options.Address = None,
-    threads: options.Threads = None,
-    max_ram: options.MaxRam = None,
-    seed: options.Seed = None,
-    out: options.Out = None,
-    resume: options.Resume = False,
-    checkpoint_every: options.CheckpointEvery = None,
+    out: Annotated[
+        Path | None, text("--out", "DIR", "The run folder (default: new, in feint-runs).")
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="With --out: go on if that run has begun.")
+    ] = False,
     as_json: options.Json = False,
-    tracking_uri: options.TrackingUri = None,
-    experiment: options.Experiment = None,
-    name: options.RunName = None,
-    tags: options.Tags = None,
-    no_track: options.NoTrack = False,
+    **flags: Any,
 ) -> None:
     """Solve a game, store the run and log it to MLflow."""
-    began, mlflow = time.perf_counter(), options.read_destination(context.params)
+    began, mlflow = time.perf_counter(), options.read_destination(flags)
     from feint.experiments.runs.solve import Output, execute
 
-    settings, signals = options.read_settings(context.params), Signals()
+    settings, signals = options.read_settings(flags), Signals()
     output = Output(store=True, out=out, resume=resume, mlflow=mlflow)
     # stdout is for the result, whatever a user's memory prints.
     with redirect_stdout(sys.stderr), Budget(settings.seconds, settings.ram, began).in_force():
@@ -55,56 +52,39 @@ def solve(
     options.conclude(solution, signals, as_json)
 
 
+@taking(
+    flag("--window", "K,K,...", "Windows; may include full."),
+    flag("--memory", "FILE.py:NAME,...", "Your memories."),
+    flag("--method", "NAME,...", "Methods."),
+    flag("--seed", "N,N,...", "Seeds."),
+    options.BEST_RESPONSE,
+    *options.RUNNING,
+    flag("--workers", "N", "Trials at once; 0: no Ray."),
+    *options.DESTINATION,
+    options.NO_TRACK,
+)
 def sweep(
-    context: typer.Context,
     game: options.GameName,
-    window: Annotated[
-        str | None, options.text("--window", "K,K,...", "Windows; may include full.")
-    ] = None,
-    memory: Annotated[
-        str | None, options.text("--memory", "FILE.py:NAME,...", "Your memories.")
-    ] = None,
-    method: Annotated[str | None, options.text("--method", "NAME,...", "Methods.")] = None,
-    seed: Annotated[str | None, options.text("--seed", "N,N,...", "Seeds.")] = None,
-    overrides: Annotated[
-        list[str] | None, options.text("--set", "KEY=V,V,...", "Values of a key.")
-    ] = None,
-    best_response: options.BestResponse = None,
-    gap: options.Gap = None,
-    time_limit: options.TimeLimit = None,
-    max_iterations: options.MaxIterations = None,
-    workers: Annotated[
-        str | None, options.text("--workers", "N", "Trials at once; 0: no Ray.")
-    ] = None,
-    address: options.Address = None,
-    threads: options.Threads = None,
-    max_ram: options.MaxRam = None,
-    out: Annotated[Path | None, options.text("--out", "DIR", "The sweep's folder.")] = None,
-    checkpoint_every: options.CheckpointEvery = None,
+    overrides: Annotated[list[str] | None, text("--set", "KEY=V,V,...", "Values of a key.")] = None,
+    out: Annotated[Path | None, text("--out", "DIR", "The sweep's folder.")] = None,
     as_json: options.Json = False,
-    tracking_uri: options.TrackingUri = None,
-    experiment: options.Experiment = None,
-    name: options.RunName = None,
-    tags: options.Tags = None,
-    no_track: options.NoTrack = False,
+    **flags: Any,
 ) -> None:
     """Solve a grid of settings in parallel. The same command again finishes what is left."""
-    mlflow = options.read_destination(context.params)
+    mlflow = options.read_destination(flags)
     from feint.experiments.sweeps.grid import Grid
     from feint.experiments.sweeps.sweep import run_sweep
     from feint.solver.files.documents import parse_yaml
 
     windows, memories, methods, seeds = (
-        [item.strip() for item in text.split(",")] if text else []
-        for text in (window, memory, method, seed)
+        [item.strip() for item in axis.split(",")] if axis else []
+        for axis in map(flags.pop, ("window", "memory", "method", "seed"))
     )
     values = {
-        key: parse_yaml(f"[{text}]", Place(f"--set {key}"))[0]
-        for key, text in options.pairs("--set", overrides).items()
+        key: parse_yaml(f"[{listed}]", Place(f"--set {key}"))[0]
+        for key, listed in options.pairs("--set", overrides).items()
     }
-    common = options.read_settings(
-        context.params | dict.fromkeys(["window", "memory", "method", "seed"])
-    )
+    common = options.read_settings(flags)
     grid = Grid(game, values, windows, [options.read_memory(m) for m in memories], methods, seeds)
     signals = Signals()
     with redirect_stdout(sys.stderr):
@@ -114,20 +94,17 @@ def sweep(
         raise typer.Exit(128 + signals.received)
 
 
+@taking(*options.RECALL, options.METHOD, options.MAX_RAM)
 def size(
-    context: typer.Context,
     game: options.GameName,
-    window: options.Window = None,
-    memory: options.MemoryName = None,
-    method: options.MethodName = None,
     overrides: options.Overrides = None,
-    max_ram: options.MaxRam = None,
     as_json: options.Json = False,
+    **flags: Any,
 ) -> None:
     """Count a game's states, moves and decisions, and the RAM to solve it."""
     from feint.solver.families import make_method
 
-    settings, found = options.read_settings(context.params), options.read_game(game, overrides)
+    settings, found = options.read_settings(flags), options.read_game(game, overrides)
     with redirect_stdout(sys.stderr):
         measure = make_method(found, settings).size
     options.answer(as_json, measure.figures, measure.lines)

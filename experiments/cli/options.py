@@ -3,8 +3,9 @@
 import json
 import runpy
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import redirect_stdout
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -25,9 +26,34 @@ if TYPE_CHECKING:
     from feint.tracking.mlflow.tracker import Destination
 
 
-def text(flag: str, metavar: str, purpose: str) -> Any:
-    """An option that stays text here: `Settings` validates it, as it does for Python callers."""
-    return Option(flag, metavar=metavar, help=purpose, show_default=False)
+Command = Callable[..., None]
+
+
+def text(name: str, metavar: str, purpose: str) -> Any:
+    """An option that stays text here: a schema validates it, as it does for Python callers."""
+    return Option(name, metavar=metavar, help=purpose, show_default=False)
+
+
+def flag(name: str, metavar: str, purpose: str) -> Parameter:
+    """Such an option for `taking`. The key of `--time-limit` is `time_limit`."""
+    key = name.removeprefix("--").replace("-", "_")
+    return _keyword(key, Annotated[str | None, text(name, metavar, purpose)])
+
+
+def _keyword(key: str, annotation: Any, default: Any = None) -> Parameter:
+    return Parameter(key, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def taking(*flags: Parameter) -> Callable[[Command], Command]:
+    """Declare the options that a command only hands on, and receives in its `**flags`."""
+
+    def declare(command: Command) -> Command:
+        *own, _ = signature(command).parameters.values()
+        named = [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in own]
+        command.__signature__ = Signature([*flags, *named])  # type: ignore[attr-defined]
+        return command
+
+    return declare
 
 
 GameName = Annotated[str, Argument(metavar="GAME", help="A YAML or JSON file, or example:NAME.")]
@@ -36,44 +62,36 @@ Overrides = Annotated[
     list[str] | None, text("--set", "KEY=VALUE", "Replace a key of the file or example.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
-Window = Annotated[
-    str | None, text("--window", "K|full", "Limit the observer to its last K observations.")
-]
-MemoryName = Annotated[
-    str | None, text("--memory", "FILE.py:NAME", "Limit the observer to your own feint.Memory.")
-]
-MethodName = Annotated[
-    str | None, text("--method", "NAME", f"{', '.join(SWARM_METHODS)} (default: the first).")
-]
-BestResponse = Annotated[
-    str | None, text("--best-response", "dp|lp", "How fictitious play finds the swarm's.")
-]
-Gap = Annotated[str | None, text("--gap", "G", "Stop at this relative gap (default 1e-4).")]
-TimeLimit = Annotated[
-    str | None, text("--time-limit", "S", "Stop after 90, 15m, 72h or none (default 300).")
-]
-MaxIterations = Annotated[str | None, text("--max-iterations", "N", "Stop after N iterations.")]
-Workers = Annotated[str | None, text("--workers", "N", "Ray actors; 0 solves in this process.")]
-Address = Annotated[
-    str | None, text("--address", "HOST:PORT|auto", "Use this Ray cluster, from one of its nodes.")
-]
-CheckpointEvery = Annotated[
-    str | None, text("--checkpoint-every", "S", "Default: 10 s, or rarer if they cost over 4%.")
-]
-Resume = Annotated[bool, Option("--resume", help="With --out: go on if that run has begun.")]
-Threads = Annotated[str | None, text("--threads", "N", "Threads in each process.")]
-MaxRam = Annotated[
-    str | None, text("--max-ram", "SIZE", "Refuse a game that needs more, such as 8GB.")
-]
-Seed = Annotated[str | None, text("--seed", "N", "The seed of all sampling (default 0).")]
-Out = Annotated[Path | None, text("--out", "DIR", "The run folder (default: new, in feint-runs).")]
-TrackingUri = Annotated[
-    str | None, text("--tracking-uri", "URI", "The MLflow store (default: feint-runs/mlflow.db).")
-]
-Experiment = Annotated[str | None, text("--experiment", "NAME", "The MLflow experiment.")]
-RunName = Annotated[str | None, text("--name", "NAME", "The MLflow run's name.")]
-Tags = Annotated[list[str] | None, text("--tag", "KEY=VALUE", "An MLflow tag.")]
-NoTrack = Annotated[bool, Option("--no-track", help="Do not log to MLflow.")]
+
+RECALL = (
+    flag("--window", "K|full", "Limit the observer to its last K observations."),
+    flag("--memory", "FILE.py:NAME", "Limit the observer to your own feint.Memory."),
+)
+METHOD = flag("--method", "NAME", f"{', '.join(SWARM_METHODS)} (default: the first).")
+BEST_RESPONSE = flag("--best-response", "dp|lp", "How fictitious play finds the swarm's.")
+SEED = flag("--seed", "N", "The seed of all sampling (default 0).")
+WORKERS = flag("--workers", "N", "Ray actors; 0 solves in this process.")
+MAX_RAM = flag("--max-ram", "SIZE", "Refuse a game that needs more, such as 8GB.")
+RUNNING = (
+    flag("--gap", "G", "Stop at this relative gap (default 1e-4)."),
+    flag("--time-limit", "S", "Stop after 90, 15m, 72h or none (default 300)."),
+    flag("--max-iterations", "N", "Stop after N iterations."),
+    flag("--checkpoint-every", "S", "Default: 10 s, or rarer if they cost over 4%."),
+    MAX_RAM,
+    flag("--threads", "N", "Threads in each process."),
+    flag("--address", "HOST:PORT|auto", "Use this Ray cluster, from one of its nodes."),
+)
+TRACKING_URI = flag("--tracking-uri", "URI", "The MLflow store (default: feint-runs/mlflow.db).")
+EXPERIMENT = flag("--experiment", "NAME", "The MLflow experiment.")
+DESTINATION = (
+    TRACKING_URI,
+    EXPERIMENT,
+    flag("--name", "NAME", "The MLflow run's name."),
+    _keyword("tags", Annotated[list[str] | None, text("--tag", "KEY=VALUE", "An MLflow tag.")]),
+)
+NO_TRACK = _keyword(
+    "no_track", Annotated[bool, Option("--no-track", help="Do not log to MLflow.")], False
+)
 
 
 def pairs(flag: str, items: list[str] | None) -> dict[str, str]:
@@ -99,25 +117,25 @@ def read_game(name: str, overrides: list[str] | None) -> "Game":
     return named_game(name, values)
 
 
-def read_settings(arguments: Mapping[str, Any]) -> "Settings":
-    """The settings among a command's arguments."""
+def read_settings(flags: Mapping[str, Any]) -> "Settings":
+    """The settings among a command's flags."""
     from feint.solver.core.settings import Settings
 
-    given = {key: arguments.get(key) for key in Settings.model_fields}
+    given = {key: flags.get(key) for key in Settings.model_fields}
     if given["memory"] is not None:
         given["memory"] = read_memory(given["memory"])
     return Settings.read(given, FlagPlace(""))
 
 
-def read_destination(arguments: Mapping[str, Any]) -> "Destination | None":
+def read_destination(flags: Mapping[str, Any]) -> "Destination | None":
     """Where a command logs. Call it first: MLflow then starts while the rest is imported."""
-    tags = pairs("--tag", arguments.get("tags"))
-    if arguments.get("no_track"):
+    tags = pairs("--tag", flags.get("tags"))
+    if flags.get("no_track"):
         return None
     MlflowProcess.start_early()
     from feint.tracking.mlflow.tracker import Destination
 
-    uri, experiment, name = map(arguments.get, ("tracking_uri", "experiment", "name"))
+    uri, experiment, name = map(flags.get, ("tracking_uri", "experiment", "name"))
     return Destination(uri, experiment, name, tags)
 
 
