@@ -43,10 +43,8 @@ def run_calls(
             if not any(n.get("CPU", 0) >= cpus and n.get("memory", 0) >= memory for n in alive):
                 ray.cancel(reference, force=True)
                 del running[reference]
-                yield (
-                    index,
-                    TooLargeError(f"no node has {cpus} CPUs and {format_bytes(memory)} of RAM"),
-                )
+                wanted = f"{cpus} CPUs and {format_bytes(memory)} of RAM"
+                yield index, TooLargeError(f"no node has {wanted}")
         if stop() and not cancelled:
             cancelled = True
             for reference in running:

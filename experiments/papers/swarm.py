@@ -43,35 +43,32 @@ def _optimum(program: highs.Program) -> Floats:
     return highs.solve(solver)[0]
 
 
-def _response_seconds(problem: Problem, repeats: int) -> dict[str, float]:
+def _response_seconds(problem: Problem, repeats: int) -> tuple[float, float]:
     """The fastest time for (P1) against uniform guesses, and for (P2) against its optimum."""
     build = partial(SequenceForm.of_game, problem.model, problem.graph)
     form = build()
     y = (1 / form.F.sum(axis=1)) @ form.F
     x = _optimum(form.swarm_response(y))
-    responses = {
-        "swarm_seconds": lambda: _optimum(build().swarm_response(y)),
-        "observer_seconds": lambda: _optimum(build().observer_response(x)),
-    }
-    return {
-        key: min(timeit.repeat(respond, number=1, repeat=repeats))
-        for key, respond in responses.items()
-    }
+    timed = partial(timeit.repeat, number=1, repeat=repeats)
+    return (
+        min(timed(lambda: _optimum(build().swarm_response(y)))),
+        min(timed(lambda: _optimum(build().observer_response(x)))),
+    )
 
 
 def figure_2(effort: Effort) -> Finding:
     rows, repeats = list[dict[str, Any]](), 2 if effort.quick else 7
     for (name, window), horizon in product(WINDOWS.items(), range(2, 7)):
         problem = _problem(horizon, window)
-        times = _response_seconds(problem, repeats)
+        swarm, observer = _response_seconds(problem, repeats)
         rows.append(
             {
                 "memory": name,
                 "horizon": horizon,
                 "decisions": sum(int(layer.decisions.sum()) for layer in problem.graph.layers),
-                "swarm_seconds": times["swarm_seconds"],
+                "swarm_seconds": swarm,
                 "published_swarm_seconds": PUBLISHED.get((name, horizon)),
-                "observer_seconds": times["observer_seconds"],
+                "observer_seconds": observer,
             }
         )
     figure, series = Figure(figsize=(9, 3.8), layout="constrained"), {}
@@ -87,21 +84,19 @@ def figure_2(effort: Effort) -> Finding:
         panels[0].plot(horizon, published, "*", ms=11, color=f"C{list(WINDOWS).index(name)}")
     panels[0].plot([], [], "k*", label="published")
     panels[0].legend(loc="center left")
-    ours = {(row["memory"], row["horizon"]): row for row in rows}
-    full = [ours["no compression", horizon] for horizon in (3, 4, 6)]
+    ours = {(row["memory"], row["horizon"]): row["swarm_seconds"] for row in rows}
+    full = {horizon: ours["no compression", horizon] for horizon in (3, 4, 6)}
     short = ours["window 1", 6]
     words = [
         verdict(
-            full[2]["swarm_seconds"] > short["swarm_seconds"],
+            full[6] > short,
             "window 1 is the fastest as the horizon grows",
-            f"at horizon 6 it takes {short['swarm_seconds']:.2g} s, against "
-            f"{full[2]['swarm_seconds']:.2g} s with no compression",
+            f"at horizon 6 it takes {short:.2g} s, against {full[6]:.2g} s with no compression",
         ),
         verdict(
-            full[1]["swarm_seconds"] > 10 * full[0]["swarm_seconds"],
+            full[4] > 10 * full[3],
             "the swarm's LP grows 41-fold from horizon 3 to 4, to 186.4 s",
-            f"it grows {full[1]['swarm_seconds'] / full[0]['swarm_seconds']:.1f}-fold, to "
-            f"{full[1]['swarm_seconds']:.2g} s",
+            f"it grows {full[4] / full[3]:.1f}-fold, to {full[4]:.2g} s",
         ),
         "The paper indexes all 6^t histories, and feint only those that can occur; the machines "
         "and LP solvers differ too. Each time is for building an LP and solving it on HiGHS from "

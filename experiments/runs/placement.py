@@ -67,10 +67,7 @@ class Workers:
         self._ray, self._actors = ExitStack(), ExitStack()
         self._cpus, self._lost = 0, False
 
-    def __enter__(self) -> "Workers":
-        return self
-
-    def __exit__(self, *error: object) -> None:
+    def close(self) -> None:
         with self._ray:
             self._actors.close()
 

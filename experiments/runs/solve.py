@@ -164,7 +164,7 @@ class Run:
         """When a worker is lost, start again from the last checkpoint on what is left."""
         with ExitStack() as stack:
             stack.enter_context(self.display.solving())
-            stack.enter_context(self.workers)
+            stack.callback(self.workers.close)
             store = self.folder.checkpoints if self.folder else None
             if store is None and self.workers.count:
                 store = Checkpoints(Path(stack.enter_context(tempfile.TemporaryDirectory())))

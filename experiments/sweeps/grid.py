@@ -71,9 +71,8 @@ class Grid:
         observers: list[dict[str, Any]] = [{"window": window} for window in self.windows]
         observers += [{"memory": memory} for memory in self.memories]
         axes = observers or [{}], self.methods or [DEFAULT_METHOD], self.seeds or [0]
-        if (count := math.prod(map(len, (*axes, *self.values.values())))) not in range(
-            1, MOST_TRIALS + 1
-        ):
+        count = math.prod(map(len, (*axes, *self.values.values())))
+        if not 1 <= count <= MOST_TRIALS:
             raise InputError(f"the sweep has {count:,} trials; give from 1 to {MOST_TRIALS:,}")
         if len({memory.name for memory in self.memories}) < len(self.memories):
             raise InputError("--memory: two memories have one name; rename one")

@@ -61,15 +61,9 @@ def tabulate(rows: Sequence[Row]) -> pa.Table:
             best = true[game_of(row)]
             best["true_lower"] = max(float(row["lower"]), best.get("true_lower", -math.inf))
             best["true_upper"] = min(float(row["upper"]), best.get("true_upper", math.inf))
-    text = (
-        "trial",
-        "status",
-        "observer",
-        "method",
-        *(key for key in rows[0] if key.startswith("set_")),
-    )
+    varied = [key for key in rows[0] if key.startswith("set_")]
     schema = pa.schema(
-        [(name, pa.string()) for name in text]
+        [(name, pa.string()) for name in ("trial", "status", "observer", "method", *varied)]
         + [("seed", pa.int64())]
         + [(name, pa.float64()) for name in _MEASURED]
         + [("memories", pa.int64()), ("decisions", pa.int64()), ("seconds", pa.float64())]

@@ -1,6 +1,7 @@
 """How to solve a game: everything that the command line and `feint.solve` can be told."""
 
 import math
+from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, ByteSize, Field, TypeAdapter, ValidationError
@@ -16,20 +17,16 @@ DEFAULT_METHOD = "auto"
 def _to_window(value: Any) -> Any:
     if value == "full":
         return value
-    try:
+    with suppress(ValueError):
         if (size := to_count(value)) > 0:
             return size
-    except ValueError:
-        pass
     raise ValueError("give a number of observations, 1 or more, or full")
 
 
 def _to_bytes(value: Any) -> int:
-    try:
+    with suppress(ValidationError):
         if (size := TypeAdapter(ByteSize).validate_python(value)) > 0:
             return int(size)
-    except ValidationError:
-        pass
     raise ValueError("give a size, such as 500MB or 8GiB")
 
 

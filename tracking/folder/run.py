@@ -27,7 +27,7 @@ from feint.tracking.folder.atomic import replacing, write_json
 from feint.tracking.folder.checkpoints import Checkpoints
 from feint.tracking.folder.claims import LOCK, MANIFEST, holds, locked, new_path, require_unused
 from feint.tracking.folder.manifest import FORMAT, Manifest, StatedResult
-from feint.tracking.folder.migrations import facts_of_format_1, from_format_1
+from feint.tracking.folder.migrations import facts_of_format_1, from_format_1, unreached_states
 from feint.tracking.folder.parquet import (
     is_whole,
     read_pieces,
@@ -35,7 +35,6 @@ from feint.tracking.folder.parquet import (
     write_table,
     write_tables,
 )
-from feint.tracking.folder.unreached import unreached_states
 
 GAME, HISTORY = "game/game.json", "history.parquet"
 
@@ -60,11 +59,10 @@ class StoredAnswer:
 
     def check_unchanged(self) -> None:
         """Fail unless the manifest and the tables hold what the run wrote."""
-        if (
-            self.manifest.format > 1 or self.manifest.seal
-        ) and self.manifest.seal != self.manifest.digest():
+        manifest = self.manifest
+        if (manifest.format > 1 or manifest.seal) and manifest.seal != manifest.digest():
             raise VerificationError(f"{MANIFEST} has been edited since the run wrote it")
-        for name, written in self.manifest.tables.items():
+        for name, written in manifest.tables.items():
             if f"{sum(map(checksum, self._read(name))) % 2**64:016x}" != written:
                 raise VerificationError(f"{name} has been edited since the run wrote it")
 
@@ -149,10 +147,7 @@ class RunFolder:
         history = pa.table(dict(zip(Point._fields, zip(*result.history, strict=True), strict=True)))
         outcome = StatedResult(**result.summary())
         meaning = family(result.game).meaning(result.game, result.answer.facts(), result.bounds)
-        makers = {
-            **result.answer.tables(),
-            HISTORY.removesuffix(".parquet"): lambda: iter([history]),
-        }
+        makers = {**result.answer.tables(), "history": lambda: iter([history])}
         checksums = self._write_tables(makers, lambda: self.update(status="running", result=None))
         self.manifest = self.manifest.model_copy(
             update={
@@ -160,7 +155,7 @@ class RunFolder:
                 "status": str(result.status),
                 "result": outcome,
                 "meaning": meaning,
-                "history": checksums.popitem()[1],
+                "history": checksums.pop("history"),
                 "tables": checksums,
                 "settings": dict(result.settings),
             }

@@ -1,6 +1,5 @@
 """The MLflow process's calls to a store, repeated for as long as a failure may pass."""
 
-import itertools
 import re
 import sys
 import threading
@@ -75,14 +74,13 @@ class Connection:
 
     def patiently(self, call: Callable[..., T], *arguments: Any) -> T:
         """Make a call that is safe to repeat."""
-        began = time.monotonic()
+        began, pause = time.monotonic(), 0.5
         silence = threading.Timer(_SECONDS_TO_FIRST_ANSWER, self._silent)
         silence.start()
         try:
-            for attempt in itertools.count():
+            while True:
                 try:
-                    result = call(*arguments)
-                    break
+                    return call(*arguments)
                 except Exception as error:
                     if not self._may_pass(error):
                         raise
@@ -91,8 +89,8 @@ class Connection:
                 patience = _SECONDS_ALONE if self._answered else 0
                 if self._alone.is_set() and time.monotonic() - began > patience:
                     sys.exit()
-                time.sleep(min(0.5 * 2 ** min(attempt, 10), _LONGEST_PAUSE))
-            return result
+                time.sleep(pause)
+                pause = min(2 * pause, _LONGEST_PAUSE)
         finally:
             silence.cancel()
             silence.join()

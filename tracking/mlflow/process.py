@@ -69,18 +69,14 @@ class MlflowProcess:
     def start_early(cls) -> None:
         """Start the next one now, so that it imports MLflow while this process imports the rest."""
         if not cls._spare:
-            cls._spare.append(cls())
-            atexit.register(cls._stop_spare)
-
-    @classmethod
-    def _stop_spare(cls) -> None:
-        for unused in cls._spare:
-            unused._process.kill()
+            cls._spare.append(spare := cls())
+            atexit.register(spare._process.kill)
 
     @classmethod
     def start(cls, warn: Callable[[str], None]) -> "MlflowProcess":
         """`warn` is called from another thread, as soon as there is something to tell."""
         process = cls._spare.pop() if cls._spare else cls()
+        atexit.unregister(process._process.kill)
         process._warn = warn
         return process
 

@@ -11,7 +11,7 @@ import queue
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 _SECONDS_BETWEEN_BATCHES = 1
@@ -28,7 +28,7 @@ def serve(inbox: Inbox, alone: threading.Event) -> None:
         return
     store = Connection(**first, say=_say, alone=alone)
     while opening := inbox.get():
-        with Upload(store, opening) as run:
+        with closing(Upload(store, opening)) as run:
             due = 0.0
             while True:
                 if time.monotonic() >= due:

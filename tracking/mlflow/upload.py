@@ -5,7 +5,7 @@ import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from filelock import FileLock
 from mlflow.entities import Metric, Param, RunTag
@@ -40,10 +40,7 @@ class Upload:
         name = hashlib.sha256(ascii((store.uri, self.key)).encode()).hexdigest()
         self._lock = FileLock(Path(tempfile.gettempdir(), f"feint-{name}.lock"), timeout=5)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
+    def close(self) -> None:
         if self._lock.is_locked:
             Path(self._lock.lock_file).unlink(missing_ok=True)
             self._lock.release(force=True)
@@ -102,11 +99,8 @@ class Upload:
     def _find(self, experiment: str) -> Any:
         client, name = self.store.client, as_text(self.opening["name"], LONGEST_KEY)
         found = client.search_runs([experiment], f"tags.`feint.key` = '{self.key}'", max_results=1)
-        return (
-            found[0]
-            if found
-            else client.create_run(experiment, None, {"feint.key": self.key}, name)
-        )
+        tags = {"feint.key": self.key}
+        return found[0] if found else client.create_run(experiment, None, tags, name)
 
     def _offer(self, entries: list[Any], send: Callable[[list[Any]], None]) -> None:
         """A store may have rules of its own, and an entry that it refuses must not cost others."""
@@ -118,7 +112,7 @@ class Upload:
                 return
         else:
             return
-        for entry in entries:
+        for entry in entries:  # outside the handler, or their errors would have this one as a cause
             self._offer([entry], send)
 
     def _send_points(self) -> None:
