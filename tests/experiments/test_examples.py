@@ -14,10 +14,11 @@ DEFAULTS = {
     "line": {"agents": 5, "horizon": 4, "hide": 1},
     "mesh": {"agents": 3, "horizon": 4, "lanes": 2, "hide": 1, "loss": 0},
     "terrain": {"agents": 3, "horizon": 10, "width": 3, "seed": 0, "hide": 1, "loss": 0},
+    "grid": {"agents": 100, "side": 8, "slack": 4, "hide": 1, "exposed": 0.3, "cost": 0, "seed": 0},
     "cyber": {"alpha": None},
     "pursuit": {"distance": 6, "can_stop": False, "alpha": None},
 }
-OTHERS = {"alpha": 2, "can_stop": True, "loss": 0.25}
+OTHERS = {"alpha": 2, "can_stop": True, "loss": 0.25, "exposed": 0.5}
 
 
 def test_the_listed_defaults():
