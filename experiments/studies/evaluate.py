@@ -13,7 +13,7 @@ from feint.experiments.studies.report import Report
 from feint.experiments.studies.unseen import outcome, response_warnings
 from feint.solver.concealment.game.explain import why_infeasible
 from feint.solver.concealment.policies.effects import average_players, describe_average_players
-from feint.solver.concealment.policies.play import Play, Player, PlayResult
+from feint.solver.concealment.policies.play import Play, Player
 from feint.solver.concealment.results.unseen import unseen_sentences, unseen_taken
 from feint.solver.concealment.studies.responses import best_opponent, best_player, best_safe_player
 from feint.solver.core.arrays import Floats
@@ -90,9 +90,8 @@ class _Evaluation:
                 met = self.read.play(Player(best), policy)
                 self.read.warnings += response_warnings(met, name)
                 self._record(BEST, name, met, effect)
-                self.tables[f"response_to_opponent_{number}"] = model.policy_table(
-                    model.player, best
-                )
+                table = model.policy_table(model.player, best)
+                self.tables[f"response_to_opponent_{number}"] = table
                 if game.alpha is None:
                     self._safe_response(number, name, met)
         for rival, play in players:
@@ -156,19 +155,16 @@ class _Evaluation:
     def _record(
         self, player: str, opponent: str, play: Play, effect: dict[str, Any] | None
     ) -> None:
-        game, (kl, win, lose) = self.game, PlayResult.of(play)
-        value = game.cost(kl, lose)
-        self.results.append(
-            {
-                "player": player,
-                "opponent": opponent,
-                "kl": finite(kl),
-                "win_probability": win,
-                "lose_probability": lose,
-                "value": finite(value),
-                "average_players": effect,
-            }
-        )
+        result = {
+            "player": player,
+            "opponent": opponent,
+            "kl": finite(play.kl),
+            "win_probability": play.win_probability,
+            "lose_probability": play.lose_probability,
+            "value": finite(self.game.cost(play.kl, play.lose_probability)),
+            "average_players": effect,
+        }
+        self.results.append(result)
         who = "its best response" if player is BEST or opponent is BEST else f"the player {player}"
         self.lines.append(f"  against {who}: {outcome(play)}")
 

@@ -113,8 +113,8 @@ def learn_at(place: Place, read: PolicyReader, settings: dict[str, Any]) -> Repo
             read.warnings += response_warnings(safe, "the true opponent", safe=True)
         figures |= {key: finite(figure) for key, figure in found.items()}
         lines.append(_AGAINST_TRUE.format(**found))
-    tables = learned.tables()
-    return Report(game, figures, lines + _guarantee_lines(terms), tables).warned(read.warnings)
+    lines += _guarantee_lines(terms)
+    return Report(game, figures, lines, learned.tables()).warned(read.warnings)
 
 
 def _guarantee_lines(terms: dict[str, Any]) -> list[str]:

@@ -1,13 +1,12 @@
 """What a study's results owe to actions that only smoothing allows, and the answers without."""
 
-from feint.solver.concealment.policies.play import Play, PlayResult
+from feint.solver.concealment.policies.play import Play
 from feint.solver.concealment.results.unseen import unseen_sentences, unseen_taken
 from feint.solver.concealment.studies.responses import best_player, best_safe_player
-from feint.solver.core.arrays import Floats
 
 
 def outcome(play: Play) -> str:
-    game, (kl, win, lose) = play.game, PlayResult.of(play)
+    game, kl, win, lose = play.game, play.kl, play.win_probability, play.lose_probability
     weighted = "" if game.alpha is None else f", {game.objective} = {game.cost(kl, lose):.7g}"
     return f"KL {kl:.7g} nats, wins with probability {win:.7g}{weighted}"
 
@@ -18,7 +17,6 @@ def response_warnings(play: Play, name: str, safe: bool = False) -> list[str]:
     if not (taken := unseen_taken(game, play.player, None if safe else opponent)):
         return []
     seen = game.seen_only
-    policy: Floats | None
     if safe:
         policy = best_safe_player(seen, opponent) if seen.feasible else None
     else:

@@ -32,7 +32,7 @@ def describe(game: ConcealmentGame) -> list[str]:
         f"unsafe actions in that set: {', '.join(risks) or 'none'}{more}",
     ]
     if rare := game.rarely_seen:
-        counts = listing((f"{state} ({count})" for state, count in rare.items()), 8)
+        counts = listing((f"{row['state']} ({row['steps']})" for row in rare), 8)
         lines.append(f"rarely seen in the log of average runs (under {RARE} steps): {counts}")
     if game.needs_unseen:
         lines.append(
@@ -55,11 +55,8 @@ def states_table(game: ConcealmentGame) -> pa.Table:
 
 def actions_table(game: ConcealmentGame) -> pa.Table:
     """Each of the player's actions, how often average players take it, and whether it is safe."""
-    model, side = game.model, game.model.player
-    state, action = model.labels(side.state), side.labels(np.arange(len(side.state)))
-    return pa.table(
-        {"state": state, "action": action, "average": game.average, "safe": game.regions.safe}
-    )
+    names = game.model.option_columns(game.model.player)
+    return pa.table(names | {"average": game.average, "safe": game.regions.safe})
 
 
 def why_infeasible(game: ConcealmentGame) -> list[str]:
@@ -70,11 +67,10 @@ def why_infeasible(game: ConcealmentGame) -> list[str]:
         "actions that average players take, so the KL divergence is infinite."
     ]
     for state in told:
-        sentence, ahead = _why_not_sure(game, state)
+        sentence, ahead = why_not_sure(game, state)
         lines.append(sentence)
-        told += [s for s in ahead if s not in told and not model.over[s]][
-            : _MOST_EXPLAINED - len(told)
-        ]
+        untold = [s for s in ahead if s not in told and not model.over[s]]
+        told += untold[: _MOST_EXPLAINED - len(told)]
     lines.append(
         "To trade concealment against the chance of losing, set `alpha`, the cost of a loss in "
         "nats (for example --set alpha=10)."
@@ -82,7 +78,7 @@ def why_infeasible(game: ConcealmentGame) -> list[str]:
     return lines
 
 
-def _why_not_sure(game: ConcealmentGame, state: int) -> tuple[str, list[int]]:
+def why_not_sure(game: ConcealmentGame, state: int) -> tuple[str, list[int]]:
     """Why a state is not in S⁺, and the states that the reason rests on."""
     model, name = game.model, game.model.states[state]
     if model.over[state]:
@@ -108,7 +104,7 @@ def risks(game: ConcealmentGame, state: int) -> tuple[dict[int, tuple[int, int]]
     """The permissible actions that risk a worse state, with the reply and that state; the rest."""
     model, removed_at, risky, left = game.model, game.regions.removed_at, {}, []
     for action in filter(game.permissible.__getitem__, model.player.at(state)):
-        steps = ((b, to) for b in model.opponent.at(state) for to in successors(model, action, b))
+        steps = ((b, to) for b in model.opponent.at(state) for to in model.successors(action, b))
         worst = min(steps, key=lambda step: removed_at[step[1]])
         if removed_at[worst[1]] < removed_at[state]:
             risky[action] = worst
@@ -123,13 +119,9 @@ def stalls(
     """The replies against which these actions make no progress, and where they then lead."""
     model, removed_at = game.model, game.regions.removed_at
     for reply in model.opponent.at(state) if actions else ():
-        within = sorted({to for action in actions for to in successors(model, action, reply)})
+        within = sorted({to for action in actions for to in model.successors(action, reply)})
         if (removed_at[within] <= removed_at[state]).all():
             yield reply, within
-
-
-def successors(model: MarkovGame, action: int, reply: int) -> list[int]:
-    return list(model.successors(int(model.cell(np.array(action), np.array(reply)))))
 
 
 def shown(model: MarkovGame, state: int) -> str:

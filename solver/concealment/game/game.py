@@ -40,8 +40,7 @@ class ConcealmentGame(Game):
     @cached_property
     def permissible(self) -> Flags:
         """The actions that average players take. Any other gives the player away."""
-        permissible: Flags = self.average > 0
-        return permissible
+        return np.asarray(self.average > 0)
 
     @cached_property
     def log_average(self) -> Floats:
@@ -108,13 +107,17 @@ class ConcealmentGame(Game):
         return kl + self.alpha * lose
 
     @property
-    def rarely_seen(self) -> dict[str, int]:
+    def rarely_seen(self) -> list[dict[str, Any]]:
         """The states with a choice that the log of average runs shows under 30 times."""
         if self.logged is None:
-            return {}
+            return []
         rare = np.flatnonzero((self.logged < RARE) & (self.model.player.sizes > 1))
         rare = rare[np.argsort(self.logged[rare], kind="stable")]
-        return {self.model.states[state]: int(self.logged[state]) for state in rare}
+        return [{"state": self.model.states[s], "steps": int(self.logged[s])} for s in rare]
+
+    @property
+    def losing_sinks(self) -> list[str]:
+        return [self.model.states[s] for s in np.flatnonzero(self.model.over & ~self.model.winning)]
 
     def evidence(self, player: Floats) -> Floats:
         """Each action's log-likelihood ratio of this policy to the average one."""
@@ -144,11 +147,8 @@ class ConcealmentGame(Game):
         cell = owners(sizes)
         draw = model.cell_draw[cell]
         entry = draws.indptr[draw] + np.arange(len(cell)) - (np.cumsum(sizes) - sizes)[cell]
-        action, drawn = model.cell_action[cell], shared[draw]
-        transitions = {
-            "from": model.labels(model.player.state[action]),
-            "player": model.player.labels(action),
-            "opponent": model.opponent.labels(model.cell_reply[cell]),
+        drawn = shared[draw]
+        transitions = model.cell_columns(cell, "from") | {
             "to": model.labels(np.where(drawn, -1, draws.indices[entry])),
             "p": pa.array(draws.data[entry], mask=drawn),
         }
@@ -160,12 +160,7 @@ class ConcealmentGame(Game):
             "average": model.policy_table(model.player, self.average),
         }
         if self.seen is not None:
-            side = model.player
-            names = {
-                "state": model.labels(side.state),
-                "action": side.labels(np.arange(len(side.state))),
-            }
-            document["seen"] = pa.table(names | {"count": self.seen})
+            document["seen"] = pa.table(model.option_columns(model.player) | {"count": self.seen})
         entries, owner = outcomes.positions(np.flatnonzero(shared))
         number, to, p = np.flatnonzero(shared)[owner], draws.indices[entries], draws.data[entries]
         named = ~model.over

@@ -7,7 +7,7 @@ import numpy as np
 
 from feint.solver.concealment.game.model import MarkovGame
 from feint.solver.concealment.game.tables import read_options, read_states
-from feint.solver.core.arrays import Flags, Floats, Ints
+from feint.solver.core.arrays import Flags, Ints
 from feint.solver.core.errors import listing
 from feint.solver.core.places import Place
 from feint.solver.files.rows import Rows, read_rows
@@ -24,14 +24,6 @@ class Log:
     action: Ints
     reply: Ints
     finished: Flags  # [run]: it starts at the initial state, and its last step ends the game
-
-    def estimate_average(self, model: MarkovGame, smoothing: float) -> tuple[Floats, Ints]:
-        """Each action's share of its state's steps, after adding `smoothing` to every count."""
-        side = model.player
-        counts = np.bincount(self.action[self.action >= 0], minlength=len(side.state))
-        seen = side.total(counts).astype(np.int64)
-        weights = np.where(seen[side.state] > 0, counts + smoothing, 1.0)
-        return weights / side.total(weights)[side.state], seen
 
 
 def read_log(source: Any, place: Place, model: MarkovGame) -> Log:

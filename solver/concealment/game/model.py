@@ -151,8 +151,13 @@ class MarkovGame:
         cell: Ints = self.reply_cells[reply] + action - self.player.start[self.player.state[action]]
         return cell
 
-    def successors(self, cell: int) -> Ints:
-        return Ragged(self.draws.indptr, self.draws.indices).row(self.cell_draw[cell])
+    def successors(self, action: int, reply: int) -> list[int]:
+        draw = self.cell_draw[self.cell(np.array(action), np.array(reply))]
+        return list(Ragged(self.draws.indptr, self.draws.indices).row(int(draw)))
+
+    def highest(self, value: Floats) -> Floats:
+        """The highest value that each draw can give."""
+        return np.maximum.reduceat(value[self.draws.indices], self.draws.indptr[:-1])
 
     @cached_property
     def likeliest(self) -> Ints:
@@ -202,14 +207,23 @@ class MarkovGame:
         codes = pa.array(states.astype(np.int32), mask=states < 0)
         return pa.DictionaryArray.from_arrays(codes, self._words)
 
+    def option_columns(self, side: ActionSets, options: Ints | None = None) -> dict[str, pa.Array]:
+        """The names of these options, or of all, and of their states."""
+        options = np.arange(len(side.state)) if options is None else options
+        return {"state": self.labels(side.state[options]), "action": side.labels(options)}
+
+    def cell_columns(self, cells: Ints, state_key: str = "state") -> dict[str, pa.Array]:
+        state, action = self.option_columns(self.player, self.cell_action[cells]).values()
+        reply = self.opponent.labels(self.cell_reply[cells])
+        return {state_key: state, "player": action, "opponent": reply}
+
     def policy_table(
         self, side: ActionSets, policy: Floats, states: Flags | None = None
     ) -> pa.Table:
         """The rows of `state, action, p` with a positive chance, at these states or at all."""
         shown = side.named & (policy > 0) & (True if states is None else states[side.state])
         options = np.flatnonzero(shown)
-        state, action = self.labels(side.state[options]), side.labels(options)
-        return pa.table({"state": state, "action": action, "p": policy[options]})
+        return pa.table(self.option_columns(side, options) | {"p": policy[options]})
 
     def named(self, states: Flags, most: int = 12) -> str:
         """These states, for a message."""

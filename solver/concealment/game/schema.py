@@ -34,8 +34,6 @@ from feint.solver.core.places import Place
 from feint.solver.files.rows import Row
 from feint.solver.files.twins import OUTSIDE, refuse_twins, with_outside
 
-Alpha = Annotated[Number, Field(ge=0, le=1e12)]
-
 
 class TransitionRow(Row):
     state: Name = Field(alias="from")
@@ -73,7 +71,7 @@ class ConcealmentFile(GameFile):
     seen: Annotated[Any, written_as(CountRow.table())] = Field(
         None, description="How often average players took each action. A log fills it in."
     )
-    alpha: Alpha | None = Field(
+    alpha: Annotated[Number, Field(ge=0, le=1e12)] | None = Field(
         None, description="The cost of losing, in nats. Default: the player must win."
     )
 
@@ -86,25 +84,31 @@ def read_game(data: dict[str, Any], place: Place, name: str) -> ConcealmentGame:
     if isinstance(source, Mapping) and any(
         key in source and not isinstance(source[key], Mapping) for key in ("log", "smoothing")
     ):
-        estimate = LoggedAverage.read(source, place)
-        log = read_log(estimate.log, place / "log", model)
-        average, logged = log.estimate_average(model, estimate.smoothing)
-        if not estimate.smoothing and (unseen := (logged == 0) & (model.player.sizes > 1)).any():
-            raise (place / "smoothing").error(
-                f"the log has no step at {model.named(unseen)}, so 0 leaves the average policy "
-                "undefined there; use a positive smoothing, such as 0.5"
-            )
+        average, seen = _estimate_average(LoggedAverage.read(source, place), place, model)
         if spec.seen is not None:
             raise place.error("its log gives the counts that 'seen' would; keep one of the two")
-        seen = np.bincount(log.action[log.action >= 0], minlength=len(average))
-        return ConcealmentGame(name, model, average, spec.alpha, seen=seen)
-    average, missing, _ = read_policy(source, place, model, model.player)
-    if missing.any():
-        raise place.error(
-            f"it says nothing of {model.named(missing)}, where the player has a choice; add "
-            "{action: p, ...} for each"
-        )
+    else:
+        average, missing, _ = read_policy(source, place, model, model.player)
+        if missing.any():
+            raise place.error(
+                f"it says nothing of {model.named(missing)}, where the player has a choice; add "
+                "{action: p, ...} for each"
+            )
     return ConcealmentGame(name, model, average, spec.alpha, seen=seen)
+
+
+def _estimate_average(spec: LoggedAverage, place: Place, model: MarkovGame) -> tuple[Floats, Ints]:
+    """Each action's share of its state's steps, after smoothing, and its count in the log."""
+    side, taken = model.player, read_log(spec.log, place / "log", model).action
+    seen = np.bincount(taken[taken >= 0], minlength=len(side.state))
+    logged = side.total(seen) > 0
+    if not spec.smoothing and (unseen := ~logged & (side.sizes > 1)).any():
+        raise (place / "smoothing").error(
+            f"the log has no step at {model.named(unseen)}, so 0 leaves the average policy "
+            "undefined there; use a positive smoothing, such as 0.5"
+        )
+    weights = np.where(logged[side.state], seen + spec.smoothing, 1.0)
+    return weights / side.total(weights)[side.state], seen
 
 
 def _read_model(spec: ConcealmentFile, place: Place) -> MarkovGame:
@@ -184,9 +188,8 @@ def _side(
     """The side with the options that some rows name, and each row's option."""
     keys, option = renumber(state * len(names) + word)
     at, words = np.divmod(keys, len(names))
-    return ActionSets(
-        role, Ragged(offsets(np.bincount(at, minlength=states)), words), names
-    ), option
+    start = offsets(np.bincount(at, minlength=states))
+    return ActionSets(role, Ragged(start, words), names), option
 
 
 def _distinct_draws(

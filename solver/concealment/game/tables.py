@@ -77,10 +77,8 @@ def rescaled(p: Floats, group: Ints, rows: Rows, what: str, hint: str = "") -> F
 
 def read_policy(source: Any, place: Place, model: MarkovGame, side: ActionSets) -> GivenPolicy:
     """A policy from rows of `state, action, p` or from `{state: {action: p}}`."""
-    if isinstance(source, Mapping):
-        rows = _nested_rows(source, place).quoting("state", "action")
-    else:
-        rows = PolicyRow.read_all(source, place).quoting("state", "action")
+    read = _nested_rows if isinstance(source, Mapping) else PolicyRow.read_all
+    rows = read(source, place).quoting("state", "action")
     state, p = read_states(rows, "state", model), rows.probabilities("p", 1.0)
     rows.parse("action")
     option = read_options(rows, "action", model, side, state, (p == 0) | model.winning[state])

@@ -8,8 +8,7 @@ from scipy import sparse
 from feint.solver.concealment.game.matrices import structure
 from feint.solver.concealment.game.model import MarkovGame
 from feint.solver.concealment.linear.elimination import SMALL, Solve, SparseFactors, dense_factors
-from feint.solver.concealment.linear.multigrid import Multigrid
-from feint.solver.concealment.linear.sweeps import split_loops, sweep
+from feint.solver.concealment.linear.multigrid import Multigrid, split_loops, sweep
 from feint.solver.core.arrays import Flags, Floats, Ints, kernel
 
 

@@ -1,4 +1,4 @@
-"""Solving leave · x = rhs + moves x for a chain whose LU factors would be costly.
+"""Solving leave · x = rhs + moves x by sweeps and iterations, where LU factors would be costly.
 
 A Krylov iteration alone is quick where the chain mixes fast. Where it does not, it is
 preconditioned by aggregation multigrid: each state is merged with a likely successor, again and
@@ -18,7 +18,6 @@ from threadpoolctl import threadpool_limits
 
 from feint.solver.concealment.game.matrices import reachable, structure
 from feint.solver.concealment.linear.elimination import SMALL, WORST_ERROR, Solve, dense_factors
-from feint.solver.concealment.linear.sweeps import split_loops, sweep
 from feint.solver.core.arrays import Flags, Floats, Ints, kernel
 
 _MOST_ROUNDS = 100  # of refinement; each reaches entries about a million times smaller
@@ -154,3 +153,30 @@ def _pair(start: Ints, to: Ints, p: Floats) -> Ints:
         else:  # it needs no correction, so any group will do
             group[i], count = 0, max(count, 1)
     return group
+
+
+def split_loops(moves: sparse.csr_array, exits: Floats) -> Floats:
+    """Zero a chain's self-loops, and return each state's chance of being left."""
+    leave = exits.copy()
+    _split_loops(*structure(moves), moves.data, leave)
+    return np.maximum(leave, 1e-305)
+
+
+@kernel
+def _split_loops(start: Ints, to: Ints, p: Floats, leave: Floats) -> None:
+    for i in range(len(leave)):
+        for j in range(start[i], start[i + 1]):
+            if to[j] == i:
+                p[j] = 0.0
+            leave[i] += p[j]
+
+
+@kernel
+def sweep(start: Ints, to: Ints, p: Floats, rhs: Floats, x: Floats, backwards: bool) -> None:
+    """One Gauss-Seidel sweep on x = rhs + P x. Unsigned indices skip Numba's check for i < 0."""
+    for row in range(len(x)):
+        i = np.uint32(len(x) - 1 - row if backwards else row)
+        total = rhs[i]
+        for j in range(start[i], start[i + 1]):
+            total += p[j] * x[to[j]]
+        x[i] = total

@@ -25,10 +25,9 @@ def plateau_limits(
     game, model, count = subgame.game, subgame.game.model, len(lower)
     if subgame.undecided.sum() < _LARGE:
         return None
-    highest = np.maximum.reduceat(lower[model.draws.indices], model.draws.indptr[:-1])
     first = model.reply_cells[model.opponent.start[:-1][~model.over]]
     ahead = np.zeros(count)  # the highest value one step away
-    ahead[~model.over] = np.maximum.reduceat(highest[model.cell_draw], first)
+    ahead[~model.over] = np.maximum.reduceat(model.highest(lower)[model.cell_draw], first)
     free = subgame.undecided & (model.player.total(game.permissible & ~subgame.allowed) == 0)
     flat = free & (ahead - lower < margin / 10)
     graph = step_graph(model, game.average, np.ones(len(model.opponent.state)), flat)

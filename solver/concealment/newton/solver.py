@@ -35,14 +35,13 @@ class PerturbedNewton:
         if opponent is None:
             opponent = model.opponent.evenly(game.regions.trapping)
         self.lower = Proof(opponent, subgame.known_values)
-        self.upper = Proof(game.average, np.full(len(subgame.undecided), np.inf))
+        upper = np.full(len(subgame.undecided), np.inf)
         # Even if the initial state is decided, the gap stays open until the others are solved.
         if not subgame.undecided.any():
-            self.upper = Proof(game.average, subgame.known_values)
+            upper = subgame.known_values
         elif game.alpha is not None and subgame.undecided[model.initial]:
-            self.upper = Proof(
-                game.average, np.where(subgame.undecided, game.alpha, subgame.known_values)
-            )
+            upper = np.where(subgame.undecided, game.alpha, subgame.known_values)
+        self.upper = Proof(game.average, upper)
         self._low: NewtonIteration | None = None  # the iteration for the lower bounds
         self._steps = self._run()
 

@@ -27,9 +27,8 @@ class UndecidedSubgame:
         cls, game: ConcealmentGame, opponent: Floats | None = None, free: Flags | None = None
     ) -> "UndecidedSubgame":
         """The game, or the player's problem against one policy. Cost ends at the `free` states."""
-        model, regions, replies = game.model, game.regions, None
-        if opponent is not None:
-            replies = opponent > 0
+        model, regions = game.model, game.regions
+        replies = None if opponent is None else opponent > 0
         if game.alpha is None:
             undecided, allowed, depth = regions.sure, regions.safe, regions.sure_depth
             known_values = np.zeros(len(undecided))

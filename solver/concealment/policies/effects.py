@@ -42,7 +42,7 @@ def average_players(play: Play, most: int = MOST_LISTED) -> dict[str, Any] | Non
             pairs.row[rows], pairs.col[rows], pairs.data[rows], strict=True
         )
     ]
-    return {"win_probability": play.chance(model.winning), "steps": play.steps, "replies": answered}
+    return {"win_probability": play.win_probability, "steps": play.steps, "replies": answered}
 
 
 def _by_name(side: ActionSets, weights: Floats) -> sparse.csr_array:

@@ -99,7 +99,7 @@ class Play:
             raise SolverError(_TOO_LONG)
         return visits
 
-    @property
+    @cached_property
     def kl(self) -> float:
         if self.infinite_kl[self.start > 0].any():
             return math.inf
@@ -122,6 +122,19 @@ class Play:
         if not start.any():
             return None
         return Play(self.game, self.game.average, self.opponent, start=start)
+
+    @property
+    def win_probability(self) -> float:
+        """The chance of winning, before or after a switch."""
+        rest = self.after_switch
+        return self.chance(self.game.model.winning) + (rest.win_probability if rest else 0)
+
+    @property
+    def lose_probability(self) -> float:
+        """Summed by itself, as 1 less the chance of winning would hide a tiny one."""
+        model, rest = self.game.model, self.after_switch
+        switched = self.stops & ~model.over
+        return self.chance(~model.winning & ~switched) + (rest.lose_probability if rest else 0)
 
     @property
     def whole_visits(self) -> Floats:
@@ -147,28 +160,4 @@ class Play:
         )
         visits = taken[model.cell_action[cells]] * self.opponent[model.cell_reply[cells]]
         cells, visits = cells[visits > 0], visits[visits > 0]  # the product may underflow
-        action = model.cell_action[cells]
-        columns = {
-            "state": model.labels(model.player.state[action]),
-            "player": model.player.labels(action),
-            "opponent": model.opponent.labels(model.cell_reply[cells]),
-        }
-        return pa.table(columns | {"occupancy": visits})
-
-
-class PlayResult(NamedTuple):
-    """The exact figures of one pair of policies."""
-
-    kl: float
-    win_probability: float
-    lose_probability: float
-
-    @classmethod
-    def of(cls, play: Play) -> "PlayResult":
-        """The figures of a play, with what follows a switch."""
-        model = play.game.model
-        switched = play.stops & ~model.over
-        win, lose = play.chance(model.winning), play.chance(~model.winning & ~switched)
-        if rest := play.after_switch:
-            win, lose = win + rest.chance(model.winning), lose + rest.chance(~model.winning)
-        return cls(play.kl, win, lose)
+        return pa.table(model.cell_columns(cells) | {"occupancy": visits})

@@ -29,17 +29,12 @@ def gains(
     model: MarkovGame, side: ActionSets, other_policy: Floats, value: Floats
 ) -> tuple[Floats, Floats]:
     """The expected change of value by each of a side's options, and the size of its terms."""
-    cells = model.cell_action, model.cell_reply
+    own, other = model.cell_action, model.cell_reply
+    if side is model.opponent:
+        own, other = other, own
     gain, size = np.zeros((2, len(side.state)))
-    _add_gains(
-        model.cell_draw,
-        *(cells if side is model.player else cells[::-1]),
-        other_policy,
-        value[side.state],
-        model.expected(value),
-        gain,
-        size,
-    )
+    expected = model.expected(value)
+    _add_gains(model.cell_draw, own, other, other_policy, value[side.state], expected, gain, size)
     return gain, size
 
 
@@ -53,9 +48,8 @@ def _underflow_risks(
         first = model.reply_cells[model.opponent.start[thin]]
         cells = spans(first, model.player.sizes[thin] * model.opponent.sizes[thin])
         cells = cells[actions[model.cell_action[cells]] & replies[model.cell_reply[cells]]]
-        highest = np.maximum.reduceat(value[model.draws.indices], model.draws.indptr[:-1])
         state = model.player.state[model.cell_action[cells]]
-        rises[state[highest[model.cell_draw[cells]] > value[state]]] = True
+        rises[state[model.highest(value)[model.cell_draw[cells]] > value[state]]] = True
     return rises
 
 

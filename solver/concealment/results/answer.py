@@ -18,7 +18,7 @@ from feint.solver.concealment.policies.effects import (
     average_players,
     describe_average_players,
 )
-from feint.solver.concealment.policies.play import Play, PlayResult
+from feint.solver.concealment.policies.play import Play
 from feint.solver.concealment.policies.proofs import Proof
 from feint.solver.concealment.results.unseen import describe_unseen, unseen_facts
 from feint.solver.core.errors import SolverError
@@ -56,22 +56,19 @@ class Equilibrium:
 
     @cached_property
     def _facts(self) -> dict[str, Any]:
-        game, model, regions = self.game, self.game.model, self.game.regions
-        outcome = PlayResult.of(self._play) if self._play else None
-        sinks = np.flatnonzero(model.over & ~model.winning)
-        facts = {
+        game, regions, play = self.game, self.game.regions, self._play
+        facts: dict[str, Any] = {
             "objective": game.objective,
             "alpha": game.alpha,
-            "kl": outcome and finite(outcome.kl),
-            "win_probability": outcome and outcome.win_probability,
+            "kl": play and finite(play.kl),
+            "win_probability": play and play.win_probability,
             "average_players": self.average_players(),
             "trap_states": int(regions.trap.sum()),
             "almost_sure_states": int(regions.sure.sum()),
-            "losing_sinks": [model.states[state] for state in sinks[:MOST_LISTED]],
+            "losing_sinks": game.losing_sinks[:MOST_LISTED],
         }
         if game.logged is not None:
-            rare = list(game.rarely_seen.items())[:MOST_LISTED]
-            facts["rarely_seen"] = [{"state": state, "steps": steps} for state, steps in rare]
+            facts["rarely_seen"] = game.rarely_seen[:MOST_LISTED]
         if unseen := unseen_facts(game, self.upper.policy):
             facts["unseen_actions"] = unseen
             if unseen["needed"]:

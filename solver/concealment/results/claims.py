@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -24,17 +25,13 @@ _OPTIONAL = ("rarely_seen", "reason", "unseen_actions", "warnings")
 
 def check_facts(answer: Equilibrium, result: Mapping[str, Any]) -> None:
     """Lists may be in any order, as a game that is read again may number its states otherwise."""
-    game, model, facts = answer.game, answer.game.model, answer.facts()
+    game, facts = answer.game, answer.facts()
     checks: dict[str, Callable[[Any], bool]] = {
         "average_players": lambda stated: _same(
             stated, answer.average_players(max(len(stated["replies"]), MOST_LISTED))
         ),  # format 1 listed every pair
-        "losing_sinks": lambda stated: _lists(
-            stated, [model.states[s] for s in np.flatnonzero(model.over & ~model.winning)]
-        ),
-        "rarely_seen": lambda stated: _lists(
-            stated, [{"state": s, "steps": n} for s, n in game.rarely_seen.items()]
-        ),
+        "losing_sinks": lambda stated: _lists(stated, game.losing_sinks),
+        "rarely_seen": lambda stated: _lists(stated, game.rarely_seen),
         "reason": lambda stated: stated == facts["reason"] or _explains(stated, game),
         "unseen_actions": lambda stated: _unseen_holds(stated, answer),
         "warnings": lambda stated: stated == describe_unseen(result),
@@ -68,9 +65,7 @@ def _same(stated: Any, found: Any) -> bool:
     if isinstance(found, dict):
         return set(stated) == set(found) and all(_same(stated[k], found[k]) for k in found)
     if isinstance(found, list):  # of replies to actions
-        ordered = (
-            sorted(rows, key=lambda r: (r["player"], r["opponent"])) for rows in (stated, found)
-        )
+        ordered = (sorted(rows, key=itemgetter("player", "opponent")) for rows in (stated, found))
         return all(_same(*pair) for pair in zip(*ordered, strict=True))
     if isinstance(found, float):
         return math.isclose(stated, found, rel_tol=_ERROR, abs_tol=1e-12)
@@ -135,9 +130,7 @@ def _reasons_pattern(game: ConcealmentGame, state: int) -> str:
     """A pattern for each way to word why a state is not in S⁺."""
     model, sure = game.model, game.regions.sure
     if model.over[state]:
-        return re.escape(
-            f"The state {model.states[state]!r} has no transitions, and is not winning."
-        )
+        return re.escape(explain.why_not_sure(game, state)[0])
 
     def either(texts: Iterable[str]) -> str:
         return f"(?:{'|'.join(map(re.escape, set(texts))) or '(?!)'})"
@@ -146,16 +139,15 @@ def _reasons_pattern(game: ConcealmentGame, state: int) -> str:
         return rf"(?:{either(texts)}(?:, )?)+(?: and [\d,]+ more)?"
 
     replies, clauses = model.opponent.at(state), []
-    usual = [action for action in model.player.at(state) if game.permissible[action]]
     for action in model.player.at(state):
         risks = [
             explain.risk(model, action, reply, to)
             for reply in replies
-            for to in explain.successors(model, action, reply)
+            for to in model.successors(action, reply)
             if not sure[to]
         ]
         never = f"average players never take {model.player.name(action)!r}"
-        clauses.append(either(risks if action in usual else [never]))
+        clauses.append(either(risks if game.permissible[action] else [never]))
     _, left = explain.risks(game, state)
     for reply, within in explain.stalls(game, state, left):
         words = several(repr(model.player.name(action)) for action in left)

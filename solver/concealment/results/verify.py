@@ -41,9 +41,8 @@ def verify(
 def _proofs(game: ConcealmentGame, tables: Mapping[str, pa.Table]) -> tuple[Proof, Proof]:
     """The stored values are only a claim: each is checked against its side's policy."""
     model = game.model
-    player, opponent = (
-        stored_policy(game, tables, side) for side in (model.player, model.opponent)
-    )
+    player = stored_policy(game, tables, model.player)
+    opponent = stored_policy(game, tables, model.opponent)
     stored = _by_state(game, tables, VALUES, Bounds._fields)
     # No safe action leads to a state of infinite value, so any number will do there.
     lower, upper = (np.where(game.finite_value, bound, 0) for bound in stored)

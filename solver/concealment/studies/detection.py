@@ -8,7 +8,7 @@ players' distribution above 0, however rare it is there, and theirs give the att
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,15 +27,6 @@ _TIE = 1e-4  # nats; one run's scores are rounded to this
 _BINS = 2**15  # over the range of a sum of scores
 _BATCHES = 10  # whose spread gives the AUC's interval
 _T_QUANTILE = 2.262  # Student's, at 97.5% for that many
-
-
-class OperatingPoint(NamedTuple):
-    """Flag a score above `threshold`, and a score equal to it with the chance `tie`."""
-
-    threshold: float
-    tie: float
-    detection_rate: float
-    false_positive_rate: float  # less than was asked for, if that already detects every attacker
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,19 +73,14 @@ class Scores:
             )
             return np.maximum(fft.irfft(first * second, padded)[:length], 0)  # type: ignore[no-any-return]
 
-        attacker, average = (
-            convolve(self.attacker, other.attacker),
-            convolve(self.average, other.average),
-        )
+        attacker = convolve(self.attacker, other.attacker)
+        average = convolve(self.average, other.average)
         kept = np.flatnonzero((attacker > 1e-15) | (average > 1e-15))
         score = self.score[0] + other.score[0] - width * kept
         # Far above 0, rounding hides the average player's chance, and the score gives it.
         rare = attacker[kept] * np.exp(-np.maximum(score, 0))
-        return Scores(
-            score,
-            attacker[kept],
-            np.where(average[kept] < 1e-14, np.minimum(rare, 1e-14), average[kept]),
-        )
+        average = np.where(average[kept] < 1e-14, np.minimum(rare, 1e-14), average[kept])
+        return Scores(score, attacker[kept], average)
 
     def times(self, runs: int) -> "Scores":
         """The scores of this many runs together."""
@@ -116,17 +102,18 @@ class Scores:
     def auc(self) -> float:
         return float(np.trapezoid(self.roc[2], self.roc[1]))
 
-    def operating(self, false_positive_rate: float) -> OperatingPoint:
-        """The most powerful test with this rate, by the Neyman-Pearson lemma."""
+    def best_test(self, false_positive_rate: float) -> tuple[Threshold, float, float]:
+        """The most powerful rule with this rate, by the Neyman-Pearson lemma, and its two rates.
+
+        Its false-positive rate is lower if that already detects every attacker.
+        """
         threshold, false, true = self.roc
         at = int(np.searchsorted(false, false_positive_rate, side="right"))
         if threshold[at] == -np.inf:
-            return OperatingPoint(-math.inf, 0.0, 1.0, float(false[at - 1]))
+            return Threshold(-math.inf), 1.0, float(false[at - 1])
         tie = (false_positive_rate - false[at - 1]) / (false[at] - false[at - 1])
         detected = true[at - 1] + tie * (true[at] - true[at - 1])
-        return OperatingPoint(
-            float(threshold[at]), float(tie), float(detected), false_positive_rate
-        )
+        return Threshold(float(threshold[at]), float(tie)), float(detected), false_positive_rate
 
     def rates(self, rule: Threshold) -> tuple[float, float]:
         """The detection rate of a given rule, and its false-positive rate."""
@@ -138,7 +125,8 @@ class Scores:
         """The fewest runs that reach both rates; None if over MOST_RUNS."""
 
         def enough(scores: Scores) -> bool:
-            return scores.operating(false_positive_rate).detection_rate >= detection_rate
+            _, detected, _ = scores.best_test(false_positive_rate)
+            return detected >= detection_rate
 
         powers = [self]
         while not enough(powers[-1]):
@@ -171,17 +159,15 @@ class SampledScores:
         self, runs: int, rate: float, rule: Threshold | None
     ) -> tuple[dict[str, Any], pa.Table]:
         """The figures of a rule, or else of the best test at this rate, and the ROC curve."""
-        scores, width = self.one_run.times(runs), 0.0
-        threshold, tie, detected, false = scores.operating(rate)
-        if rule:
-            (threshold, tie, width), (detected, false) = rule, scores.rates(rule)
+        scores = self.one_run.times(runs)
+        rule, detected, false = (rule, *scores.rates(rule)) if rule else scores.best_test(rate)
         figures = {
             "runs": runs,
             "auc": scores.auc,
             "auc_ci95": self._auc_interval(runs),
-            "threshold": finite(threshold),
-            "tie_probability": tie,
-            "tie_width": width,
+            "threshold": finite(rule.threshold),
+            "tie_probability": rule.tie,
+            "tie_width": rule.width,
             "detection_rate": detected,
             "false_positive_rate": false,
         }

@@ -10,7 +10,7 @@ import pyarrow as pa
 from feint.solver.concealment.game.game import ConcealmentGame
 from feint.solver.concealment.game.logs import Log
 from feint.solver.concealment.linear.chains import draw_chances
-from feint.solver.concealment.policies.play import Play, Player, PlayResult
+from feint.solver.concealment.policies.play import Play, Player
 from feint.solver.concealment.studies.responses import best_player, best_safe_player
 from feint.solver.core.arrays import Flags, Floats, Ints, offsets
 
@@ -63,18 +63,18 @@ class LearnedPolicy:
     def against(self, average_play: Play) -> tuple[dict[str, float], Play, Play]:
         """How it fares against this play's opponent, and the best and best safe responses."""
         game, true = self.game, average_play.opponent
-        kl, _, lose = PlayResult.of(Play(game, self.player.policy, true, self.player.switch))
+        play = Play(game, self.player.policy, true, self.player.switch)
         optimal = safe = Play(game, best_safe_player(game, true), true)
         if (game.against(true).regions.safe != game.regions.safe).any():
             best = best_player(game, true)
             assert best is not None
             optimal = Play(game, best, true)
         figures = {
-            "kl": kl,
-            "lose_probability": lose,
+            "kl": play.kl,
+            "lose_probability": play.lose_probability,
             "best_safe_kl": safe.kl,
             "optimal_kl": optimal.kl,
-            "average_lose_probability": PlayResult.of(average_play).lose_probability,
+            "average_lose_probability": average_play.lose_probability,
         }
         return figures, optimal, safe
 

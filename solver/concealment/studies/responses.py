@@ -48,11 +48,9 @@ def best_opponent(game: ConcealmentGame, player: Floats) -> tuple[Floats, bool]:
     start = model.opponent.evenly(stalling)
     reached = Play(game, player, model.opponent.evenly()).reached
     beatable = bool((reached & ~positive.inside).any())
-    if game.alpha is None and beatable:
-        return _policy_iteration(game, player, start, reached, per_nat=False, per_loss=1.0), True
-    return _policy_iteration(
-        game, player, start, reached, per_nat=True, per_loss=game.alpha or 0
-    ), beatable
+    per_nat = game.alpha is not None or not beatable
+    per_loss = (game.alpha or 0) if per_nat else 1.0
+    return _policy_iteration(game, player, start, reached, per_nat, per_loss), beatable
 
 
 def _policy_iteration(

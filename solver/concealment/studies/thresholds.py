@@ -27,10 +27,8 @@ from feint.solver.core.arrays import Floats, Ints, kernel
 
 _MARGIN = 6.0  # nats that the grid reaches below 0, and above log(1 / rate)
 _POINTS = 2**14  # of the grid, at most
-_SWEEP_WORK, _MOST_WORK = (
-    1e7,
-    2e9,
-)  # multiplications in one sweep, and in all those for one threshold
+_SWEEP_WORK = 1e7  # multiplications in one sweep
+_MOST_WORK = 2e9  # in all the sweeps for one threshold
 _MOST_RUNS = 32  # seen together; more are held to Ville's threshold
 _TIE = 0.01, 0.1  # nats: limits on half the width of a tie, which is else 16 steps of the grid
 _SIGNIFICANCE = 1e-3  # the chance that a reply is rarer than the log is taken to show
@@ -151,10 +149,8 @@ class _Tails:
 
     def rule(self, tail: Floats) -> Threshold:
         """Randomise over a band where the tail passes the rate: rounding spreads a tie over it."""
-        half, passed = (
-            int(np.clip(16 * self.step, *_TIE) / self.step),
-            int(np.sum(tail > self.rate)),
-        )
+        half = int(np.clip(16 * self.step, *_TIE) / self.step)
+        passed = int(np.sum(tail > self.rate))
         high = min(passed + half, self.ville)
         low = max(min(passed, high) - 1 - half, 0)
         tie = (self.rate - tail[high]) / max(tail[low] - tail[high], 1e-300)
@@ -200,10 +196,8 @@ def _sweep(
             for action in range(action_start[state], action_start[state + 1]):
                 if chance[action] == 0:
                     continue
-                draw, move = (
-                    cell_draw[reply_cells[reply] + action - action_start[state]],
-                    shift[action],
-                )
+                draw = cell_draw[reply_cells[reply] + action - action_start[state]]
+                move = shift[action]
                 first, last = min(max(move, 0), points), max(min(points + move, points), 0)
                 for entry in range(draw_start[draw], draw_start[draw + 1]):
                     weight, ahead = chance[action] * p[entry], tail[to[entry]]
