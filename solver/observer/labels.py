@@ -2,16 +2,15 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from feint.solver.core.arrays import Ints, offsets, renumber
+from feint.solver.core.arrays import Ints, kernel, offsets, renumber
 from feint.solver.core.texts import hashes
 
 LABEL = pa.dictionary(pa.int32(), pa.string())
@@ -41,6 +40,10 @@ class Words:
             return self.all().take(indices)
         self._asked += len(indices) // 2
         return self._spell(indices)
+
+    def spelt(self, indices: Ints) -> "Labels":
+        used, codes = renumber(indices)
+        return Labels(self.take(used), codes)
 
     def all(self) -> pa.Array:
         if self.count > _MOST_KEPT:
@@ -88,12 +91,10 @@ def label(indices: Ints, words: Words) -> pa.DictionaryArray:
     """A column of labels. Each distinct index is spelt once. It is null if they are all -1."""
     if not len(indices) or indices[0] < 0:
         return pa.nulls(len(indices), LABEL)
-    used, codes = renumber(indices)
-    spelt = words.take(used)
+    labels = words.spelt(indices)
     if not words.unique:  # two states may have moves of one name
-        encoded = spelt.dictionary_encode()
-        codes, spelt = encoded.indices.to_numpy()[codes], encoded.dictionary
-    return pa.DictionaryArray.from_arrays(codes, spelt, safe=False)
+        return labels.cells
+    return pa.DictionaryArray.from_arrays(labels.codes, labels.values, safe=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,10 +137,17 @@ class Labels:
         return self.values[self.codes[0]].as_py()
 
     @cached_property
+    def compact(self) -> "Labels":
+        """The same, with values that are just these labels, once each."""
+        used, code = renumber(self.codes)
+        values = self.values if len(used) == len(self.values) else self.values.take(used)
+        encoded = values.dictionary_encode()
+        return Labels(encoded.dictionary, encoded.indices.to_numpy()[code])
+
+    @cached_property
     def cells(self) -> pa.DictionaryArray:
         """A column whose dictionary has just these labels, once each."""
-        used, code = renumber(self.codes)
-        return self.values.take(used).dictionary_encode().take(code)
+        return pa.DictionaryArray.from_arrays(self.compact.codes, self.compact.values, safe=False)
 
     @property
     def keys(self) -> Ints:
@@ -152,27 +160,43 @@ class Labels:
         return np.asarray(self._hashes[0][self.codes])
 
 
-def _case_keys(*columns: Labels) -> Ints:
-    """A hash of each row of these columns."""
-    keys = columns[0].keys
-    for column in columns[1:]:
-        keys = keys * _ODD + column.keys
-    return keys
+def case_keys(columns: Iterable[Ints]) -> Ints:
+    """A hash of each row, from the keys of its columns."""
+    return reduce(lambda keys, column: keys * _ODD + column, columns)
 
 
 def distinct_cases(*columns: Labels) -> tuple[Ints, Ints]:
     """A row of each distinct case in these columns, and which of those cases each row has."""
-    encoded = pa.array(_case_keys(*columns)).dictionary_encode()
-    case = encoded.indices.to_numpy().astype(np.int64)
-    example = np.empty(len(encoded.dictionary), np.int64)
-    example[case] = np.arange(len(case))
-    return example, case
+    return _number(case_keys(column.keys for column in columns), len(columns[0]))
 
 
 def among_cases(columns: Sequence[Labels], cases: Sequence[Labels]) -> tuple[Ints, Ints]:
     """The rows of some columns that have one of these distinct cases, and the case of each."""
-    keys, wanted = _case_keys(*columns), _case_keys(*cases)
-    if len(wanted) == 1:
-        return (rows := np.flatnonzero(keys == wanted)), np.zeros(len(rows), np.int64)
-    case = pc.index_in(pa.array(keys), pa.array(wanted)).fill_null(-1).to_numpy()
-    return (rows := np.flatnonzero(case >= 0)), case[rows].astype(np.int64)
+    return among_keys(*(case_keys(column.keys for column in part) for part in (columns, cases)))
+
+
+def among_keys(keys: Ints, wanted: Ints) -> tuple[Ints, Ints]:
+    """The same, from the cases' keys."""
+    case = _number(np.concatenate((wanted, keys)), len(wanted))[1][len(wanted) :]
+    (rows,) = (case >= 0).nonzero()
+    return rows, case[rows]
+
+
+@kernel
+def _number(keys: Ints, listed: int) -> tuple[Ints, Ints]:
+    """Where each distinct key of the first `listed` first comes, and each key's number, or -1.
+
+    Arrow's `dictionary_encode` and `index_in` do the same, but their calls slow small playbacks.
+    """
+    bits = int(np.log2(listed + 1)) + 2
+    slots, count = np.full(1 << bits, -1, np.int32), 0
+    example, case = np.empty(listed, np.int64), np.empty(len(keys), np.int64)
+    for row in range(len(keys)):
+        slot = np.int64(keys[row] * _ODD >> np.uint64(64 - bits))
+        while slots[slot] >= 0 and keys[example[slots[slot]]] != keys[row]:
+            slot = (slot + 1) & (len(slots) - 1)
+        if slots[slot] < 0 and row < listed:
+            slots[slot], example[count] = count, row
+            count += 1
+        case[row] = slots[slot]
+    return example[:count], case

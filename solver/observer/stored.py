@@ -113,21 +113,23 @@ class StageRows:
 
     def numbers(self, key: str) -> Floats:
         """A column of finite numbers, 0 or more."""
-        values: Floats = _column(self.table, self.name, key, pa.float64()).to_numpy(False)
+        values: Floats = self.column(key, _REAL).to_numpy(False)
         self.check(~(np.isfinite(values) & (values >= 0)), f"{key} is negative or not a number")
         return values
 
     def nodes(self, key: str, count: int) -> Ints:
         """A column of a controller's nodes, of which there are `count`."""
-        node = _integers(_column(self.table, self.name, key, pa.int64()), -1).copy()
+        node = _integers(self.column(key, pa.int64()), -1).copy()
         self.check((node < 0) | (node >= count), f"there is no such {key}")
         return node
 
     def labels(self, key: str) -> Labels:
         """A column of labels or of nodes, as it stands."""
-        if key not in self.table.column_names or self.table[key].null_count or not self.table:
-            raise self.fail(f"a {key} is missing")
-        return Labels.of(*self.table[key].chunks)
+        return Labels.of(*self._chunks(key))
+
+    def keys(self, key: str) -> Ints:
+        """`labels(key).keys`, with no text copied."""
+        return np.concatenate([Labels.of(chunk).keys for chunk in self._chunks(key)])
 
     def indices(self, key: str, lexicon: Lexicon) -> Ints:
         """A column of labels that each name one thing."""
@@ -164,9 +166,14 @@ class StageRows:
         self.check(abs(total[node] - 1) > ROUNDING, "the probabilities do not sum to 1")
         return probability / total[node], total > 0
 
+    def _chunks(self, key: str) -> list[pa.Array]:
+        if key not in self.table.schema.names or (cells := self.table[key]).null_count or not cells:
+            raise self.fail(f"a {key} is missing")
+        return list(cells.chunks)
+
     def _matches(self, key: str, lexicon: Lexicon) -> tuple[Ragged, Ints]:
         """What each distinct label of a column may name, and each row's label."""
-        cells = _column(self.table, self.name, key, LABEL)
+        cells = self.column(key, LABEL)
         code, labels = _integers(cells.indices, -1), cells.dictionary
         self.check(code < 0, f"the {key} is missing")
         used, code = renumber(code)

@@ -36,9 +36,9 @@ def fullest_episodes(game: SwarmGame, steps: pa.Table) -> Ints:
     stages = len(game.layers)
     agents = np.zeros(len(steps) // stages, np.int64)
     for t, layer in enumerate(game.layers[:_MOST_STAGES]):
-        states = Labels.of(*steps["state"].chunks).take(np.arange(t, len(steps), stages)).cells
-        counts, _ = read_counts(layer.positions, states.dictionary)
-        agents += counts.sum(axis=1)[states.indices.to_numpy()]
+        states = Labels.of(*steps["state"].chunks).take(np.arange(t, len(steps), stages)).compact
+        counts, _ = read_counts(layer.positions, states.values)
+        agents += counts.sum(axis=1)[states.codes]
     return np.flatnonzero(agents == agents.max())
 
 

@@ -75,16 +75,16 @@ class NaiveSwarm(Swarm):
 
     def recorded(self, t: int, move: Labels) -> Labels:
         spelt = spell_moves(self.game.layers[t], *self._counts(t, move))
-        return Labels(spelt, move.cells.indices.to_numpy())
+        return Labels(spelt, move.compact.codes)
 
     def _shown(self, t: int, move: Labels) -> Labels:
         spelt = spell_sights(self.game.layers[t], self._counts(t, move)[1])
-        return Labels(spelt, move.cells.indices.to_numpy())
+        return Labels(spelt, move.compact.codes)
 
     def _counts(self, t: int, move: Labels) -> tuple[Ints, Ints]:
         """For each distinct move, the agents on each leg and those shown on each watched leg."""
         layer = self.game.layers[t]
-        flows, _ = read_counts(layer.legs, move.cells.dictionary)
+        flows, _ = read_counts(layer.legs, move.compact.values)
         shown = np.maximum(flows - [self.hide * leg.hide for leg in layer.shape.legs], 0)
         return flows, shown[:, watched(layer)]
 

@@ -3,6 +3,7 @@
 from typing import cast
 
 import numpy as np
+import pyarrow as pa
 
 from feint.solver.core.arrays import Floats, Ints, kernel
 from feint.solver.observer.controllers.distributions import Distributions
@@ -39,11 +40,13 @@ class CountedRules(Rules):
 
     def payoffs(self, t: int, state: Labels, guess: Labels) -> Floats:
         example, case = distinct_cases(state, guess)
-        truth, guessed = (self._counts(t, labels.take(example)) for labels in (state, guess))
-        return np.asarray(abs(truth - guessed) @ self._weights(t))[case]
+        state, guess = state.compact, guess.compact
+        counts = self._counts(t, pa.concat_arrays([state.values, guess.values]))
+        error = counts[state.codes[example]] - counts[len(state.values) + guess.codes[example]]
+        return np.asarray(abs(error) @ self._weights(t))[case]
 
     def best_guesses(self, t: int, state: Labels, posteriors: Distributions) -> Labels:
-        counts = self._counts(t, state)
+        counts = self._counts(t, state.compact.values)[state.compact.codes]
         return self._spell(t, medians(posteriors, counts, self._weights(t), self._game.agents))
 
     def random_guesses(self, t: int, count: int, rng: np.random.Generator) -> Labels:
@@ -52,7 +55,7 @@ class CountedRules(Rules):
         return self._spell(t, rng.multinomial(self._game.agents, odds)[:, :-1])
 
     def _advance(self, t: int, state: Labels, move: Labels) -> tuple[Floats, Labels]:
-        moves, code = Moves.read(self._layers[t], move.cells.dictionary), _codes(move)
+        moves, code = Moves.read(self._layers[t], move.compact.values), move.compact.codes
         if t + 1 < len(self._layers):
             state = Labels(moves.next_states(self._layers[t + 1]), code)
         return moves.rewards[code], state
@@ -60,15 +63,11 @@ class CountedRules(Rules):
     def _weights(self, t: int) -> Floats:
         return np.array(self._layers[t].shape.weights, np.float64)
 
-    def _counts(self, t: int, labels: Labels) -> Ints:
-        return read_counts(self._layers[t].positions, labels.cells.dictionary)[0][_codes(labels)]
+    def _counts(self, t: int, labels: pa.Array) -> Ints:
+        return read_counts(self._layers[t].positions, labels)[0]
 
     def _spell(self, t: int, counts: Ints) -> Labels:
         return Labels.of(spell_states(self._layers[t].positions, counts))
-
-
-def _codes(labels: Labels) -> Ints:
-    return np.asarray(labels.cells.indices.to_numpy())
 
 
 @kernel
@@ -88,6 +87,8 @@ def medians(beliefs: Distributions, states: Ints, weight: Floats, agents: int) -
         for v in range(len(weight)):
             for i in range(len(held)):
                 counts[i] = states[held[i], v]
+            if not counts.any():
+                continue
             above, level = 1.0, 0
             for i in np.argsort(counts):
                 if above > 0.5 and counts[i] > level:

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from feint.solver.core.arrays import Floats
 from feint.solver.core.errors import VerificationError
 from feint.solver.observer.policies.lotteries import Dice, OffPolicyError
 from feint.solver.observer.policies.policy import Observer, Swarm
 from feint.solver.observer.policies.rules import Rules
+
+_Step = tuple[pa.Array, pa.Array, pa.Array, pa.Array, Floats, Floats]  # see `_by_episode`
 
 
 def play(
@@ -18,26 +21,27 @@ def play(
     dice, *own_dice = map(Dice, np.random.default_rng(seed).spawn(1 + len(observers)))
     (state,) = rules.prior().draw(np.zeros(episodes, np.int64), dice.rng)
     node, nodes = swarm.start(episodes), [observer.start(episodes) for observer in observers]
-    pieces: list[list[pa.Table]] = [[] for _ in observers]
+    steps: list[list[_Step]] = [[] for _ in observers]
     try:
         for t in range(stages):
             move, observation, node = swarm.step(t, node, state, dice)
             reward, ahead = rules.advance(t, state, move, dice.rng)
-            step = {
-                "episode": np.arange(episodes),
-                "stage": np.full(episodes, t),
-                "state": state.cells,
-                "move": swarm.recorded(t, move).cells,
-                "observation": observation.cells,
-            }
+            played = state.cells, swarm.recorded(t, move).cells, observation.cells
             for i, observer in enumerate(observers):
                 guess, nodes[i] = observer.step(t, nodes[i], observation, own_dice[i])
-                paid = {"payoff": rules.payoffs(t, state, guess), "reward": reward}
-                pieces[i].append(pa.table(step | {"guess": guess.cells} | paid))
+                steps[i].append((*played, guess.cells, rules.payoffs(t, state, guess), reward))
             state = ahead
     except OffPolicyError as error:
         raise VerificationError(
             "a policy has no rows for a case in play; run `feint verify`"
         ) from error
-    by_episode = np.arange(episodes * stages).reshape(-1, episodes).T.ravel()
-    return [pa.concat_tables(steps).combine_chunks().take(by_episode) for steps in pieces]
+    return [_by_episode(each, episodes) for each in steps]
+
+
+def _by_episode(steps: Sequence[_Step], episodes: int) -> pa.Table:
+    episode, stage = np.divmod(np.arange(episodes * len(steps)), len(steps))
+    *labels, payoff, reward = zip(*steps, strict=True)
+    columns = [*map(pa.concat_arrays, labels), np.concatenate(payoff), np.concatenate(reward)]
+    table = pa.table(columns, ["state", "move", "observation", "guess", "payoff", "reward"])
+    table = table.take(stage * episodes + episode)
+    return table.add_column(0, "episode", [episode]).add_column(1, "stage", [stage])

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from feint.solver.core.arrays import Floats, Ints, Ragged, distinct, offsets, owners, spans
 from feint.solver.core.errors import InputError, suggest
-from feint.solver.observer.labels import Labels, among_cases, distinct_cases
+from feint.solver.observer.labels import Labels, among_keys, case_keys, distinct_cases
 from feint.solver.observer.stored import StageRows
 
 
@@ -31,7 +31,7 @@ class Lotteries(NamedTuple):
     @property
     def case(self) -> Ints:
         """[row]"""
-        return owners(np.diff(self.start))
+        return owners(self.start[1:] - self.start[:-1])
 
     @property
     def probability(self) -> Floats:
@@ -45,10 +45,10 @@ class Lotteries(NamedTuple):
 
     def draw(self, case: Ints, rng: np.random.Generator) -> list[Labels]:
         """The outcomes of one row for each of these cases."""
-        edges = np.append(0, np.cumsum(self.weight))
+        edges = np.concatenate(([0.0], self.weight.cumsum()))
         low, high = edges[self.start[case]], edges[self.start[case + 1]]
         point = np.minimum(low + rng.random(len(case)) * (high - low), np.nextafter(high, 0))
-        row = np.searchsorted(edges, point, "right") - 1
+        row = edges.searchsorted(point, "right") - 1
         return [outcome(row) for outcome in self.outcomes]
 
 
@@ -86,6 +86,7 @@ class LotteryTable:
         self._given, self._drawn = given, drawn
         self.stages = {rows.stage: rows for rows in StageRows.split(tables, name, stages)}
         self._column = cache(lambda t, key: self.stages[t].labels(key))
+        self._keys = cache(lambda t, key: self.stages[t].keys(key))
         self._weights = cache(lambda t: self.stages[t].numbers("probability"))
         self._runs = cache(self._index)
 
@@ -102,10 +103,10 @@ class LotteryTable:
     def find(self, t: int, *given: Labels) -> Ragged:
         """The rows of each case, which may have none."""
         row = self._rows_of(t, given[0])
-        columns = [self._column(t, key).take(row) for key in self._given[: len(given)]]
-        kept, owner = among_cases(columns, given)
+        keys = case_keys(self._keys(t, key)[row] for key in self._given[: len(given)])
+        kept, owner = among_keys(keys, case_keys(labels.keys for labels in given))
         start = offsets(np.bincount(owner, minlength=len(given[0])))
-        return Ragged(start, row[kept[np.argsort(owner, kind="stable")]])
+        return Ragged(start, row[kept[owner.argsort(kind="stable")]])
 
     def _require(self, t: int, given: Sequence[Labels]) -> Ragged:
         found = self.find(t, *given)
@@ -120,15 +121,14 @@ class LotteryTable:
         )
 
     def _index(self, t: int) -> tuple[Ints, Ints, Ints]:
-        """A stage's runs of rows with one node: their keys, ascending, first rows and lengths."""
-        node = self._column(t, self._given[0])
-        first = np.flatnonzero(np.diff(node.codes, prepend=-1))
-        keys = node.take(first).keys
-        order = np.argsort(keys, kind="stable")
-        return keys[order], first[order], np.diff(first, append=len(node))[order]
+        """A stage's runs of rows with one node: their starts, their order by key, and the keys."""
+        node = self._keys(t, self._given[0])
+        (start,) = np.concatenate(([True], node[1:] != node[:-1], [True])).nonzero()
+        order = node[start[:-1]].argsort()
+        return start, order, node[start[order]]
 
     def _rows_of(self, t: int, nodes: Labels) -> Ints:
-        (keys, first, length), wanted = self._runs(t), distinct(nodes.keys)
+        (start, order, keys), wanted = self._runs(t), distinct(nodes.keys)
         low = keys.searchsorted(wanted)
-        run = spans(low, keys.searchsorted(wanted, "right") - low)
-        return spans(first[run], length[run])
+        run = np.sort(order[spans(low, keys.searchsorted(wanted, "right") - low)])
+        return spans(start[run], start[run + 1] - start[run])

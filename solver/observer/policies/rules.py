@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from feint.solver.core.arrays import Floats, Ints
 from feint.solver.observer.controllers.distributions import Distributions
-from feint.solver.observer.labels import Labels, Words, label
+from feint.solver.observer.labels import Labels
 from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.policies.bayes import best_guesses
 from feint.solver.observer.policies.lotteries import Lotteries
@@ -53,15 +53,15 @@ class ListedRules(Rules):
 
     def prior(self) -> Lotteries:
         prior, words = self._game.model.prior, self._words(0).state.words
-        return Lotteries(np.array([0, len(prior)]), prior, [lambda row: _spell(row, words)])
+        return Lotteries(np.array([0, len(prior)]), prior, [words.spelt])
 
     def moves(self, t: int, state: Labels) -> Lotteries:
         """Every move with what it shows, all equally likely."""
         words = self._words(t)
         start, move = words.stage.moves.entries(self._indices(t, "state", state))
         outcomes = (
-            lambda row: _spell(move[row], words.move.words),
-            lambda row: _spell(words.stage.shows[move[row]], words.observation.words),
+            lambda row: words.move.words.spelt(move[row]),
+            lambda row: words.observation.words.spelt(words.stage.shows[move[row]]),
         )
         return Lotteries(start, np.ones(len(move)), outcomes)
 
@@ -87,17 +87,17 @@ class ListedRules(Rules):
         guess, _ = best_guesses(
             posteriors._replace(items=index[posteriors.items]), words.stage.payoff
         )
-        return _spell(guess, words.guess.words)
+        return words.guess.words.spelt(guess)
 
     def random_guesses(self, t: int, count: int, rng: np.random.Generator) -> Labels:
         guesses = self._words(t).guess.words
-        return _spell(rng.integers(guesses.count, size=count), guesses)
+        return guesses.spelt(rng.integers(guesses.count, size=count))
 
     def _links(self, t: int) -> Lotteries:
         """The next states of all the stage's moves."""
         stage, ahead = self._words(t).stage, self._words(t + 1).state.words
         start, state = stage.successors
-        return Lotteries(start, stage.chance, [lambda row: _spell(state[row], ahead)])
+        return Lotteries(start, stage.chance, [lambda row: ahead.spelt(state[row])])
 
     def _indices(self, t: int, kind: str, labels: Labels) -> Ints:
         return _rows(t, **{kind: labels}).indices(kind, getattr(self._words(t), kind))
@@ -108,7 +108,3 @@ class ListedRules(Rules):
 
 def _rows(t: int, **columns: Labels) -> StageRows:
     return StageRows("a policy", t, pa.table({key: c.cells for key, c in columns.items()}))
-
-
-def _spell(indices: Ints, words: Words) -> Labels:
-    return Labels.of(label(indices, words))

@@ -16,6 +16,7 @@ from feint.solver.observer.swarm.layers import Layer
 from feint.solver.observer.swarm.stages import Built
 
 _PART = r'((?:"(?:[^"\\]|\\.)*"|[^",])+)(?:, |$)'  # of a label; a quoted name may hold commas
+_COUNT = re.compile(r"(.+): (\d+)(?: \((\d+) hidden\))?")
 
 
 class SwarmNames:
@@ -91,7 +92,7 @@ def read_counts(places: Sequence[str], labels: pa.Array) -> tuple[Ints, Ints]:
     kinds, index = parts.flatten().dictionary_encode(), {x: i for i, x in enumerate(places)}
     read = np.zeros((len(kinds.dictionary), 3), np.int32)  # each part's place, agents and hidden
     for kind, part in enumerate(kinds.dictionary.to_pylist()):
-        if found := re.fullmatch(r"(.+): (\d+)(?: \((\d+) hidden\))?", part):
+        if found := _COUNT.fullmatch(part):
             if found[1] not in index:
                 raise VerificationError(f"a policy names {found[1]!r} at a stage that lacks it")
             read[kind] = index[found[1]], int(found[2]), int(found[3] or 0)
@@ -117,5 +118,5 @@ def _spell(places: Sequence[str], counts: Ints, blank: str, seen: Ints | None = 
     sizes = np.bincount(row, minlength=len(counts))
     start = offsets(np.maximum(sizes, 1))
     picks = np.full(start[-1], len(parts))
-    picks[np.repeat(sizes > 0, np.diff(start))] = part
+    picks[(sizes > 0).repeat(start[1:] - start[:-1])] = part
     return join(pa.array([*parts, blank], pa.string()), Ragged(start, picks), ", ")
