@@ -37,16 +37,12 @@ class ObserverPresenter(Presenter):
     sides = "swarm", "observer"
 
     def __init__(self, solution: ObserverSolution) -> None:
-        self.game, self.recall, self.stages = (
-            solution.game,
-            solution.observer,
-            solution.size["stages"],
-        )
+        self.game, self.recall = solution.game, solution.observer
+        self.stages, self.lower = solution.size["stages"], solution.lower
         self.policies = stored_pair(self.game, solution.answer.facts(), solution.tables)
-        self.rules, self.lower = rules_of(self.game), solution.lower
-        self.graph = self.game if isinstance(self.game, SwarmGame) else None
+        self.rules = rules_of(self.game)
+        self.graph = graph = self.game if isinstance(self.game, SwarmGame) else None
         # How many short rows a step's labels are worth: they name each edge that agents are on.
-        graph = self.graph
         edges = min(graph.agents, max(len(x.legs) for x in graph.layers)) if graph else 0
         self.width = max(edges / 10, 1)
 
@@ -123,16 +119,15 @@ class ObserverPresenter(Presenter):
         swarm, observer = self.policies
         bayes = baselines.BayesObserver(self.rules, swarm)
         steps, best = self._sample([observer, bayes], self.stages)
-        graph = self.graph
         return [
-            *(self._flows(graph) if graph else []),
-            self._errors(graph, stored=steps, bayes=best),
-            self._episode(graph, steps),
+            *(self._flows(self.graph) if self.graph else []),
+            self._errors(stored=steps, bayes=best),
+            self._episode(steps),
             digest_section("The swarm's policy", "swarm", swarm.digest()),
             digest_section("The observer's policy", "observer", observer.digest(steps)),
         ]
 
-    def _errors(self, graph: SwarmGame | None, **observers: pa.Table) -> Section:
+    def _errors(self, **observers: pa.Table) -> Section:
         from feint.experiments.reports.figures.stages import error_by_stage
 
         errors = {"stage": np.arange(self.stages)}
@@ -143,14 +138,15 @@ class ObserverPresenter(Presenter):
             f"The mean of {len(paid):,} sampled episodes, with 95% confidence bands. The Bayes "
             "observer knows the swarm's policy and forgets nothing."
         )
-        title = "The observer's error" if graph else "Payoffs by stage"
-        figure = error_by_stage(pa.table(errors), "weighted L1 error" if graph else "payoff")
+        title = "The observer's error" if self.graph else "Payoffs by stage"
+        figure = error_by_stage(pa.table(errors), "weighted L1 error" if self.graph else "payoff")
         return Section(title, [words], "errors", figure, pa.table(errors), 0)
 
-    def _episode(self, graph: SwarmGame | None, steps: pa.Table) -> Section:
+    def _episode(self, steps: pa.Table) -> Section:
         from feint.experiments.reports.figures.stages import episode, fullest_episodes
 
         totals = steps["payoff"].to_numpy().reshape(-1, self.stages).sum(axis=1)
+        graph = self.graph
         among = fullest_episodes(graph, steps) if graph else np.arange(len(totals))
         typical = int(among[np.argsort(totals[among], kind="stable")[len(among) // 2]])
         one = plain(steps.slice(typical * self.stages, self.stages).drop_columns("episode"))

@@ -8,9 +8,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from feint.experiments.reports import sections
 from feint.experiments.reports.pages import PAGE, Section, write_page
 from feint.experiments.reports.runs import Run, solution_of
+from feint.experiments.reports.show import opening
+from feint.experiments.reports.text import filled
 from feint.experiments.runs.display import Display
 from feint.experiments.runs.solution import Solution
 from feint.experiments.sweeps.record import is_sweep, read_sweep
@@ -81,24 +82,26 @@ def report_at(
     if out is not None:
         require_new(Path(out))
     given = {role: policy for role, policy in policies.items() if policy is not None}
-    source = Path(str(run)) if is_sweep(run) else solution_of(run)
-    presenter = None if isinstance(source, Path) else source.presenter()
+    solution = None if is_sweep(run) else solution_of(run)
+    presenter = solution.presenter() if solution else None
     if not set(given) <= set(presenter.sides if presenter else ()):
         raise (place / next(iter(given))).error(
             "it applies only to a concealment run; leave it out"
         )
-    if isinstance(source, Path):
-        home, (title, parts, log) = source, _sweep(source)
+    if solution and presenter:
+        title, log = solution.game.name, _log_run(solution)
+        home = solution.run or new_path(title)
+        words = ["The best bounds so far, and the relative gap between them."]
+        parts = [
+            Section("Result", solution.explain()),
+            Section("Game", opening(solution, presenter)),
+            Section("Convergence", words, "convergence", solution.plot()),
+            *presenter.sections(place, given),
+        ]
+        if to is not None and solution.run is not None:
+            to = to.after(RunFolder.open(solution.run).manifest.mlflow, solution.run)
     else:
-        assert presenter is not None
-        title, log, home = (
-            source.game.name,
-            _log_run(source),
-            source.run or new_path(source.game.name),
-        )
-        parts = sections.common(source, presenter) + presenter.sections(place, given)
-        if to is not None and source.run is not None:
-            to = to.after(RunFolder.open(source.run).manifest.mlflow, source.run)
+        title, parts, log = _sweep(home := Path(str(run)))
     names = (home / ("report" if n == 1 else f"report-{n}") for n in itertools.count(1))
     folder = next(path for path in names if not path.exists()) if out is None else Path(out)
     return publish(folder, title, parts, to, log, warn)
@@ -139,6 +142,8 @@ def _log_run(solution: Solution) -> Log:
 
 
 def _sweep(home: Path) -> tuple[str, list[Section], Log]:
+    from feint.experiments.reports.figures.tradeoff import trade_off
+
     title, key, trials = read_sweep(home)
     unfinished = {"missing", "interrupted"} & set(trials["status"].to_pylist())
 
@@ -146,4 +151,15 @@ def _sweep(home: Path) -> tuple[str, list[Section], Log]:
         tracker.begin(key, title, {})
         return tracker.end("interrupted" if unfinished else "finished", root=home, extra=folder)
 
-    return title, sections.swept(trials), log
+    counts = (f"{n['counts']} {n['values']}" for n in trials["status"].value_counts().to_pylist())
+    words = [f"{len(trials)} trials: {', '.join(counts)}."]
+    if trials["against_recall"].null_count < len(trials):
+        words.append(
+            "With a window or a memory, a trial's value is only an upper bound on the true one. "
+            "The column against_recall is what its swarm policy earns against perfect recall."
+        )
+    parts = [
+        Section("Trade-off", words, "trade_off", trade_off(trials)),
+        Section("Trials", [], "trials", None, filled(trials.drop_columns("run")), 1000),
+    ]
+    return title, parts, log

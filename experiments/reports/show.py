@@ -1,5 +1,6 @@
 """A run's result and policies in words and small tables; several runs, a row each."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,8 @@ from feint.solver.core.errors import suggest
 from feint.solver.core.fields import Count, Name, Schema
 from feint.solver.core.places import Place
 from feint.solver.files.sheets import plain
-from feint.solver.observer.policies.digests import at_stage, matching_states
+from feint.solver.observer.labels import quote
+from feint.solver.observer.policies.digests import at_stage
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -128,12 +130,14 @@ def _tables(
 
 
 def _at_state(tables: dict[str, pa.Table], state: str, place: Place) -> dict[str, pa.Table]:
+    """The rows of that state, or else of a swarm's states with agents on the node of that name."""
     if lacking := [name for name, table in tables.items() if "state" not in table.column_names]:
         raise place.error(f"the table {lacking[0]} has no states; leave one of the two out")
     known = dict.fromkeys(
         s for table in tables.values() for s in table["state"].unique().to_pylist()
     )
-    if not (found := matching_states(known, state)):
+    node = re.compile(rf"(^|, ){re.escape(quote(state))}: \d")
+    if not (found := [state] if state in known else list(filter(node.search, known))):
         raise place.error(f"no row has the state {state!r}; {suggest(state, known)}")
     return {name: table.filter(pc.field("state").isin(found)) for name, table in tables.items()}
 

@@ -51,7 +51,7 @@ class Tree:
         self.model, self.own_memory = model, settings.memory is not None
         self.memory, self.remember = settings.memory or window_memory(window), cache(self._remember)
         self.chances, self.turns, self.outcomes = (itertools.count(1) for _ in range(3))
-        self.watchers: dict[Hashable, int] = {}
+        self.infosets: dict[Hashable, int] = {}
         # The tree repeats the model's few texts many times.
         self.states, self.moves = cache(self._state), cache(self._moves)
         self.guesses, self.payoffs = cache(self._guesses), cache(self._payoffs)
@@ -81,8 +81,8 @@ class Tree:
             after = self.remember(t, memory, int(stage.shows[move]))
             if (left := stages - t) > 1:
                 yield self._chance(['"guess now"', '"go on"'], [1 / left, 1 - 1 / left])
-            watcher = self.watchers.setdefault((t, after), len(self.watchers) + 1)
-            yield f'p "" 2 {watcher} "" {{ {self.guesses(t)} }} 0'
+            infoset = self.infosets.setdefault((t, after), len(self.infosets) + 1)
+            yield f'p "" 2 {infoset} "" {{ {self.guesses(t)} }} 0'
             ends = self.payoffs(t, state, stage.reward[move])
             yield "\n".join([f't "" {next(self.outcomes)} "" {paid}' for paid in ends])
             if left > 1:

@@ -25,9 +25,8 @@ def baseline_swarms(own: StoredSwarm) -> dict[str, Swarm]:
     game = own.run.game
     found: dict[str, Swarm] = {"uniform": UniformSwarm(ListedRules(game))}
     if isinstance(game, SwarmGame):
-        found |= {
-            swarm.name: swarm for swarm in (NaiveSwarm(game, own, hide) for hide in (False, True))
-        }
+        found["never-hide"] = NaiveSwarm(game, own, hide=False)
+        found["always-hide"] = NaiveSwarm(game, own, hide=True)
     return found
 
 
@@ -55,9 +54,9 @@ class NaiveSwarm(Swarm):
 
     def __init__(self, game: SwarmGame, stored: StoredSwarm, hide: bool) -> None:
         self.game, self.stored, self.hide = game, stored, hide
-        self.name = "always-hide" if hide else "never-hide"
+        name = "always-hide" if hide else "never-hide"
         self.caveats = [
-            f"{self.name} keeps the run's routes, which were chosen for the run's own hiding. "
+            f"{name} keeps the run's routes, which were chosen for the run's own hiding. "
             "To see what hiding buys, solve the game again with hide 0 on every edge."
         ]
 
@@ -131,9 +130,8 @@ class BayesObserver(Observer):
         known, swarm = node(), self.swarm
         if swarm.enter:
             links = swarm.enter(t, known.node, known.state)
-            known = _onward(
-                known.group, known.beliefs, links, links.every(), known.state.take(links.case)
-            )
+            state_of_link = known.state.take(links.case)
+            known = _onward(known.group, known.beliefs, links, links.every(), state_of_link)
         moves = swarm.moves(t, known.node, known.state)
         example, shown = distinct_cases(observation)
         row, shows = among_cases([moves.every(1)], [observation.take(example)])

@@ -1,13 +1,9 @@
 """Policies boiled down to tables that a person can read."""
 
-import re
-from collections.abc import Iterable
-
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from feint.solver.files.sheets import plain
-from feint.solver.observer.labels import quote
 
 DUST = 1e-9  # a chance that summaries leave out: it is a solver's rounding
 
@@ -31,9 +27,3 @@ def conditional(table: pa.Table, given: str, choice: str, weight: str) -> pa.Tab
 
 def at_stage(table: pa.Table, stage: int | None) -> pa.Table:
     return table if stage is None else table.filter(pc.equal(table["stage"], stage))
-
-
-def matching_states(labels: Iterable[str], wanted: str) -> list[str]:
-    """The state of that name, or else a swarm's states with agents on the node of that name."""
-    known, node = list(labels), re.compile(rf"(^|, ){re.escape(quote(wanted))}: \d")
-    return [wanted] if wanted in known else [label for label in known if node.search(label)]
