@@ -9,7 +9,14 @@ import pyarrow as pa
 import pytest
 
 import feint
-from feint.solver.observer.labels import SEPARATOR, history_part, quote
+from feint.solver.observer.labels import (
+    SEPARATOR,
+    Labels,
+    among_cases,
+    distinct_cases,
+    history_part,
+    quote,
+)
 from feint.solver.observer.recall import window_memory
 from feint.solver.observer.swarm.names import read_counts, spell_states
 
@@ -107,3 +114,16 @@ def test_an_impossible_path_as_a_policy_is_an_input_error(path):
         for side in ("player", "opponent"):
             with pytest.raises(feint.InputError, match="the path"):
                 study(cyber, **{side: path})
+
+
+@pytest.mark.parametrize("kinds", [1, 7, 3000])
+def test_cases_are_numbered_as_a_dictionary_would(kinds):
+    nodes, states = np.random.default_rng(0).integers(kinds, size=(2, 5000))
+    columns = Labels.of(pa.array(nodes)), Labels.of(pa.array(states.astype(str)))
+    first, pairs = {}, zip(nodes, states, strict=True)
+    expected = [first.setdefault(pair, row) for row, pair in enumerate(pairs)]
+    example, case = distinct_cases(*columns)
+    assert example[case].tolist() == expected
+    rows, among = among_cases(columns, [column.take(example[::2]) for column in columns])
+    assert rows.tolist() == np.flatnonzero(case % 2 == 0).tolist()
+    assert (2 * among == case[rows]).all()
