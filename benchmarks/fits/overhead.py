@@ -2,7 +2,7 @@
 
 Run `python -m benchmarks.fits.overhead`. A forecast decides whether a game is refused, and how
 early a solve stops, so it should lie above the CPU time of one core. The rates printed are the
-least that do, on these games.
+least that do, on these games, but for `FIXED` seconds that do not grow with a game.
 """
 
 import tempfile
@@ -24,11 +24,13 @@ from feint.solver.observer.methods.sizing import SECONDS_PER_BYTE
 from feint.tracking.folder.checkpoints import Checkpoints
 from feint.tracking.folder.parquet import write_tables
 
+FIXED = 0.05
 WIDE = {"horizon": 8, "agents": 6, "hide": 2, "seed": 7}
 GAMES: dict[str, list[tuple[str, dict[str, Any], dict[str, Any]]]] = {
     "regret": [
         ("line", {"horizon": 1500}, {"window": 1}),
-        ("line", {"horizon": 12}, {"window": "full"}),
+        ("line", {"horizon": 15}, {"window": "full"}),
+        ("terrain", {"horizon": 100, "seed": 9}, {"window": 1}),
         ("mesh", {"horizon": 300}, {"window": 2}),
         ("mesh", {"horizon": 5}, {"window": "full"}),
         ("terrain", {"horizon": 12, "seed": 24}, {"window": 3}),
@@ -41,6 +43,7 @@ GAMES: dict[str, list[tuple[str, dict[str, Any], dict[str, Any]]]] = {
         ("terrain", {"horizon": 60, "seed": 23}, {}),
         ("terrain", {"horizon": 20, "seed": 23, "loss": 0.1}, {}),
         ("terrain", WIDE, {}),
+        ("mesh", {"horizon": 6, "lanes": 3, "agents": 5}, {}),
     ],
 }
 
@@ -69,7 +72,7 @@ def least_rates(terms: Any, seconds: Any) -> str:
     """Minimise the sum of forecast / measured, with no forecast under what was measured."""
     ratios = terms / seconds[:, None]
     scale = ratios.max(axis=0)
-    found = linprog((ratios / scale).sum(axis=0), -ratios / scale, -np.ones(len(seconds))).x
+    found = linprog((ratios / scale).sum(axis=0), -ratios / scale, FIXED / seconds - 1).x
     return ", ".join(f"{rate:.1e}" for rate in found / scale)
 
 
@@ -87,7 +90,7 @@ def main(folder: Path) -> None:
         measured = np.array([measure(method, folder) for method in methods])
         for i, field in enumerate(Overhead._fields):
             terms = np.array([method.terms()[i] for method in methods], float)
-            ratios = np.round(forecast[:, i] / measured[:, i], 1)
+            ratios = np.round((forecast[:, i] + FIXED) / measured[:, i], 1)
             rates = least_rates(terms, measured[:, i])
             print(f"{name}, {field}: least rates {rates}; in use over measured {ratios}")
     wide: Any = feint.example("terrain", horizon=6, agents=8, width=4, seed=7)

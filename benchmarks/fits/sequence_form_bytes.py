@@ -4,6 +4,8 @@ It measures the peak memory of whole solves above that of a tiny one, and subtra
 without a fit. A refusal must not come too late, so the rates are the least that cover every peak:
 
     minimise  Σ estimate / peak   with   estimate ≥ peak for each game,   rates ≥ 0
+
+It also measures `_PER_STAGE` in `methods/sizing.py`, on a game that is long and nothing else.
 """
 
 import tempfile
@@ -16,6 +18,7 @@ from benchmarks.measures import FEINT, flags, python
 from feint.experiments.api import size as measure
 from feint.experiments.examples.catalogue import example
 from feint.solver.core.arrays import Floats
+from feint.solver.observer.methods.sizing import _PER_STAGE
 from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.sequence_form.branching import Brancher
 from feint.solver.observer.sequence_form.size import HIGHS_BYTES, OVERHEAD_BYTES, window_size
@@ -23,6 +26,7 @@ from feint.solver.observer.sequence_form.size import HIGHS_BYTES, OVERHEAD_BYTES
 Case = tuple[str, dict[str, Any], int]  # an example, its parameters and a window
 _ITERATIVE: list[Case] = [
     ("line", {"horizon": 17}, 18),  # many small memories
+    ("mesh", {"horizon": 3}, 4),  # little but the writers' buffers
     ("mesh", {"horizon": 5}, 6),
     ("mesh", {"horizon": 30}, 4),  # stages that share their patterns
     ("mesh", {"horizon": 6, "lanes": 3, "agents": 5}, 1),  # one wide memory a stage
@@ -71,6 +75,14 @@ def report(counts: Floats, peaks: Floats, estimates: Floats, in_use: dict[str, i
     print(f"in use: {in_use}\nenough: {dict(zip([*in_use, 'fixed MB'], rates, strict=True))}")
 
 
+def per_stage(short: int = 1000, long: int = 4000) -> None:
+    for window in (1, 2):
+        few, many = (peak(("line", {"horizon": h}, window), "regret") for h in (short, long))
+        each = (many - few) / (long - short)
+        print(f"window {window}: {each:,.0f} bytes a stage, and {_PER_STAGE:,} in use")
+
+
 if __name__ == "__main__":
     fit(_ITERATIVE, "regret", OVERHEAD_BYTES)
     fit(_LINEAR, "lp", HIGHS_BYTES)
+    per_stage()

@@ -18,7 +18,7 @@ from feint.solver.observer.sequence_form.size import Size, window_size
 from feint.solver.observer.sequence_form.tabulated import tabulated_graph
 from feint.solver.registry import KINDS, resolve
 
-_PER_STAGE = 12_000  # bytes of Python objects
+_PER_STAGE = 12_000  # bytes of Python objects; see benchmarks/fits/sequence_form_bytes.py
 SECONDS_PER_BYTE = 3e-9  # to build the stages' tables; see benchmarks/fits/overhead.py
 
 

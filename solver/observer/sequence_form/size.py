@@ -45,23 +45,19 @@ class Size:
         return Size(**total | {key: max(getattr(self, key), getattr(other, key)) for key in most})
 
     @property
-    def array_bytes(self) -> int:
-        """What regret matching's own arrays take, by their types."""
+    def bytes(self) -> int:
+        """What regret matching's arrays take, by their types, with building and reading them."""
         policies = (8 + 8 + 4 + 4) * (self.decisions + self.choices)  # average, best, regret, now
         vectors = (8 + 8) * (self.nodes + self.slots)  # reach and value
         indices = (4 + 8 + 8) * self.infosets  # support, first slot and first choice
-        return policies + vectors + indices + 8 * self.payoffs
+        pieces = min(30 * self.decisions, 50_000_000)  # one of each table, with its labels
+        arrays = policies + vectors + indices + 8 * self.payoffs
+        return arrays + pieces + self._weighted(OVERHEAD_BYTES)
 
-    @property
-    def bytes(self) -> int:
-        """The peak memory of an iterative method, from building to writing its results."""
-        writing = min(30 * self.decisions, 50_000_000)  # a piece of each table, with its labels
-        return self.array_bytes + writing + self._weighted(OVERHEAD_BYTES)
-
-    @property
-    def lp_bytes(self) -> int:
-        """The same with a linear program over all decisions in HiGHS."""
-        return self.bytes + self._weighted(HIGHS_BYTES)
+    def peak(self, by_lp: bool = False) -> int:
+        """The most that a solve holds. `by_lp` adds a program over all decisions in HiGHS."""
+        writers = min(6000 * self.decisions, 60_000_000)  # a small game already fills their buffers
+        return self.bytes + max(writers, by_lp * self._weighted(HIGHS_BYTES))
 
     def _weighted(self, rates: dict[str, int]) -> int:
         return int(sum(rate * getattr(self, count) for count, rate in rates.items()))

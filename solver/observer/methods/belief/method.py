@@ -10,9 +10,9 @@ from feint.solver.observer.methods.belief.size import BeliefSize, belief_size
 from feint.solver.observer.methods.sizing import ListingMethod
 
 _COMFORTABLE = 2_000  # moves a stage
-_WORTH_A_THREAD = 60  # columns of the largest program
+_WORTH_A_THREAD = 60  # columns of the largest program; see benchmarks/fits/threads.py
 # Seconds for each of `terms`, on one core. benchmarks/fits/overhead.py measures them.
-_RATES = (5e-4, 4e-8, 4e-7, 7e-8), (3e-4,), (2e-3, 1e-7)
+_RATES = (5e-4, 2.5e-3, 4e-8, 6e-7, 7e-8), (4.5e-4,), (3e-3, 8e-7)
 
 
 class BeliefMethod(ListingMethod):
@@ -50,7 +50,7 @@ class BeliefMethod(ListingMethod):
         stages, size = self.game.model.stages, self.programs
         moves = sum(len(stage.reward) for stage in stages)
         entries = size.distinct * sum(len(stage.chance) for stage in stages) / moves
-        start = len(stages), size.decisions, size.distinct, entries
+        start = len(stages), len(set(stages)), size.decisions, size.distinct, entries
         return start, (len(stages),), (len(stages), moves)
 
     def prepare(self) -> Plan:

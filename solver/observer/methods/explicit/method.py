@@ -7,22 +7,24 @@ from typing import Any, ClassVar
 from feint.solver.core.budget import Overhead
 from feint.solver.core.method import Method, Plan, Runtime, Solver
 from feint.solver.core.units import format_bytes, format_count
+from feint.solver.observer.methods.explicit.fictitious import FictitiousPlay
+from feint.solver.observer.methods.explicit.regret import RegretMatching
 from feint.solver.observer.methods.explicit.solver import ExplicitSolver, Problem
 from feint.solver.observer.methods.sizing import ListingMethod
 from feint.solver.observer.sequence_form.size import window_size
 from feint.solver.observer.sequence_form.tabulated import memory_tables
 
-_PER_THREAD = 40_000  # decisions, for each exchange, that pay for a thread's synchronisation
+_PER_THREAD = 40_000  # decisions for each exchange and thread; see benchmarks/fits/threads.py
 # Seconds for each of `terms`, on one core. benchmarks/fits/overhead.py measures them.
-_RATES = (2e-4, 1e-7, 6e-7), (4e-4, 1.5e-7), (1.2e-3, 4.5e-7)
+_RATES = (2e-4, 1.2e-7, 6e-7), (4e-4, 1.5e-7), (4e-3, 3.5e-7, 1e-6)
 
 
 class SequenceFormMethod(ListingMethod):
     takes: ClassVar[tuple[str, ...]] = "window", "memory"
 
+    @property
     @abstractmethod
-    def solver(self) -> type[ExplicitSolver]:
-        """Imported on demand, since only some need HiGHS and SciPy."""
+    def solver(self) -> type[ExplicitSolver]: ...
 
     @property
     def by_lp(self) -> bool:
@@ -30,8 +32,7 @@ class SequenceFormMethod(ListingMethod):
 
     @property
     def bytes(self) -> int:
-        size = self.sizing.size
-        return self.sizing.with_tables(size.lp_bytes if self.by_lp else size.bytes)
+        return self.sizing.with_tables(self.sizing.size.peak(self.by_lp))
 
     def counts(self) -> tuple[dict[str, Any], str]:
         size = self.sizing.size
@@ -46,7 +47,8 @@ class SequenceFormMethod(ListingMethod):
         size, stages = self.sizing.size, len(self.game.model.stages)
         label = 1 + min(self.sizing.window, stages) / 12  # long histories have long labels
         rows = (size.decisions + size.choices) * label
-        return (stages, size.decisions, size.distinct), (stages, size.decisions), (stages, rows)
+        write = stages, rows, size.memories * label
+        return (stages, size.decisions, size.distinct), (stages, size.decisions), write
 
     def prepare(self) -> Plan:
         sizing, model, threads = self.sizing, self.game.model, 1
@@ -68,16 +70,11 @@ class SequenceFormMethod(ListingMethod):
         host, sizing, settings = runtime.host(self.plan), self.sizing, self.settings
         if most := settings.max_iterations:
             settings = settings.model_copy(update={"max_iterations": most - runtime.spent})
-        return self.solver()(Problem(self.game.model, sizing.recall, sizing.graph, settings), host)
+        return self.solver(Problem(self.game.model, sizing.recall, sizing.graph, settings), host)
 
 
 class RegretMethod(SequenceFormMethod):
-    name = "regret"
-
-    def solver(self) -> type[ExplicitSolver]:
-        from feint.solver.observer.methods.explicit.regret import RegretMatching
-
-        return RegretMatching
+    name, solver = "regret", RegretMatching
 
     def offer(self, refused: Method) -> str | None:
         """The longest window that fits."""
@@ -86,7 +83,7 @@ class RegretMethod(SequenceFormMethod):
         switch = "" if isinstance(refused, RegretMethod) else f"with --method {self.name}, "
         for window in range(1, min(sizing.window, 64) + 1):
             size = window_size(self.game.model, window, sizing.brancher, enough=sizing.ram / 32)
-            if (needed := sizing.with_tables(size.bytes)) > sizing.ram:
+            if (needed := sizing.with_tables(size.peak())) > sizing.ram:
                 break
             found = f"{switch}--window {window} would fit, in about {format_bytes(needed)}"
             if time.monotonic() > deadline:
@@ -96,17 +93,14 @@ class RegretMethod(SequenceFormMethod):
 
 class FictitiousMethod(SequenceFormMethod):
     name, takes = "fictitious-play", (*SequenceFormMethod.takes, "best_response")
-
-    def solver(self) -> type[ExplicitSolver]:
-        from feint.solver.observer.methods.explicit.fictitious import FictitiousPlay
-
-        return FictitiousPlay
+    solver = FictitiousPlay
 
 
 class LpMethod(SequenceFormMethod):
     name, most_workers, by_lp = "lp", 1, True
 
+    @property
     def solver(self) -> type[ExplicitSolver]:
-        from feint.solver.observer.methods.explicit.linear import LinearProgram
+        from feint.solver.observer.methods.explicit.linear import LinearProgram  # needs HiGHS
 
         return LinearProgram
