@@ -13,7 +13,12 @@ import typer
 from feint.experiments.examples.catalogue import example
 from feint.solver.core.hosts import ThreadHost
 from feint.solver.core.settings import Settings
-from feint.solver.observer.methods.explicit.regret import TREES, WINDOWS, RegretMatching, Schedule
+from feint.solver.observer.methods.explicit.regret import (
+    TREES,
+    WINDOWS,
+    RegretMatching,
+    RegretSchedule,
+)
 from feint.solver.observer.methods.explicit.solver import Problem
 from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.recall import Recall
@@ -21,7 +26,7 @@ from feint.solver.observer.sequence_form.branching import Brancher
 from feint.solver.observer.sequence_form.memory_graph import window_graph
 
 _GAP, _MOST_ITERATIONS = 1e-4, 3000
-_CFR_PLUS = Schedule(alpha=20, keep_negative=0, gamma=1, optimism=0, revisit=1)
+_CFR_PLUS = RegretSchedule(alpha=20, keep_negative=0, gamma=1, optimism=0, revisit=1)
 
 
 def problem(seed: int, tree: bool) -> Problem:
@@ -41,7 +46,7 @@ def problem(seed: int, tree: bool) -> Problem:
     )
 
 
-def iterations(schedule: Schedule, problem: Problem) -> int:
+def iterations(schedule: RegretSchedule, problem: Problem) -> int:
     solver = RegretMatching(problem, ThreadHost())
     solver.schedule, bounds = schedule, solver.certify()
     while bounds.relative_gap > _GAP and solver.iterations < _MOST_ITERATIONS:
@@ -50,11 +55,11 @@ def iterations(schedule: Schedule, problem: Problem) -> int:
     return max(solver.iterations, 1)
 
 
-def score(schedule: Schedule, problems: list[Problem]) -> float:
+def score(schedule: RegretSchedule, problems: list[Problem]) -> float:
     return geometric_mean(iterations(schedule, problem) for problem in problems)
 
 
-def neighbour(schedule: Schedule, rng: np.random.Generator) -> Schedule:
+def neighbour(schedule: RegretSchedule, rng: np.random.Generator) -> RegretSchedule:
     """`revisit` stays: it trades iterations against their cost, which the score leaves out."""
 
     def moved(value: float, spread: float, low: float, high: float) -> float:

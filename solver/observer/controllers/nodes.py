@@ -205,9 +205,8 @@ def lower_values(
             if k + 1 < transitions.start[n + 1] and transitions.items[k + 1] == target:
                 continue
             misplaced = _take_misplaced(sent, total, next_beliefs, target)
-            value += total * ahead.value[target] - misplaced * (
-                ahead.most[target] - ahead.least[target]
-            )
+            spread = ahead.most[target] - ahead.least[target]
+            value += total * ahead.value[target] - misplaced * spread
             lower.least[n] = min(lower.least[n], least + ahead.least[target])
             lower.most[n] = max(lower.most[n], most + ahead.most[target])
             for j in range(first, k + 1):  # what is left is in states that the next node rules out

@@ -137,7 +137,6 @@ def _with_transitions(model: Model, nodes: SwarmNodes, rows: StageRows, ahead: i
     node, target = rows.nodes("node", count), rows.nodes("next_node", ahead)
     state = rows.indices("next_state", StageWords(model, rows.stage + 1).state)
     pairs, pair = np.unique(node * states + state, return_inverse=True)
-    transitions = Distributions.of_rows(
-        node, target, rows.distributions(pair, len(pairs))[0], count
-    )
+    probability = rows.distributions(pair, len(pairs))[0]
+    transitions = Distributions.of_rows(node, target, probability, count)
     return nodes._replace(transitions=transitions, next_state=state[np.lexsort((target, node))])

@@ -151,11 +151,8 @@ def _action_values(
     side: SwarmArrays, memory: Index, value: Floats, q: Floats, margin: float
 ) -> None:
     """q[d] for the decisions of one memory's pattern, stored from q[0] on."""
-    pattern, slots, targets = (
-        side.pattern[memory],
-        side.slot_shift[memory],
-        side.target_shift[memory],
-    )
+    pattern = side.pattern[memory]
+    slots, targets = side.slot_shift[memory], side.target_shift[memory]
     first = side.first_decision[side.first_node[pattern]]
     end = side.first_decision[side.first_node[pattern + ONE]]
     for d in range(first, end):

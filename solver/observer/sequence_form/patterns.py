@@ -19,10 +19,8 @@ def build_patterns(
     # Each decision's information set: its support, and its first slot among the memory's.
     if layer.child_support is None:
         cell = branching.cells.find(layer.support[memory], shows)
-        support, start = (
-            branching.cell_support[cell],
-            offsets(infosets.slots[branching.cell_support]),
-        )
+        support = branching.cell_support[cell]
+        start = offsets(infosets.slots[branching.cell_support])
         slot = start[cell] - start[branching.cells.start[layer.support[memory]]]
     else:
         support = layer.child_support[child]

@@ -1,7 +1,7 @@
 """The best policies as sparse rows of indices, fetched from the shards a piece at a time."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
 from feint.solver.observer.sequence_form.shard import Shard
 
 
-class Moves(NamedTuple):
+class MoveRows(NamedTuple):
     """The swarm's policy on nodes that it reaches, by memory."""
 
     memory: Ints
@@ -20,7 +20,7 @@ class Moves(NamedTuple):
     occupancy: Floats
 
 
-class Guesses(NamedTuple):
+class GuessRows(NamedTuple):
     """The observer's policy on its information sets (see `Infosets`), by memory."""
 
     memory: Ints
@@ -29,15 +29,7 @@ class Guesses(NamedTuple):
     probability: Floats
 
 
-_Rows = TypeVar("_Rows", Moves, Guesses)
-
-
-class PolicyRows(Protocol):
-    def moves(self, t: int, memories: Ints) -> Moves:
-        """The rows of these memories, which are sorted."""
-
-    def guesses(self, t: int) -> Iterator[Guesses]:
-        """All rows, a piece at a time."""
+_Rows = TypeVar("_Rows", MoveRows, GuessRows)
 
 
 class OnShards:
@@ -47,11 +39,13 @@ class OnShards:
         self.host, self.graph = host, graph
         host.run(_finish)
 
-    def moves(self, t: int, memories: Ints) -> Moves:
-        parts: list[Moves] = self.host.run(_moves, t, memories)
+    def moves(self, t: int, memories: Ints) -> MoveRows:
+        """The rows of these memories, which are sorted."""
+        parts: list[MoveRows] = self.host.run(_moves, t, memories)
         return _merge(parts)
 
-    def guesses(self, t: int) -> Iterator[Guesses]:
+    def guesses(self, t: int) -> Iterator[GuessRows]:
+        """All rows, a piece at a time."""
         for first, end in runs(self.graph.layers[t].guesses, self.graph.piece):
             yield _merge(self.host.run(_guesses, t, first, end))
 
@@ -66,13 +60,16 @@ class Gathered:
             self._moves.append(_merge([source.moves(t, np.arange(*piece)) for piece in pieces]))
             self._guesses.append(list(source.guesses(t)))
 
-    def moves(self, t: int, memories: Ints) -> Moves:
+    def moves(self, t: int, memories: Ints) -> MoveRows:
         rows = self._moves[t]
         first, end = rows.memory.searchsorted(np.array([memories, memories + 1], np.int32))
         return _take(rows, spans(first, end - first))
 
-    def guesses(self, t: int) -> Iterator[Guesses]:
+    def guesses(self, t: int) -> Iterator[GuessRows]:
         return iter(self._guesses[t])
+
+
+PolicyRows = OnShards | Gathered
 
 
 def _take(rows: _Rows, index: Ints) -> _Rows:
@@ -106,7 +103,7 @@ def swarm_nodes(shard: Shard, t: int, wanted: Ints) -> tuple[Ints, Ints, Ints, I
     return memory[index], supports.items[position], entry.view(np.int64), decision.view(np.int64)
 
 
-def _moves(shard: Shard, t: int, wanted: Ints) -> Moves:
+def _moves(shard: Shard, t: int, wanted: Ints) -> MoveRows:
     """The best swarm policy at a stage. `shard.reach` must be that policy's."""
     stage = shard.graph.layers[t].branching.stage
     memory, state, entry, first = swarm_nodes(shard, t, wanted)
@@ -116,7 +113,7 @@ def _moves(shard: Shard, t: int, wanted: Ints) -> Moves:
     probability = _normalised(shard.best.swarm[spans(first[reached], counts)], counts)
     played = np.flatnonzero(probability)
     node, probability = reached[node[played]], probability[played]
-    return Moves(
+    return MoveRows(
         memory=memory[node].astype(np.int32),
         move=move[played].astype(np.int32),
         probability=probability,
@@ -124,7 +121,7 @@ def _moves(shard: Shard, t: int, wanted: Ints) -> Moves:
     )
 
 
-def _guesses(shard: Shard, t: int, first: int, end: int) -> Guesses:
+def _guesses(shard: Shard, t: int, first: int, end: int) -> GuessRows:
     """The best observer policy at a stage, for the shard's memories from `first` to `end`."""
     layer, held = shard.graph.layers[t], shard.slice.stages
     own, supports = held[t + layer.merges].memories, layer.infoset_supports
@@ -136,7 +133,7 @@ def _guesses(shard: Shard, t: int, first: int, end: int) -> Guesses:
     weight[stored] = shard.best.observer[begin : begin + stored.sum()]
     probability = _normalised(weight, supports.guesses.sizes[support])
     played = np.flatnonzero(probability)
-    return Guesses(
+    return GuessRows(
         memory=memory[infoset[played]].astype(np.int32),
         observation=observation[infoset[played]].astype(np.int32),
         guess=supports.guesses.items[position[played]].astype(np.int32),

@@ -58,9 +58,7 @@ def _verify(shard: Shard, model: Model, tables: Tables, names: Sequence[str]) ->
     lower, upper, stages = -math.inf, math.inf, list(enumerate(pairwise(shard.slice.stages)))
     if SWARM in names:
         lower = yield from shard.lower(swarm)
-        yield from shard.forward_pass(
-            swarm, weight=-1.0
-        )  # subtracts the true occupancy from `error`
+        yield from shard.forward_pass(swarm, weight=-1.0)  # takes the true occupancy from `error`
         for t, _ in stages:
             reader.check_moves(t)
         for t, (held, after) in stages:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from feint.solver.observer.controllers.nodes import (
     with_opening,
 )
 from feint.solver.observer.labels import label
-from feint.solver.observer.methods.belief.stage_bounds import StageBounds
+from feint.solver.observer.methods.belief.stage_bounds import NodeSets, StageBounds
 from feint.solver.observer.model import Model
 from feint.solver.observer.policies.pair import CONTROLLER_FORM, Pair, Side
 from feint.solver.observer.recall import Recall
@@ -29,6 +28,7 @@ class BeliefAnswer:
 
     model: Model
     stages: Sequence[StageBounds]
+    roots: NodeSets
 
     def pair(self) -> Pair:
         stages = len(self.model.stages)
@@ -47,10 +47,8 @@ class BeliefAnswer:
         return Pair(Side(CONTROLLER_FORM, swarm), Side(CONTROLLER_FORM, observer), Recall())
 
     def _swarm(self, t: int) -> SwarmNodes:
-        opening = self.stages[0].swarm
-        if t < 0:
-            return opening.nodes.take(opening.lower.value.argmax(0, keepdims=True))
-        return self.stages[t + 1].swarm.nodes
+        nodes = self.stages[t + 1].swarm.nodes
+        return nodes if t >= 0 else nodes.take(self.roots.swarm)
 
     def _beliefs(self, t: int) -> Columns:
         beliefs = self._swarm(t).beliefs
@@ -88,17 +86,15 @@ class BeliefAnswer:
             "occupancy": self._masses[t][played],
         }
 
-    def _replies(self, t: int, reply: Ints) -> dict[str, Any]:
+    def _replies(self, t: int, reply: Ints) -> Columns:
         replies = self._observer(t).replies
         shown = replies.items[reply] if t >= 0 else np.full(len(reply), -1)
         observation = label(shown, self.model.names[t].observation)
         return {"node": owners(replies.sizes)[reply], "observation": observation}
 
     def _observer(self, t: int) -> ObserverNodes:
-        opening = self.stages[0].observer
-        if t < 0:
-            return opening.nodes.take(opening.alpha.argmin(axis=0))
-        return self.stages[t + 1].observer.nodes
+        nodes = self.stages[t + 1].observer.nodes
+        return nodes if t >= 0 else nodes.take(self.roots.observer)
 
     def _guesses(self, t: int) -> Columns:
         guesses = self._observer(t).guesses

@@ -83,7 +83,9 @@ def solve_lower(
     for _ in range(_MOST_ROUNDS):
         if len(new):
             columns = _node_columns(layout.next_row, ahead.beliefs, new)
-            _add_columns(solver, ahead.excess[new[:, 1]] / unit, columns)
+            gain, zero = ahead.excess[new[:, 1]] / unit, np.zeros(len(new))
+            done = solver.addCols(len(new), gain, zero, zero + np.inf, len(columns.items), *columns)
+            highs.require(done, "columns")
             added.append(new)
         solution, duals = highs.solve(solver)
         price = np.append(duals * unit, 0.0)[layout.next_row]
@@ -93,12 +95,6 @@ def solve_lower(
     moves = Ragged(layout.columns.start, shapes.columns.items[layout.columns.items])
     nodes = _swarm_nodes(shapes.stage, moves, ahead, np.concatenate(added), solution)
     return nodes, _successor_beliefs(next_support, arriving, alpha - price)
-
-
-def _add_columns(solver: highspy.Highs, gain: Floats, columns: Distributions) -> None:
-    zero = np.zeros(len(gain))
-    added = solver.addCols(len(gain), gain, zero, zero + np.inf, len(columns.items), *columns)
-    highs.require(added, "columns")
 
 
 @kernel
@@ -272,11 +268,8 @@ def _swarm_nodes(
         entries += known.start[node + 1] - known.start[node]
     beliefs, moves = _room(cells, len(columns.items)), _room(cells, len(columns.items))
     transitions, next_state = _room(cells, entries), np.empty(entries, np.int64)
-    mass, arriving, taken = (
-        np.empty(len(stage.payoff)),
-        np.empty(next_states),
-        np.empty(next_states),
-    )
+    mass = np.empty(len(stage.payoff))
+    arriving, taken = np.empty(next_states), np.empty(next_states)
     for c in range(cells):
         mass[:], arriving[:], taken[:] = 0, 0, 0
         for j in range(columns.start[c], columns.start[c + 1]):
@@ -328,11 +321,8 @@ def _upper_play(
     corner_value: Floats,
 ) -> tuple[Floats, Floats]:
     """[cell, next state] the upper solution's mass there, and its next nodes' mean α less C."""
-    successors, nodes, first = (
-        shapes.stage.successors,
-        upper.transitions,
-        shapes.cells.start[support],
-    )
+    successors, nodes = shapes.stage.successors, upper.transitions
+    first = shapes.cells.start[support]
     arriving, mean = np.zeros(layout.next_row.shape), np.zeros(layout.next_row.shape)
     for c, cell in enumerate(layout.cells):
         for j in layout.columns.items[layout.columns.start[c] : layout.columns.start[c + 1]]:
@@ -361,8 +351,5 @@ def _successor_beliefs(support: Ints, arriving: Floats, difference: Floats) -> S
                 _put(beliefs, s, arriving[c, s] / chance[c])
                 gap[c] += arriving[c, s] * difference[c, s]
         _end_row(beliefs, c)
-    source, filled = (
-        np.empty(cells, np.int64),
-        _filled(beliefs, cells),
-    )  # the caller sets the source
+    source, filled = np.empty(cells, np.int64), _filled(beliefs, cells)  # the caller sets `source`
     return SuccessorBeliefs(source=source, beliefs=filled, support=support, chance=chance, gap=gap)

@@ -4,13 +4,11 @@ A field called `start` holds offsets, which shift as rows are laid end to end.
 """
 
 from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
 from feint.solver.core.arrays import Ints, offsets
-
-_Rows = TypeVar("_Rows")
 
 
 def join(parts: Sequence[Any], field: str = "") -> Any:
@@ -33,21 +31,18 @@ def take(rows: Any, index: Ints) -> Any:
     return rows.take(index) if hasattr(rows, "take") else rows._make(take(f, index) for f in rows)
 
 
-class Growing(Generic[_Rows]):
-    """Rows to which more are added in time proportional to the addition. `rows` is a view."""
+class Room:
+    """Spare room behind records, so that adding rows takes time in proportion to the addition."""
 
-    def __init__(self, rows: _Rows) -> None:
-        self.rows = rows
+    def __init__(self) -> None:
         self._room: dict[tuple[str, ...], Any] = {}
 
-    def extend(self, more: _Rows) -> None:
-        self.rows = self._extend(self.rows, more, ())
-
-    def _extend(self, old: Any, new: Any, path: tuple[str, ...]) -> Any:
+    def extended(self, old: Any, new: Any, *path: str) -> Any:
+        """A view of the old rows and the new. `old` is the last such view under this name."""
         if not isinstance(old, np.ndarray):
             fields = zip(old, new, old._fields, strict=True)
-            return old._make([self._extend(a, b, (*path, name)) for a, b, name in fields])
-        if path[-1:] == ("start",):
+            return old._make([self.extended(a, b, *path, name) for a, b, name in fields])
+        if path[-1] == "start":
             new = new[1:] + old[-1]
         room, end = self._room.get(path), len(old) + len(new)
         if room is None or len(room) < end:

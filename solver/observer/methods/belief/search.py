@@ -70,7 +70,7 @@ class BeliefSearch(Solver):
 
     def answer(self, gather: bool) -> Pair:
         self.bounds.prune(math.inf)
-        return BeliefAnswer(self.model, self.bounds.stages).pair()
+        return BeliefAnswer(self.model, self.bounds.stages, self.bounds.roots()).pair()
 
     def save(self) -> Iterator[tuple[str, Floats]]:
         return checkpoint.save(self.bounds)

@@ -23,14 +23,11 @@ class BeliefSize(NamedTuple):
 def belief_size(model: Model, brancher: Brancher) -> BeliefSize:
     """Counted from the stages' tables alone."""
     stages = model.stages
-    columns: dict[tuple[Stage | None, Stage], Ints]
-    columns = {(None, stages[0]): np.array([len(stages[0].reward)])}
+    pairs = list(zip([None, *stages], stages, strict=False))  # each stage, and the one before it
+    columns: dict[tuple[Stage | None, Stage], Ints] = {pairs[0]: np.array([len(stages[0].reward)])}
     for before, stage in set(itertools.pairwise(stages)):
         columns[before, stage] = count_moves(stage, following_supports(before, brancher)[0])
-    each = [
-        (stage, columns[before, stage])
-        for before, stage in zip([None, *stages], stages, strict=False)
-    ]
+    each = [(stage, columns[before, stage]) for before, stage in pairs]
     decisions = sum(int(moves.sum()) for _, moves in each)
     distinct = sum(int(moves.sum()) for moves in columns.values())
     largest = max(int(moves.max()) for moves in columns.values())

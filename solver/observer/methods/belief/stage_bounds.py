@@ -11,7 +11,7 @@ import numpy as np
 from feint.solver.core.arrays import Floats, Ints, among, distinct
 from feint.solver.observer.controllers.distributions import NONE, Distributions
 from feint.solver.observer.controllers.nodes import LowerValues, ObserverNodes, SwarmNodes
-from feint.solver.observer.methods.belief.records import Growing, nbytes, take
+from feint.solver.observer.methods.belief.records import Room, nbytes, take
 
 
 class BeliefPoints(NamedTuple):
@@ -74,24 +74,11 @@ class NodeSets(NamedTuple):
 
 class StageBounds:
     def __init__(self, observer: AlphaVectors, swarm: SwarmValues) -> None:
-        self._observer, self._swarm = Growing(observer), Growing(swarm)
-        no_beliefs = Distributions.pure(NONE)
-        self._points = Growing(BeliefPoints(beliefs=no_beliefs, support=NONE, latest=NONE))
+        self.observer, self.swarm, self._room = observer, swarm, Room()
+        self.points = BeliefPoints(beliefs=Distributions.pure(NONE), support=NONE, latest=NONE)
         self._point_of: dict[int, int] = {}
         self._to_go: ValueToGo | None = None
         self.successors: SuccessorBeliefs | None = None  # as the last backward pass found them
-
-    @property
-    def observer(self) -> AlphaVectors:
-        return self._observer.rows
-
-    @property
-    def swarm(self) -> SwarmValues:
-        return self._swarm.rows
-
-    @property
-    def points(self) -> BeliefPoints:
-        return self._points.rows
 
     @property
     def bytes(self) -> int:
@@ -107,17 +94,16 @@ class StageBounds:
             example = np.empty(len(index), np.int64)
             example[point] = np.arange(len(point))
             new, latest = example[known:], np.full(len(index) - known, -1)
-            self._points.extend(
-                BeliefPoints(beliefs=beliefs.take(new), support=support[new], latest=latest)
-            )
+            more = BeliefPoints(beliefs=beliefs.take(new), support=support[new], latest=latest)
+            self.points = self._room.extended(self.points, more, "points")
         return point
 
     def add_observer(self, more: AlphaVectors) -> None:
-        self._observer.extend(more)
+        self.observer = self._room.extended(self.observer, more, "observer")
         self._to_go = None
 
     def add_swarm(self, more: SwarmValues) -> None:
-        self._swarm.extend(more)
+        self.swarm = self._room.extended(self.swarm, more, "swarm")
         self._to_go = None
 
     def value_to_go(self) -> ValueToGo:
@@ -125,10 +111,8 @@ class StageBounds:
             swarm, alpha = self.swarm, self.observer.alpha
             best = np.sort(best_of_each(swarm.key, swarm.lower.value))
             beliefs, lower = swarm.nodes.beliefs.take(best), take(swarm.lower, best)
-            sure, corner = (
-                np.flatnonzero(beliefs.support.sizes == 1),
-                np.empty(alpha.shape[1], np.int64),
-            )
+            sure = np.flatnonzero(beliefs.support.sizes == 1)
+            corner = np.empty(alpha.shape[1], np.int64)
             corner[beliefs.items[beliefs.start[sure]]] = sure
             self._to_go = ValueToGo(
                 alpha=alpha, node=best, beliefs=beliefs, lower=lower, corner=corner

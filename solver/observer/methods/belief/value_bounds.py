@@ -111,10 +111,8 @@ class ValueBounds:
         _, first, same = np.unique(keys[order], return_index=True, return_inverse=True)
         position = len(stage.observer.point)
         stage.points.latest[found.point[order]] = position + 1 + same
-        for new in (
-            self._fallback(shapes, self.stages[t + 1].observer.alpha),
-            take(found, order[first]),
-        ):
+        fallback = self._fallback(shapes, self.stages[t + 1].observer.alpha)
+        for new in (fallback, take(found, order[first])):
             new.nodes.fallback[:] = position
             stage.add_observer(new)
             self.stages[t + 1].observer.used[new.nodes.transitions.items] = self.sweep

@@ -148,10 +148,8 @@ class _StageBackups:
         self, shapes: ProgramShapes, job: BackupJob, alphas: NextAlphas, values: NextValues
     ) -> None:
         self.shapes, self.job, self.alphas, self.values = shapes, job, alphas, values
-        self.upper_at, self.lower_at = (
-            set(job.wanted.upper.tolist()),
-            set(job.wanted.lower.tolist()),
-        )
+        self.upper_at = set(job.wanted.upper.tolist())
+        self.lower_at = set(job.wanted.lower.tolist())
         self.program: UpperProgram | None = None  # of the present batch
         self.uppers: dict[int, UpperSolution] = {}
         self.lowers: dict[int, SwarmNodes] = {}

@@ -14,28 +14,21 @@ from feint.solver.observer.policies.against_recall import against_recall
 from feint.solver.observer.policies.pair import MEMORY_FORM, Pair, Side
 from feint.solver.observer.recall import Recall
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
-from feint.solver.observer.sequence_form.policies import Moves, PolicyRows
+from feint.solver.observer.sequence_form.policies import MoveRows, PolicyRows
 from feint.solver.observer.sequence_form.tabulated import memory_tables
-from feint.solver.observer.tables import (
-    OBSERVER,
-    OCCUPANCY,
-    SWARM,
-    Columns,
-    by_stage,
-    move_columns,
-)
+from feint.solver.observer.tables import OBSERVER, OCCUPANCY, SWARM, Columns, by_stage, move_columns
 
 
 @dataclass(frozen=True, eq=False)
 class ExplicitAnswer:
     model: Model
     recall: Recall
-    skeleton: MemoryGraph
+    graph: MemoryGraph
     policies: PolicyRows
     seed: int
 
     def pair(self) -> Pair:
-        stages, memory = range(len(self.model.stages)), memory_tables(self.model, self.skeleton)
+        stages, memory = range(len(self.model.stages)), memory_tables(self.model, self.graph)
         swarm = {SWARM: by_stage(self._swarm, stages), OCCUPANCY: by_stage(self._occupancy, stages)}
         observer = {OBSERVER: by_stage(self._observer, stages)}
         return Pair(
@@ -44,18 +37,18 @@ class ExplicitAnswer:
             self.recall,
         )
 
-    def _decisions(self, t: int) -> Iterator[tuple[Columns, Moves]]:
-        for piece in runs(self.skeleton.layers[t].decisions, self.skeleton.piece):
+    def _decisions(self, t: int) -> Iterator[tuple[Columns, MoveRows]]:
+        for piece in runs(self.graph.layers[t].decisions, self.graph.piece):
             yield self._piece(t, *piece)
 
     @cached_property
-    def _piece(self) -> Callable[[int, int, int], tuple[Columns, Moves]]:
+    def _piece(self) -> Callable[[int, int, int], tuple[Columns, MoveRows]]:
         """The policy and the occupancy have the same rows, and are written side by side."""
 
         @lru_cache(1)
-        def piece(t: int, first: int, end: int) -> tuple[Columns, Moves]:
+        def piece(t: int, first: int, end: int) -> tuple[Columns, MoveRows]:
             model, rows = self.model, self.policies.moves(t, np.arange(first, end))
-            memory = label(rows.memory, self.skeleton.words(model.names, t))
+            memory = label(rows.memory, self.graph.words(model.names, t))
             moves = move_columns(model.stages[t], model.names[t], rows.move)
             return {"memory": memory, **moves}, rows
 
@@ -71,8 +64,8 @@ class ExplicitAnswer:
             yield {**columns, "occupancy": rows.occupancy}
 
     def _observer(self, t: int) -> Iterator[Columns]:
-        names, updated = self.model.names, bool(self.skeleton.memory_names)
-        memories = self.skeleton.words(names, t + updated)
+        names, updated = self.model.names, bool(self.graph.memory_names)
+        memories = self.graph.words(names, t + updated)
         for rows in self.policies.guesses(t):
             yield {
                 "memory": label(rows.memory, memories),
@@ -83,7 +76,7 @@ class ExplicitAnswer:
 
     @cached_property
     def _against_recall(self) -> dict[str, float]:
-        return against_recall(self.model, self.skeleton, self.policies, self.seed)
+        return against_recall(self.model, self.graph, self.policies, self.seed)
 
     def _swarm_facts(self) -> dict[str, Any]:
         return {"against_recall": dict(self._against_recall)} if self.recall.limited else {}

@@ -20,7 +20,7 @@ from feint.solver.observer.sequence_form.shard import EMPTY, Axis, Shard
 from feint.solver.observer.sequence_form.slices import Block
 
 
-class Schedule(NamedTuple):
+class RegretSchedule(NamedTuple):
     """The parameters of discounted CFR (Brown and Sandholm, 2019), and two more."""
 
     alpha: float  # iteration t keeps t^alpha / (t^alpha + 1) of positive regret
@@ -31,8 +31,8 @@ class Schedule(NamedTuple):
 
 
 # `python -m benchmarks.fits.regret_schedules` searches for better ones.
-TREES = Schedule(alpha=2.8, keep_negative=0.0, gamma=5, optimism=0.6, revisit=3)
-WINDOWS = Schedule(alpha=2.0, keep_negative=0.4, gamma=5, optimism=0.25, revisit=3)
+TREES = RegretSchedule(alpha=2.8, keep_negative=0.0, gamma=5, optimism=0.6, revisit=3)
+WINDOWS = RegretSchedule(alpha=2.0, keep_negative=0.4, gamma=5, optimism=0.25, revisit=3)
 _SECONDS = 0.4  # between looks at the clock and at Ctrl-C
 
 

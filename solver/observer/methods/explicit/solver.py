@@ -98,7 +98,5 @@ class ExplicitSolver(Solver):
 
     def answer(self, gather: bool) -> Pair:
         problem, held = self.problem, OnShards(self.host, self.problem.graph)
-        policies = Gathered(held) if gather else held
-        return ExplicitAnswer(
-            problem.model, problem.recall, problem.graph, policies, problem.settings.seed
-        ).pair()
+        policies, seed = Gathered(held) if gather else held, problem.settings.seed
+        return ExplicitAnswer(problem.model, problem.recall, problem.graph, policies, seed).pair()

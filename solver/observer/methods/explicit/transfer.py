@@ -19,11 +19,9 @@ _PIECE = 2**18  # entries
 def save(host: Host, graph: MemoryGraph, partition: Partition) -> Iterator[tuple[str, Floats]]:
     """Each piece of each array, with its name."""
     for name, key, ranges, order in _pieces(host, graph, partition):
-        parts = np.concatenate(host.deal(_read, [(name, *pair) for pair in ranges]))
-        piece = parts
+        piece = np.concatenate(host.deal(_read, [(name, *pair) for pair in ranges]))
         if order is not None:
-            piece = np.empty_like(parts)
-            piece[order] = parts
+            piece[order] = piece.copy()
         yield key, piece
 
 
