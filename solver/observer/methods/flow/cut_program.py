@@ -24,7 +24,7 @@ from feint.solver.observer.methods.flow.routes import Routes, nowhere
 from feint.solver.observer.swarm.cuts import CutObserver, Cuts, reduced_costs
 from feint.solver.observer.swarm.expanded import ExpandedGraph, Prior, best_routes
 
-_LEGS_IN_GROUPS = 20_000  # in all groups' copies of the graph together
+_LEGS_IN_GROUPS = 3000  # in all groups' copies of the graph together
 _MOST_GROUPS = 16
 _DUST = 1e-7  # a share that is the interior point's noise
 

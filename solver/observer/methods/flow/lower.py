@@ -45,7 +45,9 @@ class TreeSearch:
         count, size = min(2 * SLICE // (each + OVERHEAD), 12 << min(self.rounds, 8)), self.host.size
         count = count if count >= max(size, 8) else size * max(count // size, 1)
         rng = np.random.default_rng([self.seed, self.rounds])
-        attempts = [self._proposer.attempt(self.mixture, each, rng) for _ in range(count)]
+        attempts = [
+            self._proposer.attempt(self.mixture, each, self.rounds, rng) for _ in range(count)
+        ]
         shares = pairwise(count * rank // size for rank in range(size + 1))
         self.host.deal(FlowWorker.begin, [attempts[first:end] for first, end in shares])
         while not all(self.host.run(FlowWorker.advance)):

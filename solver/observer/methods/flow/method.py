@@ -15,7 +15,7 @@ from feint.solver.observer.swarm.game import SwarmGame
 
 # Rounded up from what benchmarks/fits/flow.py measures. A *cell* is a start state and a leg.
 SECONDS_PER_WORK = 4e-9
-_RATES = (1e-5,), (1e-6,), (2.5e-3, 3e-6, 5e-7)  # seconds for each of `terms`
+_RATES = (3e-5,), (1e-5,), (3.5e-3, 3e-6, 5e-7)  # seconds for each of `terms`
 _BYTES_PER_LEG, _PER_LEG_AND_WORKER, _PER_CELL = 5000, 500, 40
 _MOST_CELLS = 20_000_000  # at one stage, whose labels must fit one Arrow array
 _WORTH_ALL_CORES = 200  # legs; shorter annealings spend much of their time in Python

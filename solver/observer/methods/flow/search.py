@@ -34,6 +34,7 @@ class Attempt(NamedTuple):
     heated: tuple[int, int]  # the first stage, and the end
     schedule: Schedule
     seed: int
+    hurry: bool
 
 
 class Proposer:
@@ -41,14 +42,17 @@ class Proposer:
         self.packer, self.graph = packer, packer.routes.graph
         self._alike_until = cache(lambda change: alike_until(self.graph, np.array(change)))
 
-    def attempt(self, mixture: Mixture, work: int, rng: np.random.Generator) -> Attempt:
-        """One that takes about so much work."""
+    def attempt(
+        self, mixture: Mixture, work: int, rounds: int, rng: np.random.Generator
+    ) -> Attempt:
+        """One that takes about so much work, after so many rounds."""
         stages = self.graph.stages
         placement = rng.choice(len(mixture.mass), p=mixture.mass / mixture.mass.sum())
         tree = mixture.trees[mixture.tree[placement]]
         starts = tree.starts(self.graph) + mixture.spare[placement]
         reveal, parent, heated, begin = tree.reveal, None, (0, stages), 0.0
-        afresh = 0.2 if len(self.packer.prior.states) == 1 else 0.6
+        # The first trees come from annealings too short to be worth much.
+        afresh = max(0.2 if len(self.packer.prior.states) == 1 else 0.6, 1 / max(rounds, 1))
         if len(starts) == 1 or rng.random() < afresh:
             starts, reveal = self._fresh(starts[rng.integers(len(starts))], len(starts) == 1, rng)
         else:
@@ -65,7 +69,9 @@ class Proposer:
             noise=float(0.35 * 2 ** rng.uniform(-0.5, 0.5)),
             begin=float(begin),
         )
-        return Attempt(starts, reveal, parent, heated, schedule, int(rng.integers(2**40)))
+        return Attempt(
+            starts, reveal, parent, heated, schedule, int(rng.integers(2**40)), rounds == 0
+        )
 
     def _fresh(self, state: Ints, twins: bool, rng: np.random.Generator) -> tuple[Ints, Ints]:
         """Start states that include this one, and the stages at which their plays part."""
@@ -123,7 +129,9 @@ class FlowWorker:
                     yield
                     left = SLICE
                 left -= each * annealing.advance(left // each + 1)
-            flows = whole_flows(scaled, annealing.state, attempt.starts, attempt.reveal)
+            flows = yield from whole_flows(
+                scaled, annealing.state, attempt.starts, attempt.reveal, attempt.hurry
+            )
             if flows is not None:
                 self._found.append(ScenarioTree.of(graph, flows, attempt.reveal))
             left -= OVERHEAD

@@ -24,7 +24,7 @@ from feint.solver.observer.swarm.cuts import CutObserver, Cuts
 from feint.solver.observer.swarm.game import SwarmGame
 
 _WAIT = 0.2  # seconds between looks at the clock and at Ctrl-C
-_QUICK = 10_000  # legs, up to which the cuts are found first, so that a run can be repeated
+_QUICK = 3000  # legs, up to which the cuts are found first, so that a run can be repeated
 # The search has stalled when it has not narrowed the gap by this share...
 _TELLING = 0.005
 _PATIENCE = 3  # ...in so many times the work that it took to get there,
