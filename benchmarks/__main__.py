@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import choices, commands, rivals, scaling
+from benchmarks import choices, commands, rivals, scaling, swarms
 from benchmarks.measures import Bench
 from feint.experiments.api import solve
 from feint.experiments.examples.catalogue import example
@@ -23,6 +23,7 @@ PARTS = {
         scaling.horizon,
         scaling.belief,
         scaling.workers,
+        swarms.flow,
         choices.auto,
         choices.drawn,
         commands.start,

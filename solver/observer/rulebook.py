@@ -13,7 +13,7 @@ from feint.solver.observer.labels import Labels
 from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.policies.counted import rules_of
 from feint.solver.observer.swarm.game import SwarmGame
-from feint.solver.observer.swarm.moves import Moves
+from feint.solver.observer.swarm.moves import CountedMoves
 
 _KEPT = 2**14  # states whose moves stay spelt out
 
@@ -85,7 +85,7 @@ class Rulebook:
         assert self._swarm
         if self._swarm.tables_are_slight and name in (listed := self._moves(stage, state)):
             return listed[name]
-        move = Moves.read((layers := self._swarm.layers)[stage], pa.array([name]))
+        move = CountedMoves.read((layers := self._swarm.layers)[stage], pa.array([name]))
         if (
             not move.legal[0]
             or move.states()[0].as_py() != state

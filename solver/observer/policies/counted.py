@@ -12,7 +12,7 @@ from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.policies.lotteries import Lotteries
 from feint.solver.observer.policies.rules import ListedRules, Rules
 from feint.solver.observer.swarm.game import SwarmGame
-from feint.solver.observer.swarm.moves import Moves
+from feint.solver.observer.swarm.moves import CountedMoves
 from feint.solver.observer.swarm.names import read_counts, spell_states
 
 
@@ -55,7 +55,7 @@ class CountedRules(Rules):
         return self._spell(t, rng.multinomial(self._game.agents, odds)[:, :-1])
 
     def _advance(self, t: int, state: Labels, move: Labels) -> tuple[Floats, Labels]:
-        moves, code = Moves.read(self._layers[t], move.compact.values), move.compact.codes
+        moves, code = CountedMoves.read(self._layers[t], move.compact.values), move.compact.codes
         if t + 1 < len(self._layers):
             state = Labels(moves.next_states(self._layers[t + 1]), code)
         return moves.rewards[code], state

@@ -166,7 +166,7 @@ class CutsObserver(StoredObserver):
             low += counted.T[past.observation.cells.indices.to_numpy()]
             past, stage = past.earlier, stage - 1
         luck = dice.rng.random(len(low))
-        guess = guesses(low, estimator.doubt[here], graph.weight[here], graph.agents, luck)
+        guess = guesses(low, estimator.width[here], graph.weight[here], graph.agents, luck)
         return Labels.of(spell_states(self._game.layers[t].positions, guess)), history
 
     def _read(self, t: int, observation: Labels) -> Ints:

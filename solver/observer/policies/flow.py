@@ -24,7 +24,7 @@ from feint.solver.observer.policies.policy import StoredRun
 from feint.solver.observer.stored import ROUNDING, StageRows, check_occupancy
 from feint.solver.observer.swarm.game import SwarmGame
 from feint.solver.observer.swarm.layers import Layer
-from feint.solver.observer.swarm.moves import Moves
+from feint.solver.observer.swarm.moves import CountedMoves
 from feint.solver.observer.swarm.names import read_counts, spell_states
 
 _IN_PLACE = 2.0**-46  # mass out of place by this share is float64's own, as in any other sum
@@ -136,13 +136,13 @@ def _enter(arrivals: _Arrivals, links: StageRows, beliefs: _Beliefs) -> tuple[Fl
 
 def _play(
     layer: Layer, rows: StageRows, beliefs: _Beliefs, mass: Floats
-) -> tuple[Ints, Moves, Ints, Floats]:
+) -> tuple[Ints, CountedMoves, Ints, Floats]:
     """Each row's case; the distinct moves; and each row's move and its mass."""
     case, labels = beliefs.cases(rows, "node", "state"), rows.labels("move").cells
     probability, defined = rows.distributions(case, len(mass))
     if not defined.all():
         raise rows.fail("a node has no move for a state of its belief")
-    moves, move = Moves.read(layer, labels.dictionary), labels.indices.to_numpy()
+    moves, move = CountedMoves.read(layer, labels.dictionary), labels.indices.to_numpy()
     rows.check(~moves.legal[move], "the move hides more than it may")
     made_in = _among(moves.states(), beliefs.states)[move]
     rows.check(made_in != beliefs.odds.items[case], "the state has no such move")

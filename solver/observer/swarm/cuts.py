@@ -54,11 +54,11 @@ class Cuts(NamedTuple):
 
 
 class Estimator(NamedTuple):
-    """low = seen @ (the counts seen on each leg) − offset, and `doubt` is C."""
+    """low = seen @ (the counts seen on each leg) − offset, and `width` is C."""
 
     seen: Any  # [node, leg] a SciPy sparse array
     offset: Floats  # [node]
-    doubt: Floats  # [node]
+    width: Floats  # [node]
     ignoring: Floats  # [leg] a
 
 
@@ -81,7 +81,7 @@ class CutObserver(NamedTuple):
         return Estimator(
             seen=sparse.csr_array((signed, (node, leg)), (nodes, len(graph.tail))),
             offset=np.bincount(node, share * ~cuts.adds * graph.cover[leg], nodes),
-            doubt=halved + np.maximum(1 - total, 0) * graph.agents,
+            width=halved + np.maximum(1 - total, 0) * graph.agents,
             ignoring=np.bincount(leg, graph.weight[node] * share * self.ignored, len(graph.tail)),
         )
 
@@ -95,7 +95,7 @@ class CutObserver(NamedTuple):
         for potential in self.potentials:
             start = potential[:starts] + _SUMMING * abs(potential[:starts])
             best = np.minimum(best, prior.states @ start + _surplus(graph, ignoring, potential))
-        errors = graph.weight @ estimator.doubt / 2 + prior.probability @ unknown
+        errors = graph.weight @ estimator.width / 2 + prior.probability @ unknown
         return float(errors * (1 + _SUMMING) + prior.probability @ (best + _SUMMING * abs(best)))
 
 
@@ -115,12 +115,12 @@ def _surplus(graph: ExpandedGraph, ignoring: Floats, potential: Floats) -> float
     return float(hiding + graph.agents * np.maximum(-least, 0).sum()) * (1 + _SUMMING)
 
 
-def guesses(low: Floats, doubt: Floats, weight: Floats, agents: int, luck: Floats) -> Ints:
+def guesses(low: Floats, width: Floats, weight: Floats, agents: int, luck: Floats) -> Ints:
     """[episode, node] one stage's guesses, from low[episode, node] and a draw in [0, 1) for each.
 
     Systematic sampling rounds each count up or down, and keeps both its mean and the cap.
     """
-    half = (np.maximum(low + doubt, 0) - (low := np.maximum(low, 0))) / 2 * (weight > 0)
+    half = (np.maximum(low + width, 0) - (low := np.maximum(low, 0))) / 2 * (weight > 0)
     order, inverse = np.argsort(-weight), 1 / np.where(weight > 0, weight, 1)
     # The total is the largest of these lines in λ: one for each number of heaviest nodes.
     excess = half[:, order].cumsum(axis=1) - (agents - low.sum(axis=1, keepdims=True))

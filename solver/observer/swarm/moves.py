@@ -11,7 +11,7 @@ from feint.solver.observer.swarm.layers import Layer
 from feint.solver.observer.swarm.names import read_counts, spell_moves, spell_sights, spell_states
 
 
-class Moves(NamedTuple):
+class CountedMoves(NamedTuple):
     """Some moves at one stage, as their labels give them."""
 
     layer: Layer
@@ -19,7 +19,7 @@ class Moves(NamedTuple):
     hidden: Ints  # [move, leg]
 
     @classmethod
-    def read(cls, layer: Layer, labels: pa.Array) -> "Moves":
+    def read(cls, layer: Layer, labels: pa.Array) -> "CountedMoves":
         return cls(layer, *read_counts(layer.legs, labels))
 
     def _legs(self, field: str) -> Floats:

@@ -28,7 +28,7 @@ _SETTLING = 0.15  # of the steps, in which flows adapt to inherited signs
 _FREEZING = 0.85  # of the steps, after which the signs stay as they are
 
 
-class Schedule(NamedTuple):
+class Cooling(NamedTuple):
     """How one annealing goes. These are drawn at random, since the best depend on the map."""
 
     steps: int
@@ -70,7 +70,7 @@ class Annealing:
         reveal: Ints,
         sign: Floats,
         cold: Floats,
-        schedule: Schedule,
+        schedule: Cooling,
         seed: int,
     ) -> None:
         self.graph, self.schedule, self.done, self._seed = graph, schedule, 0, seed
@@ -129,7 +129,7 @@ class _Tables(NamedTuple):
 def _anneal(
     tables: _Tables,
     state: Relaxation,
-    schedule: Schedule,
+    schedule: Cooling,
     noise: Floats,
     seed: int,
     first: int,

@@ -57,8 +57,8 @@ def whole_flows(
         prices = _Prices(target=target, needed=needed, own=gains[k], joint=joint)
         left = -1
         for _ in range(0, phases if hurry and k == 0 else _MOST_PHASES, phases):
-            before, left = left, _conserve(graph, flows[k], least, most, prices, phases)
-            if left in (0, before):
+            earlier, left = left, _conserve(graph, flows[k], least, most, prices, phases)
+            if left in (0, earlier):
                 break
             yield
         if left and k > 0:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feint.solver.core.arrays import Ints
-from feint.solver.observer.methods.flow.annealing import Annealing, Schedule
+from feint.solver.observer.methods.flow.annealing import Annealing, Cooling
 from feint.solver.observer.methods.flow.mixture import Mixture, Packer
 from feint.solver.observer.methods.flow.rounding import alike_until, whole_flows
 from feint.solver.observer.methods.flow.routes import Routes
@@ -22,6 +22,7 @@ from feint.solver.observer.swarm.expanded import ExpandedGraph
 
 MOST_PLAYS = 8
 _PAIRS = 1, 1, 2, 2, 2, 2, 3, 4  # of twins in a fresh tree, one of which is drawn
+STRIDE, DRIFT, NOISE = 1.4, 0.035, 0.35  # typical; benchmarks/fits/flow.py varies them
 # Work is counted in steps × plays × legs, not by the clock, so that a search can be repeated.
 SLICE = 40_000_000  # of work between looks at the clock and at Ctrl-C
 OVERHEAD = 300_000  # the work that an attempt takes besides its steps
@@ -32,7 +33,7 @@ class Attempt(NamedTuple):
     reveal: Ints
     parent: Ints | None  # [play, leg] the flows whose signs it inherits
     heated: tuple[int, int]  # the first stage, and the end
-    schedule: Schedule
+    schedule: Cooling
     seed: int
     hurry: bool
 
@@ -62,11 +63,11 @@ class Proposer:
             if 2 * len(starts) <= MOST_PLAYS and rng.random() < 0.15:
                 starts, parent = np.tile(starts, (2, 1)), np.tile(parent, (2, 1))
                 reveal = np.concatenate([reveal, [middle], reveal])
-        schedule = Schedule(
+        schedule = Cooling(
             steps=max(work // (len(starts) * len(self.graph.tail)), 20),
-            stride=float(1.4 * 2 ** rng.uniform(-1, 1)),
-            drift=float(0.035 * 2 ** rng.uniform(-1, 1)),
-            noise=float(0.35 * 2 ** rng.uniform(-0.5, 0.5)),
+            stride=float(STRIDE * 2 ** rng.uniform(-1, 1)),
+            drift=float(DRIFT * 2 ** rng.uniform(-1, 1)),
+            noise=float(NOISE * 2 ** rng.uniform(-0.5, 0.5)),
             begin=float(begin),
         )
         return Attempt(

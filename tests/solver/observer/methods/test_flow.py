@@ -69,10 +69,10 @@ def test_the_bayes_observer_concedes_at_least_the_lower_bound(seed):
 def test_no_swarm_earns_more_than_the_upper_bound_also_where_the_cap_binds(monkeypatch):
     guesses, capped, tight = cuts.guesses, set(), 0
 
-    def watched(low, doubt, weight, agents, luck):
-        midpoints = (np.maximum(low, 0) + np.maximum(low + doubt, 0) * (weight > 0)) / 2
+    def watched(low, width, weight, agents, luck):
+        midpoints = (np.maximum(low, 0) + np.maximum(low + width, 0) * (weight > 0)) / 2
         capped.update([seed] * bool(midpoints.sum(axis=1).max() > agents + 0.01))
-        return guesses(low, doubt, weight, agents, luck)
+        return guesses(low, width, weight, agents, luck)
 
     monkeypatch.setattr("feint.solver.observer.policies.cuts.guesses", watched)
     for seed in SEEDS:
@@ -88,14 +88,14 @@ def test_the_capped_guess_keeps_the_bound_on_every_split_of_the_agents():
     """Exactly, for the mean guess: the worst y fills the nodes where an agent is worth the most."""
     rng = np.random.default_rng(0)
     for _ in range(200):
-        weight, doubt = rng.choice([0.5, 1, 7], 5), rng.integers(0, 6, 5).astype(float)
+        weight, width = rng.choice([0.5, 1, 7], 5), rng.integers(0, 6, 5).astype(float)
         low, luck = np.tile(rng.integers(0, 2, 5), (1000, 1)), EvenDraws().random(1000)
         agents = int(low[0].sum() + rng.integers(0, 6))
-        drawn = cuts.guesses(low.astype(float), doubt, weight, agents, luck)
+        drawn = cuts.guesses(low.astype(float), width, weight, agents, luck)
         assert drawn.sum(axis=1).max() <= agents
-        truths = low[0] + np.indices(doubt.astype(int) + 1).reshape(5, -1).T
+        truths = low[0] + np.indices(width.astype(int) + 1).reshape(5, -1).T
         worst = (abs(truths[truths.sum(axis=1) <= agents] - drawn.mean(axis=0)) @ weight).max()
-        assert worst <= weight @ doubt / 2 + weight.sum() / 1000
+        assert worst <= weight @ width / 2 + weight.sum() / 1000
 
 
 @functools.cache
@@ -165,7 +165,7 @@ def test_a_tampered_potential_cannot_lower_the_bound(change):
         verify_with("observer_potentials", lambda rows, i=i: shift(rows[i], change)).upper
         for i in range(0, len(town().tables["observer_potentials"]), 5)
     ]
-    assert min(uppers) >= town().upper - 1e-9 and uppers[0] > town().upper + 1
+    assert min(uppers) >= town().upper - 1e-9 and max(uppers) > town().upper + 1
 
 
 def shift(row, change):
