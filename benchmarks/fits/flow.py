@@ -50,6 +50,7 @@ def main() -> None:
         ("grid", {"agents": 500, "side": 30, "slack": 12}),
         ("mesh", {"agents": 300, "lanes": 6, "horizon": 30}),
         ("mesh", {"agents": 30, "horizon": 1000}),
+        ("mesh", {"agents": 50_000, "horizon": 6}),
     ):
         method = FlowMethod(feint.example(name, **parameters), Settings())
         with tempfile.TemporaryDirectory() as folder:

@@ -14,7 +14,7 @@ CAPTIONS = {
     "swarm": "The swarm's moves: the chance of each state, and of each move there. They are "
     "averaged over what the swarm remembers; the table swarm_policy has the policy itself.",
     "observer": "The observer's guesses after each observation, as seen in sampled episodes. They "
-    "are averaged over what it remembers; the table observer_policy has the policy itself.",
+    "are averaged over what it remembers; the policy itself is in the run's tables.",
     "player": "The player's policy beside the average player's, the most visited states first.",
     "opponent": "The opponent's policy, where it has a choice.",
     "values": "Bounds on the value from each state, and its expected visits in a run.",

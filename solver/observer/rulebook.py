@@ -14,6 +14,7 @@ from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.policies.counted import rules_of
 from feint.solver.observer.swarm.game import SwarmGame
 from feint.solver.observer.swarm.moves import CountedMoves
+from feint.solver.observer.swarm.names import read_counts
 
 _KEPT = 2**14  # states whose moves stay spelt out
 
@@ -97,7 +98,11 @@ class Rulebook:
             move.observations()[0].as_py(), float(move.rewards[0]), dict.fromkeys(ahead, 1.0)
         )
 
-    def _payoff(self, stage: int, state: str, guess: str) -> float:
+    def _payoff(self, stage: int, state: str, guess: str) -> float | None:
+        assert self._swarm
+        counts, _ = read_counts(self._swarm.layers[stage].positions, pa.array([state, str(guess)]))
+        if counts.sum(axis=1).max() > self._swarm.agents:
+            return None
         return float(rules_of(self._game).payoffs(stage, *map(Labels.single, (state, guess)))[0])
 
     def _payoffs(self, stage: int, state: str) -> dict[str, float]:

@@ -16,7 +16,8 @@ from feint.solver.observer.swarm.layers import Layer
 from feint.solver.observer.swarm.stages import Built
 
 _PART = r'((?:"(?:[^"\\]|\\.)*"|[^",])+)(?:, |$)'  # of a label; a quoted name may hold commas
-_COUNT = re.compile(r"(.+): (\d+)(?: \((\d+) hidden\))?")
+_COUNT = re.compile(r"(.+): (\d{1,9})(?: \((\d{1,9}) hidden\))?")
+_EMPTY, _NOTHING, _NO_MOVE = "empty", "nothing", "nobody moves"
 
 
 class SwarmNames:
@@ -63,7 +64,7 @@ def watched(layer: Layer) -> list[int]:
 
 def spell_sights(layer: Layer, shown: Ints) -> pa.Array:
     """The labels of observations, from shown[observation, watched leg]."""
-    return _spell([layer.legs[i] for i in watched(layer)], shown, "nothing")
+    return _spell([layer.legs[i] for i in watched(layer)], shown, _NOTHING)
 
 
 def spell_moves(layer: Layer, flows: Ints, shown: Ints) -> pa.Array:
@@ -72,12 +73,12 @@ def spell_moves(layer: Layer, flows: Ints, shown: Ints) -> pa.Array:
     if shown.shape != flows.shape:
         seen = flows.copy()
         seen[:, watched(layer)] = shown
-    return _spell(layer.legs, flows, "nobody moves", seen)
+    return _spell(layer.legs, flows, _NO_MOVE, seen)
 
 
 def spell_states(positions: Sequence[str], counts: Ints) -> pa.Array:
     """The labels of states, from counts[state, position]."""
-    return _spell(positions, counts, "empty")
+    return _spell(positions, counts, _EMPTY)
 
 
 def read_counts(places: Sequence[str], labels: pa.Array) -> tuple[Ints, Ints]:
@@ -94,12 +95,16 @@ def read_counts(places: Sequence[str], labels: pa.Array) -> tuple[Ints, Ints]:
     for kind, part in enumerate(kinds.dictionary.to_pylist()):
         if found := _COUNT.fullmatch(part):
             if found[1] not in index:
-                raise VerificationError(f"a policy names {found[1]!r} at a stage that lacks it")
+                raise VerificationError(f"a label names {found[1]!r} at a stage that lacks it")
             read[kind] = index[found[1]], int(found[2]), int(found[3] or 0)
+        elif part not in ("", _EMPTY, _NOTHING, _NO_MOVE):
+            raise VerificationError(f"a label has {part!r}, which is not of the form 'NAME: 3'")
     place, agents, unseen = read[kinds.indices.to_numpy()].T
     row, named = pc.list_parent_indices(parts).to_numpy(), agents > 0
     counts = np.zeros((2, len(labels), len(places)), np.int32)
     counts[:, row[named], place[named]] = agents[named], unseen[named]
+    if np.count_nonzero(counts[0]) < named.sum():
+        raise VerificationError("a label names one place twice")
     return counts[0], counts[1]
 
 

@@ -15,8 +15,8 @@ from feint.solver.observer.swarm.game import SwarmGame
 
 # Rounded up from what benchmarks/fits/flow.py measures. A *cell* is a start state and a leg.
 SECONDS_PER_WORK = 4e-9
-_RATES = (3e-5,), (1e-5,), (3.5e-3, 3e-6, 5e-7)  # seconds for each of `terms`
-_BYTES_PER_LEG, _PER_LEG_AND_WORKER, _PER_CELL = 5000, 500, 40
+_RATES = (3e-5, 5e-6), (1e-5,), (3.5e-3, 3e-6, 5e-7, 5e-6)  # seconds for each of `terms`
+_BYTES_PER_LEG, _PER_LEG_AND_WORKER, _PER_CELL, _PER_START = 5000, 500, 40, 4500
 _MOST_CELLS = 20_000_000  # at one stage, whose labels must fit one Arrow array
 _WORTH_ALL_CORES = 200  # legs; shorter annealings spend much of their time in Python
 
@@ -31,21 +31,25 @@ class FlowMethod(Method):
         if not game.counts_suffice:
             raise InputError(
                 f"--method: flow takes no losses, and {game.name} has edges with a 'loss'; set "
-                "those to 0, or leave the method out"
+                "those to 0, or leave the method out and use at most a few agents"
             )
         super().__init__(game, settings)
         self.seconds, self.legs = seconds, sum(len(layer.legs) for layer in self.game.layers)
 
     def terms(self) -> tuple[tuple[float, ...], ...]:
         """What the time to start, to finish and to write grows with."""
-        write = len(self.game.layers), self.legs, self.legs * self.game.start_count
-        return (self.legs,), (self.legs,), write
+        stages, legs, starts = len(self.game.layers), self.legs, self.game.start_count
+        return (legs, starts), (legs,), (stages, legs, legs * starts, stages * starts)
 
     @property
     def bytes(self) -> int:
         workers = self.settings.threads or cores()
-        each = _BYTES_PER_LEG + _PER_LEG_AND_WORKER * workers + _PER_CELL * self.game.start_count
-        return self.legs * each
+        per_leg = _BYTES_PER_LEG + _PER_LEG_AND_WORKER * workers
+        return self.legs * per_leg + self.game.start_count * self._per_start
+
+    @property
+    def _per_start(self) -> int:
+        return _PER_START + _PER_CELL * self.legs
 
     @cached_property
     def refusal(self) -> str | None:
@@ -54,8 +58,8 @@ class FlowMethod(Method):
         most = _MOST_CELLS // max(len(layer.legs) for layer in self.game.layers)
         if self.bytes <= ram and starts <= most:
             return None
-        room = ram - self.bytes + _PER_CELL * self.legs * starts
-        if (most := min(most, room // (_PER_CELL * self.legs))) > 0:
+        room = ram - self.bytes + self._per_start * starts
+        if (most := min(most, room // self._per_start)) > 0:
             return (
                 f"the prior has {format_count(starts)} start states, and flow stores a policy for "
                 f"each, with room for {most:,} in the {format_bytes(ram)} allowed (--max-ram); "
@@ -84,7 +88,9 @@ class FlowMethod(Method):
             f"{format_ram(self.bytes)}"
         )
         advice = "flow lists no moves, so it suits any number of agents; expect a gap to remain"
-        return Measure(figures, [*game.describe(), self.refusal or extent, advice])
+        return Measure(
+            figures, [*game.describe(), *([self.refusal] if self.refusal else [extent, advice])]
+        )
 
     @cached_property
     def plan(self) -> Plan:

@@ -68,31 +68,52 @@ class Packer:
         """The best mixture of these trees, or nearly."""
         graph, (states, probability) = self.routes.graph, self.prior
         trees = [*sorted(trees, key=self.surplus, reverse=True), self.plain]
-        # Greedy packing gives the best trees the fullest states, which any tree could take.
-        placed = [self._placements(tree.starts(graph))[::-1] for tree in trees]
-        tree = owners(np.array([len(rows) for rows in placed]))
-        plays = np.array([rows.shape[1] for rows in placed])[tree]
-        state = np.concatenate([rows.ravel() for rows in placed])
-        usage = sparse.csc_array(
-            (1 / plays.repeat(plays), (state, owners(plays))), (len(states), len(tree))
-        )
-        wanted = np.full(len(tree), np.inf)
-        if len(states) > 1 and len(trees) > 2 and len(tree) <= _LARGEST_PROGRAM:
-            surplus = np.array([self.surplus(tree) for tree in trees])[tree]
-            wanted = _optimum(usage, surplus / surplus.max(), probability)
-        mass = _fill(usage.indptr, usage.indices, usage.data, wanted, probability)
-        used = np.flatnonzero(mass)
-        first = state[(np.cumsum(plays) - plays)[used]]
-        kept, index = np.unique(tree[used], return_inverse=True)
+        left, placed = probability.copy(), list[Ints]()
+        while len(placed) < len(trees) and sum(map(len, placed)) <= _LARGEST_PROGRAM:
+            placed.append(self._placements(trees[len(placed)], left))
+        if len(states) > 1 and len(trees) > 2 and sum(map(len, placed)) <= _LARGEST_PROGRAM:
+            parts = [_serve(placed, left, np.array([self.surplus(tree) for tree in trees]))]
+        else:  # one tree at a time, since all their placements may not fit in memory
+            parts = [
+                _serve([self._placements(tree, left)], left, None, j)
+                for j, tree in enumerate(trees)
+                if left.any()
+            ]
+        tree, first, mass = map(np.concatenate, zip(*parts, strict=True))
+        kept, index = np.unique(tree, return_inverse=True)
         own = np.array([trees[j].starts(graph)[0] for j in kept])
-        return Mixture([trees[j] for j in kept], index, states[first] - own[index], mass[used])
+        return Mixture([trees[j] for j in kept], index, states[first] - own[index], mass)
 
-    def _placements(self, starts: Ints) -> Ints:
-        """[placement, play] the start states of a tree, with any spare agents."""
-        states = self.prior.states
+    def _placements(self, tree: ScenarioTree, left: Floats) -> Ints:
+        """[placement, play] the start states of a tree with any spare agents, where mass is left.
+
+        The fullest come first, so that greedy packing gives them to the best trees.
+        """
+        starts, states = tree.starts(self.routes.graph), self.prior.states[left > 0]
         roomy = states[(states >= starts[0]).all(axis=1)]
         found = self.find((roomy @ self._hash)[:, None] + (starts - starts[0]) @ self._hash)
-        return found[(found >= 0).all(axis=1)]
+        return found[((found >= 0) & (left[found] > 0)).all(axis=1)][::-1]
+
+
+def _serve(
+    placed: list[Ints], left: Floats, surplus: Floats | None, first_tree: int = 0
+) -> tuple[Ints, Ints, Floats]:
+    """Share out the mass that is `left`: by the program if there is a surplus, and else greedily.
+
+    For each placement that gets some, this gives its tree, its first play's state, and its mass.
+    """
+    tree = owners(np.array([len(rows) for rows in placed]))
+    plays = np.array([rows.shape[1] for rows in placed])[tree]
+    state = np.concatenate([rows.ravel() for rows in placed])
+    usage = sparse.csc_array(
+        (1 / plays.repeat(plays), (state, owners(plays))), (len(left), len(tree))
+    )
+    wanted = np.full(len(tree), np.inf)
+    if surplus is not None:
+        wanted = _optimum(usage, surplus[tree] / surplus[tree].max(), left)
+    mass = _fill(usage.indptr, usage.indices, usage.data, wanted, left)
+    used = np.flatnonzero(mass)
+    return first_tree + tree[used], state[(np.cumsum(plays) - plays)[used]], mass[used]
 
 
 def _optimum(usage: sparse.csc_array, surplus: Floats, probability: Floats) -> Floats:
@@ -115,9 +136,9 @@ def _optimum(usage: sparse.csc_array, surplus: Floats, probability: Floats) -> F
 
 
 @kernel
-def _fill(start: Ints, state: Ints, share: Floats, wanted: Floats, prior: Floats) -> Floats:
-    """Give each placement in turn what it wants, as far as its states have mass left."""
-    mass, left = np.zeros(len(wanted)), prior.copy()
+def _fill(start: Ints, state: Ints, share: Floats, wanted: Floats, left: Floats) -> Floats:
+    """Give each placement in turn what it wants, as far as its states have mass `left`."""
+    mass, before = np.zeros(len(wanted)), left.copy()
     for j in range(len(wanted)):
         most = wanted[j]
         for k in range(start[j], start[j + 1]):
@@ -126,5 +147,5 @@ def _fill(start: Ints, state: Ints, share: Floats, wanted: Floats, prior: Floats
             mass[j] = most
             for k in range(start[j], start[j + 1]):
                 rest = left[state[k]] - most * share[k]
-                left[state[k]] = rest if rest > 2.0**-50 * prior[state[k]] else 0.0
+                left[state[k]] = rest if rest > 2.0**-50 * before[state[k]] else 0.0
     return mass

@@ -2,6 +2,7 @@
 
 import functools
 import random
+import tracemalloc
 
 import numpy as np
 import pyarrow as pa
@@ -263,6 +264,35 @@ def test_the_observer_answers_what_no_swarm_could_show():
     for layer in solution.game.layers:
         guess = observer.step(", ".join(f"{leg}: {rng.randint(1, 40)}" for leg in layer.legs))
         assert sum(n for n, _ in counted.parse(guess).values()) <= 30
+
+
+@pytest.mark.parametrize(
+    "label",
+    ["banana", "r0c0->r0c1:5", "r0c0->r0c1: 99999999999", "r0c0->r0c1: 1, r0c0->r0c1: 2", None],
+)
+def test_a_mistyped_observation_is_refused(label):
+    with pytest.raises(feint.InputError, match="stage 0 has no such observation"):
+        town().observer_player(0).step(label)
+
+
+def test_only_a_legal_guess_has_a_payoff():
+    payoffs = town().rules.payoffs(0, "r0c0: 30")
+    assert payoffs["r0c0: 28"] == 2
+    assert not any(guess in payoffs for guess in ("junk", "r0c0:5", "r0c0: 31"))
+
+
+def test_many_start_states_are_packed_in_little_memory():
+    """On one unwatched edge, the best guess is the median: the value is 2 E|x − N/2|."""
+    agents, edges = 30_000, [["a", "b"]]
+    game = feint.swarm_game(agents=agents, edges=edges, sensors=[])
+    feint.solve(feint.swarm_game(agents=9, edges=edges), method="flow", max_iterations=1)
+    tracemalloc.start()
+    solution = feint.solve(game, method="flow", max_iterations=3, threads=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < solution.size["bytes"]
+    assert solution.lower <= 2 * abs(np.arange(agents + 1) - agents / 2).mean() <= solution.upper
+    solution.verify()
 
 
 def test_show_simulate_and_report_split_the_value():
