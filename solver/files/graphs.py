@@ -37,7 +37,8 @@ class Nodes:
     index: dict[str, int]  # by every word that stands for one node
     ambiguous: dict[str, str] = field(default_factory=dict)  # a word -> what to write instead
     positions: dict[int, tuple[float, float]] = field(default_factory=dict)  # for figures
-    captions: dict[tuple[int, int], str] = field(default_factory=dict)  # of edges, such as streets
+    # Of edges, such as their streets. Ends may have several, and figures use the last.
+    captions: list[tuple[tuple[int, int], str]] = field(default_factory=list)
 
     def find(self, name: str, place: Place) -> int:
         if name in self.ambiguous:
@@ -74,14 +75,14 @@ def read_graph(source: Any, place: Place) -> Graph:
             else f"an edge ends at {end!r}, which is no node's id; {suggest(end, drawing.ids)}"
         ) from None
     drawing.apply_defaults()
-    captions = {}
+    captions = []
     for key in ("label", "name"):
         for edge, text in drawing.of_edges.get(key, {}).items():
             tail, head, directed = edges[edge]
             text = text[0] if isinstance(text, Clash) else text
-            captions[tail, head] = drawing.name(str(text), f"an edge's {key}")
+            captions.append(((tail, head), caption := drawing.name(str(text), f"an edge's {key}")))
             if not directed:
-                captions[head, tail] = captions[tail, head]
+                captions.append(((head, tail), caption))
     of_nodes, of_edges = (
         {key: column for key, column in columns.items() if key not in _FOR_FIGURES}
         for columns in (drawing.of_nodes, drawing.of_edges)

@@ -91,22 +91,22 @@ class Rows:
 
     def numbers(self, key: str, default: float | None = None) -> Floats:
         """Each row's number. Without a default, the column is required."""
-        return self._numbers(key, default, fields.is_number, fields.to_number)
+        return self.checked(key, default, fields.is_number, fields.to_number)
 
     def counts(self, key: str, default: int) -> Ints:
-        return self._numbers(key, default, fields.is_count, fields.to_count).astype(np.int64)
+        return self.checked(key, default, fields.is_count, fields.to_count).astype(np.int64)
 
     def probabilities(self, key: str, default: float) -> Floats:
-        return self._numbers(key, default, fields.is_probability, fields.to_probability)
+        return self.checked(key, default, fields.is_probability, fields.to_probability)
 
-    def _numbers(
+    def checked(
         self,
         key: str,
         default: float | None,
         valid: Callable[[Floats], Flags],
         convert: Callable[[Any], float],
     ) -> Floats:
-        """All at once where they are plain and valid, and else one by one."""
+        """Each row's number: all at once where they are plain and valid, and else one by one."""
         column, numbers = self._column(key, required=default is None), np.array([np.nan])
         with suppress(ValueError):
             numbers = np.asarray(column.values, np.float64)
@@ -136,11 +136,15 @@ class Row(fields.Schema):
         return [field.alias or key for key, field in declared if field.is_required() == required]
 
     @classmethod
-    def table(cls) -> Any:
-        """The type of a key that holds these rows: a path, or a list of mappings or of lists."""
+    def table(cls, also: Any = None) -> Any:
+        """The type of a key that holds these rows: a path, or a list of mappings or of lists.
+
+        `also` is the type of other items that the list may hold.
+        """
         length = len(cls.columns(required=True))
         short = Annotated[list[fields.Name], Field(min_length=length, max_length=length)]
-        return str | list[cls | short]  # type: ignore[valid-type]
+        item = cls | short if also is None else cls | short | also
+        return str | list[item]  # type: ignore[valid-type]
 
     @classmethod
     def read_all(cls, source: Any, place: Place, most: int | None = None) -> Rows:

@@ -20,6 +20,7 @@ from matplotlib.patches import FancyArrowPatch
 from feint.experiments.reports.figures.basics import BLUE, GREY, literal
 from feint.experiments.reports.figures.layouts import Layout, lay_out
 from feint.solver.core.arrays import Floats
+from feint.solver.observer.swarm.captions import junction_titles
 from feint.solver.observer.swarm.game import SwarmGame
 
 _SHADES = ListedColormap(colormaps["plasma"](np.linspace(0, 0.85, 256)))
@@ -65,6 +66,7 @@ def flow_map(game: SwarmGame, totals: pa.Table) -> Figure:
     keys |= _rings(axes, layout, [row for row in rows if row["tail"] == row["head"]], small)
     if game.network.sensors is not None:
         keys["no sensor"] = Line2D([], [], color=GREY, lw=3)
+        keys |= _sensors(axes, layout, game.network.sensors, small)
     dot: dict[str, Any] = {"ls": "", "mec": "black", "mew": 0.8, "zorder": 3}
     axes.plot(*points.T, "o", ms=6.7 * small, color="white", **dot)
     marked = _start_and_goal(game, layout)
@@ -78,6 +80,17 @@ def flow_map(game: SwarmGame, totals: pa.Table) -> Figure:
     figure.colorbar(shades, ax=axes, shrink=0.6, label="share hidden")
     figure.legend(keys.values(), keys, loc="outside lower center", ncols=6, frameon=False)
     return figure
+
+
+def _sensors(
+    axes: Axes, layout: Layout, sensors: Iterable[tuple[int, int]], small: float
+) -> dict[str, Line2D]:
+    """Mark the middle of each watched edge, and return that part of the legend."""
+    drawn = [pair for pair in sorted(sensors) if set(pair) <= layout.first.keys()]
+    if not (middles := [np.add(layout.at[x], layout.at[y]) / 2 for x, y in drawn]):
+        return {}
+    style: dict[str, Any] = {"ms": 6 * max(small, 0.6), "color": "black", "mec": "white"}
+    return {"sensor": axes.plot(*np.transpose(middles), "D", zorder=4, **style)[0]}
 
 
 def _start_and_goal(game: SwarmGame, layout: Layout) -> dict[str, list[int]]:
@@ -155,6 +168,7 @@ def _labels(
     # A node's bare number says less than an edge's caption.
     first = [x for nodes in marked.values() for x in nodes[:4]]
     first += [x for x in chain(*busy) if not names[x].isdigit()]
+    names = junction_titles(names, game.captions)
     yield from ((names[x], at[x], False) for x in first)
     for tail, head in busy + in_play:
         if caption := game.captions.get((tail, head)):
@@ -175,7 +189,7 @@ def _label(axes: Axes, layout: Layout, labels: Iterable[tuple[str, Any, bool]]) 
         if (text, of_edge) not in taken and not near.all(axis=1).any():
             taken[text, of_edge] = spot
             axes.annotate(
-                literal(text, 22),
+                literal(text, 32),
                 point,
                 (0, -15 if of_edge else 12),
                 textcoords="offset points",

@@ -11,8 +11,10 @@ import pyarrow as pa
 from feint.solver.core.arrays import Floats, Ints, kernel
 from feint.solver.observer.policies.digests import DUST
 from feint.solver.observer.stored import StageRows
+from feint.solver.observer.swarm.captions import junction_titles
 from feint.solver.observer.swarm.expanded import ExpandedGraph
 from feint.solver.observer.swarm.game import SwarmGame
+from feint.solver.observer.swarm.layers import edge_of
 from feint.solver.observer.swarm.names import read_counts
 from feint.solver.observer.tables import OCCUPANCY
 
@@ -43,7 +45,8 @@ class Traffic:
             for i in np.flatnonzero(self.agents[first : first + len(layer.legs)]):
                 leg, agents = layer.shape.legs[i], self.agents[first + i]
                 enters = layer.positions[leg.tail] != layer.legs[i]  # else it is a long edge's
-                sums[layer.legs[i], leg.watched] += agents * enters, agents, self.hidden[first + i]
+                key = edge_of(layer.legs[i]), leg.watched
+                sums[key] += agents * enters, agents, self.hidden[first + i]
         rows = [
             (edge, entered, hidden / on if watched else None)
             for (edge, watched), (entered, on, hidden) in sums.items()
@@ -59,13 +62,17 @@ class Traffic:
         """
         graph, left, rows = self.graph, self.agents.copy(), []
         names = [name for layer in self.game.layers for name in layer.positions]
+        quoted = self.game.network.quoted
+        titles = dict(zip(quoted, junction_titles(quoted, self.game.captions), strict=True))
         for _ in range(int(np.clip(_MOST_WORK // len(left), 1, _MOST_ROUTES))):
             legs = _widest(graph, left)
             if (agents := left[legs].min()) <= DUST:
                 break
             left[legs] -= agents
             stays = ((x, len(list(run))) for x, run in groupby(names[v] for v in graph.tail[legs]))
-            route = " > ".join(name + f" (waits {n - 1})" * (n > 1) for name, n in stays)
+            route = " > ".join(
+                titles[x] + f" (waits {n - 1})" * (n > 1) for x, n in stays if x in titles
+            )
             share = self.hidden[legs].sum() / self.agents[legs].sum()
             rows.append((agents, share, graph.cost[legs].sum(), route))
         return _table(rows, agents="double", share_hidden="double", cost="double", route="string")

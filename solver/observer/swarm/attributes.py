@@ -1,5 +1,6 @@
 """The attributes of a graph that a swarm game reads, and those that it must not pass over."""
 
+from collections.abc import Collection
 from difflib import SequenceMatcher
 from itertools import chain
 from re import findall
@@ -25,16 +26,18 @@ class EdgeRow(EndsRow):
     hide: Count | None = None
     cost: Number | None = None
     loss: Probability | None = None
+    duration: Number | None = None
 
 
 ATTRIBUTES = EdgeRow.columns(required=False)
+_EASILY_MISSED = ("hide", "cost", "loss")
 _SENSORS = ("sensor", "sensors", "watched", "observed")
 
 
-def edge_rows(graph: Graph, place: Place) -> Rows:
-    """A row of attributes for each edge."""
+def edge_rows(graph: Graph, keys: Collection[str], place: Place) -> Rows:
+    """A row of these attributes for each edge."""
     columns = {}
-    for key in ATTRIBUTES:
+    for key in keys:
         cells = graph.of_edges.get(key, {})
         for edge, value in cells.items():
             if isinstance(value, Clash):
@@ -56,14 +59,16 @@ def node_weights(graph: Graph, place: Place) -> dict[int, float]:
     return weights
 
 
-def refuse_near_misses(graph: Graph, has_sensors: bool, place: Place) -> None:
+def refuse_near_misses(
+    graph: Graph, read: Collection[str], has_sensors: bool, place: Place
+) -> None:
     """Refuse an attribute that seems meant for the game, but would not be read."""
     otherwise = f"or, if it is no part of the game, {AS_TYPED}"
     for key, cells in graph.of_edges.items():
         inner = {str(k).casefold() for x in cells.values() if isinstance(x, dict) for k in x}
-        for meant in (x for x in ATTRIBUTES if x in inner):
+        for meant in (x for x in _EASILY_MISSED if x in inner):
             raise place.error(f"its edges have {meant!r} inside {key!r}; move that out {otherwise}")
-        for meant in (x for x in ATTRIBUTES if key not in ATTRIBUTES and _resembles(key, x)):
+        for meant in (x for x in _EASILY_MISSED if key not in read and _resembles(key, x)):
             lacking = cells.keys() - graph.of_edges.get(meant, {}).keys()
             if edges := [edge for edge in lacking if not _is_off(cells[edge])]:
                 raise _edge(graph, min(edges), place).error(
@@ -72,15 +77,15 @@ def refuse_near_misses(graph: Graph, has_sensors: bool, place: Place) -> None:
         if key in _SENSORS and not has_sensors:
             raise place.error(f"its edges have {key!r}; list those under 'sensors' {otherwise}")
     for owner, keys in (("its nodes have", graph.of_nodes), ("it or a group has", graph.of_whole)):
-        for key in (key for key in ATTRIBUTES if key in keys):
+        for key in (key for key in _EASILY_MISSED if key in keys):
             raise place.error(f"{owner} {key!r}; move that to edges {otherwise}")
     if "weights" in graph.of_nodes:
         raise place.error(f"its nodes have 'weights'; rename that to 'weight' {otherwise}")
 
 
-def unread_attributes(graph: Graph) -> list[str]:
+def unread_attributes(graph: Graph, read: Collection[str]) -> list[str]:
     """The attributes that are no part of the game."""
-    keys = [key for key in graph.of_edges if key not in ATTRIBUTES]
+    keys = [key for key in graph.of_edges if key not in read]
     others = [*(key for key in graph.of_nodes if key != "weight"), *graph.of_whole]
     keys += [f"{key} (not on an edge)" if key in ATTRIBUTES else key for key in others]
     return list(dict.fromkeys(keys))

@@ -26,7 +26,6 @@ from feint.solver.observer.swarm.names import SwarmNames, spell_states
 from feint.solver.observer.swarm.outline import outline_swarm
 from feint.solver.observer.swarm.schema import (
     SwarmFile,
-    read_captions,
     read_network,
     read_positions,
     read_prior,
@@ -51,9 +50,8 @@ class SwarmGame(ObserverGame):
     def __init__(self, data: dict[str, Any], place: Place, name: str) -> None:
         spec = SwarmFile.read(data, place)
         self.name, self.agents = to_title(name), spec.agents
-        self.network, nodes, self._sensors, self._unread = read_network(spec, place)
+        self.network, nodes, self.captions, self._sensors, self._unread = read_network(spec, place)
         self.positions = read_positions(spec.positions, nodes, place / "positions")
-        self.captions = read_captions(spec.captions, nodes, place / "captions")
         self._unrolling: dict[str, Any] = {}
         if spec.horizon is None:
             for key in ("start", "goal", "wait"):
@@ -102,8 +100,10 @@ class SwarmGame(ObserverGame):
 
     def build(self) -> Model:
         if self.unlisted or self.outline().bytes > psutil.virtual_memory().total:
-            reason = self.unlisted or f"a stage has {format_count(self.outline().moves)} or more"
-            raise TooLargeError(f"{self.name}: this needs every move listed, and {reason}")
+            reason = self.unlisted or f"a stage has {format_count(self.outline().moves)} of them"
+            raise TooLargeError(
+                f"{self.name}: this needs every move listed, and {reason}; try it with fewer agents"
+            )
         states = self.starts.states.astype(np.int16)
         built: dict[tuple[Shape, bytes], Built] = {}
         named: dict[tuple[Layer, bytes], SwarmNames] = {}  # like stages spell their labels once
@@ -183,6 +183,8 @@ class SwarmGame(ObserverGame):
             f"{len(network.names):,} nodes, {len(network.edges):,} edges, sensors on {sensors}",
             f"prior: {prior}",
         ]
+        if (longest := max((edge.duration for edge in network.edges), default=1)) > 1:
+            lines.append(f"edges take up to {longest:,} stages")
         if idle := self.idle_sensors:
             lines.append(f"sensors that watch nothing that agents can use: {listing(idle, 6)}")
         if self._unread:

@@ -1,5 +1,6 @@
 """A graph as layers X_0..X_H, where every leg joins a layer to the next."""
 
+import re
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ class Edge(NamedTuple):
     hide: int
     cost: float = 0.0
     loss: float = 0.0
+    duration: int = 1  # stages
 
 
 class Leg(NamedTuple):
@@ -119,12 +121,12 @@ def _layer(
 
 
 def layer_dag(network: Network, place: Place) -> tuple[list[Layer], list[int]]:
-    """The layers of a DAG, and the nodes of the first. A node's layer is its longest path in."""
+    """The layers of a DAG, and the nodes of the first. A node's layer is its slowest path in."""
     leaving = network.leaving()
     depth = _depths(network, leaving, place)
     if (horizon := max(depth)) > MOST_STAGES and not place.stored:
         raise place.error(
-            f"the graph's longest path has {horizon:,} edges, and the limit is {MOST_STAGES:,}; "
+            f"the graph's longest path takes {horizon:,} stages, and the limit is {MOST_STAGES:,}; "
             "use a shorter graph"
         )
     spanned = sum(depth[edge.head] - depth[edge.tail] for edge in network.edges)
@@ -157,7 +159,7 @@ def _depths(network: Network, leaving: list[list[tuple[Edge, str]]], place: Plac
     ready = deque(x for x in range(len(depth)) if not waiting_for[x])
     while ready:
         for edge, _ in leaving[ready.popleft()]:
-            depth[edge.head] = max(depth[edge.head], depth[edge.tail] + 1)
+            depth[edge.head] = max(depth[edge.head], depth[edge.tail] + edge.duration)
             waiting_for[edge.head] -= 1
             if not waiting_for[edge.head]:
                 ready.append(edge.head)
@@ -185,7 +187,8 @@ def unroll(
     for node, edges in enumerate(leaving):
         if wait and all(edge.head != node for edge, _ in edges):
             edges.append(network.waiting(node))
-    heads = [{edge.head for edge, _ in edges} for edges in leaving]
+    positions, ways = _subdivide(leaving, place)
+    heads = [{head for *_, head in onward} for onward in ways]
 
     @cache
     def shared(nodes: frozenset[int]) -> frozenset[int]:
@@ -199,9 +202,14 @@ def unroll(
     def leading_to(nodes: frozenset[int], ahead: frozenset[int]) -> frozenset[int]:
         return shared(frozenset(x for x in nodes if not heads[x].isdisjoint(ahead)))
 
+    index = {position: x for x, position in enumerate(positions)}
+
     def steps(position: _Position) -> list[_Step]:
-        assert isinstance(position, int)
-        return [(edge, name, edge.head) for edge, name in leaving[position]]
+        return [(edge, name, positions[head]) for edge, name, head in ways[index[position]]]
+
+    def layer(pair: tuple[frozenset[int], frozenset[int]]) -> Layer:
+        here, ahead = ([positions[x] for x in sorted(nodes)] for nodes in pair)
+        return _layer(network, here, ahead, steps)
 
     distance, followed = _distances(heads, goal), 0
     farthest = max(distance.values())
@@ -223,9 +231,37 @@ def unroll(
     for t in reversed(range(horizon)):
         alive[t] = leading_to(alive[t], alive[t + 1])
     pairs = list(pairwise([*alive, frozenset[int]()]))
-    check_legs(sum(len(leaving[x]) for here, _ in set(pairs) for x in here), place)
-    layers = {pair: _layer(network, sorted(pair[0]), sorted(pair[1]), steps) for pair in set(pairs)}
+    check_legs(sum(len(ways[x]) for here, _ in set(pairs) for x in here), place)
+    layers = {pair: layer(pair) for pair in set(pairs)}
     return [layers[pair] for pair in pairs], sorted(alive[0])
+
+
+def _subdivide(
+    leaving: list[list[tuple[Edge, str]]], place: Place
+) -> tuple[list[_Position], list[list[tuple[Edge, str, int]]]]:
+    """The nodes, then a position before each later step of a slow edge; and the ways on from each.
+
+    Such a position shares its name with that step. Cost and loss apply on the first.
+    """
+    check_legs(sum(edge.duration for edges in leaving for edge, _ in edges), place)
+    positions: list[_Position] = [*range(len(leaving))]
+    ways: list[list[tuple[Edge, str, int]]] = [[] for _ in leaving]
+    for node, edges in enumerate(leaving):
+        for edge, name in edges:
+            here, leg = node, (edge, name)
+            for step in range(2, edge.duration + 1):
+                ways[here].append((*leg, len(positions)))
+                here = len(positions)
+                leg = edge._replace(cost=0.0, loss=0.0), f"{name}#step{step}"
+                positions.append(leg)
+                ways.append([])
+            ways[here].append((*leg, edge.head))
+    return positions, ways
+
+
+def edge_of(leg: str) -> str:
+    """The name of the edge that a leg lies along."""
+    return re.sub(r"#step\d+$", "", leg)
 
 
 def _distances(heads: list[set[int]], goal: set[int]) -> dict[int, int]:

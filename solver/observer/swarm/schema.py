@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from pydantic import BeforeValidator, Field
 
+from feint.solver.core.errors import suggest
 from feint.solver.core.fields import (
     ByName,
     Count,
@@ -25,6 +26,7 @@ from feint.solver.files.graphs import Graph, Nodes, read_graph
 from feint.solver.files.rows import Row, Rows, read_rows
 from feint.solver.observer.model import MOST_STAGES
 from feint.solver.observer.swarm.attributes import (
+    ATTRIBUTES,
     EdgeRow,
     EndsRow,
     edge_rows,
@@ -34,6 +36,8 @@ from feint.solver.observer.swarm.attributes import (
     unread_attributes,
 )
 from feint.solver.observer.swarm.layers import MOST_LEGS, Edge, Network, check_legs
+from feint.solver.observer.swarm.rules import FromAttribute, Rule
+from feint.solver.observer.swarm.sensors import CaptionRow, find_nodes, read_captions, read_sensors
 
 MOST_AGENTS = 1_000_000
 
@@ -55,10 +59,6 @@ class PriorRow(Schema):
     p: Probability = 1.0
 
 
-class CaptionRow(EndsRow):
-    caption: Name
-
-
 class PositionRow(Row):
     node: Name
     x: Number
@@ -76,10 +76,21 @@ class SwarmFile(GameFile):
     graph: Annotated[Any, written_as(str)] = Field(
         None, description="Instead of edges: a GraphML, GML or node-link JSON file."
     )
-    sensors: Annotated[Any, written_as(EndsRow.table())] = Field(
-        None, description="Only these edges are observed. Default: all."
+    sensors: Annotated[Any, written_as(EndsRow.table(also=str))] = Field(
+        None, description="Only these edges are observed, by ends or by caption. Default: all."
     )
-    hide: Count = Field(1, description="The most agents hidden on an edge that does not say.")
+    hide: Annotated[Any, written_as(Count | FromAttribute)] = Field(
+        None, description="The most agents hidden on an edge that does not say. Default: 1."
+    )
+    cost: Annotated[Any, written_as(Number | FromAttribute)] = Field(
+        None, description="What an agent pays on an edge that does not say. Default: 0."
+    )
+    loss: Annotated[Any, written_as(Probability | FromAttribute)] = Field(
+        None, description="An agent's chance of loss on an edge that does not say. Default: 0."
+    )
+    duration: Annotated[Any, written_as(Number | FromAttribute)] = Field(
+        None, description="The stages along an edge that does not say, rounded up. Default: 1."
+    )
     weights: Annotated[dict[Name, Annotated[Number, Field(ge=0)]], ByName] | None = Field(
         None, description="Each node's weight in the error. Default: 1."
     )
@@ -106,6 +117,7 @@ class SwarmFile(GameFile):
 class Reading(NamedTuple):
     network: Network
     nodes: Nodes  # how to look up the network's nodes
+    captions: dict[tuple[int, int], str]  # what reports call the edges
     sensors: list[set[tuple[int, int]]]  # the (tail, head) pairs that each one watches
     unread: list[str]  # the graph's attributes that are no part of the game
 
@@ -114,23 +126,33 @@ def read_network(spec: SwarmFile, place: Place) -> Reading:
     """The graph with its weights and sensors."""
     if (spec.edges is None) == (spec.graph is None):
         raise place.error("give either 'edges' or 'graph', and only one of them")
+    rules = [Rule.read(key, getattr(spec, key), place / key) for key in ATTRIBUTES]
+    read = list(dict.fromkeys([*ATTRIBUTES, *(rule.attribute or rule.key for rule in rules)]))
     if spec.graph is None:
-        graph, rows = _listed(spec.edges, source := place / "edges")
+        graph, rows = _listed(spec.edges, read, source := place / "edges")
+        present = list(rows.columns)
     else:
         graph = read_graph(spec.graph, source := place / "graph")
-        rows = edge_rows(graph, source)
+        rows, present = edge_rows(graph, read, source), list(graph.of_edges)
+    for rule in rules:
+        if rule.attribute and rule.attribute not in present:
+            remedy = suggest(rule.attribute, present) if present else "give them one"
+            raise (place / rule.key).error(
+                f"no edge has the attribute {rule.attribute!r}; {remedy}"
+            )
     nodes = graph.nodes
     if not nodes.names:
         raise place.error("the graph is empty; add an edge")
     if not spec.as_typed(place):
         ends = None if spec.horizon is None else [spec.start or [], spec.goal or []]
         refuse_split_nodes(graph, ends, source)
-        refuse_near_misses(graph, spec.sensors is not None, source)
-    edges, weights = _edges(graph, rows, spec.hide, source), _weights(spec, graph, place)
-    sensors = _sensors(spec.sensors, graph, place / "sensors")
+        refuse_near_misses(graph, read, spec.sensors is not None, source)
+    edges, weights = _edges(graph, rows, rules, source), _weights(spec, graph, place)
+    captions = read_captions(spec.captions, nodes, place / "captions")
+    sensors = read_sensors(spec.sensors, graph, captions, place / "sensors")
     watched = None if spec.sensors is None else set[tuple[int, int]]().union(*sensors)
-    unread = unread_attributes(graph)
-    return Reading(Network(nodes.names, weights, edges, spec.hide, watched), nodes, sensors, unread)
+    network = Network(nodes.names, weights, edges, int(rules[0].usual), watched)
+    return Reading(network, nodes, dict(captions), sensors, unread_attributes(graph, read))
 
 
 def _weights(spec: SwarmFile, graph: Graph, place: Place) -> list[float]:
@@ -174,30 +196,11 @@ def read_positions(source: Any, nodes: Nodes, place: Place) -> dict[int, tuple[f
     """Where figures draw the nodes: the graph file's coordinates, then those of these rows."""
     rows = PositionRow.read_all([] if source is None else source, place)
     points = zip(rows.numbers("x").tolist(), rows.numbers("y").tolist(), strict=True)
-    return nodes.positions | dict(zip(_find(rows, "node", nodes), points, strict=True))
+    return nodes.positions | dict(zip(find_nodes(rows, "node", nodes), points, strict=True))
 
 
-def read_captions(source: Any, nodes: Nodes, place: Place) -> dict[tuple[int, int], str]:
-    """What reports call the edges: their names in the graph file, then those of these rows."""
-    rows = CaptionRow.read_all([] if source is None else source, place)
-    codes, texts = rows.parse("caption")
-    pairs = zip(_ends(rows, nodes), codes, strict=True)
-    return nodes.captions | {ends: texts[code] for ends, code in pairs}
-
-
-def _ends(rows: Rows, nodes: Nodes) -> list[tuple[int, int]]:
-    return list(zip(_find(rows, "from", nodes), _find(rows, "to", nodes), strict=True))
-
-
-def _find(rows: Rows, key: str, nodes: Nodes) -> list[int]:
-    codes, names = rows.parse(key)
-    firsts = np.unique(codes, return_index=True)[1].tolist()
-    found = [nodes.find(name, rows.place(row)) for name, row in zip(names, firsts, strict=True)]
-    return [found[code] for code in codes.tolist()]
-
-
-def _listed(source: Any, place: Place) -> tuple[Graph, Rows]:
-    rows = EdgeRow.read_all(source, place, MOST_LEGS)
+def _listed(source: Any, read: list[str], place: Place) -> tuple[Graph, Rows]:
+    rows = read_rows(source, place, EdgeRow.columns(required=True), read, MOST_LEGS)
     check_legs(rows.count, place)
     index: dict[str, int] = {}
     ends = np.column_stack([rows.names("from", index), rows.names("to", index)])
@@ -209,34 +212,12 @@ def _listed(source: Any, place: Place) -> tuple[Graph, Rows]:
     return Graph(nodes, list(zip(tails, heads, repeat(True))), {}, {}), rows
 
 
-def _edges(graph: Graph, rows: Rows, hide: int, place: Place) -> list[Edge]:
+def _edges(graph: Graph, rows: Rows, rules: list[Rule], place: Place) -> list[Edge]:
     """An undirected edge is listed both ways."""
-    columns = rows.counts("hide", hide), rows.numbers("cost", 0.0), rows.probabilities("loss", 0.0)
-    edges = []
-    for (a, b, directed), *rest in zip(graph.edges, *(x.tolist() for x in columns), strict=True):
+    columns, edges = [rule.values(rows) for rule in rules], []
+    for (a, b, directed), *rest in zip(graph.edges, *columns, strict=True):
         edges.append(Edge(a, b, *rest))
         if not directed and a != b:
             edges.append(Edge(b, a, *rest))
     check_legs(len(edges), place)
     return sorted(edges, key=itemgetter(0, 1))  # labels list legs in this order, from any source
-
-
-def _sensors(source: Any, graph: Graph, place: Place) -> list[set[tuple[int, int]]]:
-    """A sensor on an undirected edge watches both ways."""
-    if source is None:
-        return []
-    rows, names = EndsRow.read_all(source, place), graph.nodes.names
-    one_way = {(a, b) for a, b, directed in graph.edges if directed}
-    two_way = {(min(a, b), max(a, b)) for a, b, directed in graph.edges if not directed}
-    sensors = []
-    for row, (tail, head) in enumerate(_ends(rows, graph.nodes)):
-        if (min(tail, head), max(tail, head)) in two_way:
-            sensors.append({(tail, head), (head, tail)})
-        elif tail == head or (tail, head) in one_way:
-            sensors.append({(tail, head)})
-        else:
-            remedy = "swap the two" if (head, tail) in one_way else "name an edge of the graph"
-            raise rows.place(row).error(
-                f"no edge runs from {names[tail]!r} to {names[head]!r}; {remedy}"
-            )
-    return sensors

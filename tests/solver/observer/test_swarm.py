@@ -156,7 +156,7 @@ def test_games_too_large_are_refused_with_what_would_fit():
 
 
 def test_limits_on_depth_and_on_layers():
-    with pytest.raises(feint.InputError, match="longest path has 100,001 edges"):
+    with pytest.raises(feint.InputError, match="longest path takes 100,001 stages"):
         feint.swarm_game(agents=1, edges=[(x, x + 1) for x in range(100_001)])
     with pytest.raises(feint.InputError, match="limit of 2,000,000 edges"):
         feint.swarm_game(agents=1, graph=nx.path_graph(1600), horizon=1600, start=0)

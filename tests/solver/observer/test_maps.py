@@ -1,0 +1,159 @@
+"""Maps as they come: values from attributes, slow edges, and sensors on named streets."""
+
+import random
+
+import networkx as nx
+import pytest
+from conftest import assert_holds
+from oracles import observer as oracle
+
+import feint
+
+TRIP = {"agents": 2, "horizon": 6, "start": "a", "goal": "c"}
+
+
+def town():
+    graph = nx.MultiDiGraph()
+    graph.add_edge("a", "b", length=700, lanes="2", name="Chase Street")
+    graph.add_edge("a", "b", length=8, name="Back Lane", cost=50)
+    graph.add_edge("b", "a", length=100.5, lanes=1.9, name=["Goss Street", "Chase Street"])
+    graph.add_edge("b", "c", length=0, lanes=0, name="Wood Street")
+    return graph
+
+
+def values(game, key):
+    return [getattr(edge, key) for edge in game.network.edges]
+
+
+def test_values_come_from_numbers_and_attributes():
+    game = feint.swarm_game(
+        **TRIP,
+        graph=town(),
+        cost={"attribute": "Length", "scale": "1/1000"},
+        duration={"attribute": "length", "scale": 0.01},  # 700 × 0.01 is a little over 7
+        hide={"attribute": "lanes", "default": 3},
+        loss="10%",
+    )
+    assert values(game, "cost") == pytest.approx([0.7, 50, 0.1005, 0])
+    assert values(game, "duration") == [7, 1, 2, 1]
+    assert values(game, "hide") == [2, 3, 1, 0]
+    assert values(game, "loss") == [0.1] * 4
+    waiting = game.layers[0].shape.legs[game.layers[0].legs.index("a->a")]
+    assert (waiting.hide, waiting.cost, waiting.loss) == (3, 0, 0)
+    assert not any("length" in line for line in game.describe())
+
+
+def test_a_column_and_the_key_itself_can_be_scaled(tmp_path):
+    (tmp_path / "e.csv").write_text("from,to,Metres,cost\na,b,250,2\nb,c,90,\n")
+    game = feint.swarm_game(
+        **TRIP,
+        edges=tmp_path / "e.csv",
+        duration={"attribute": "metres", "scale": 0.01},
+        cost={"attribute": "cost", "scale": 3, "default": 1},
+    )
+    assert (values(game, "duration"), values(game, "cost")) == ([3, 1], [6, 1])
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"cost": {"attribute": "lenght"}}, "the attribute 'lenght'; did you mean 'length'"),
+        ({"hide": {"attribute": "lanes"}}, "a->b.*no 'lanes' for its 'hide'.*'default'"),
+        ({"loss": {"attribute": "length"}}, "a->b.*'loss from length' is '700'.*from 0 to 1"),
+        ({"cost": {"attribute": "length", "scael": 2}}, "did you mean 'scale'"),
+        ({"cost": "length"}, "'length' is not valid; give a number"),
+        ({"duration": -1}, "0 or more"),
+        ({"duration": 1e9}, "more than the limit"),
+        ({"duration": 4}, "the goal c is 8 steps from a"),
+        ({"sensors": ["Chase Stret"]}, "did you mean 'Chase Street'"),
+        ({"sensors": ["Wood Street", ["c", "b"]]}, r"sensors\[1\].*swap the two"),
+    ],
+)
+def test_mistakes_are_named(keys, message):
+    with pytest.raises(feint.InputError, match=message):
+        feint.swarm_game(**TRIP, graph=town(), **keys)
+
+
+def test_sensors_are_named_by_street():
+    def watched(*sensors, graph=None, **keys):
+        game = feint.swarm_game(**TRIP, graph=graph or town(), sensors=list(sensors), **keys)
+        return {"".join(game.network.names[x] for x in ends) for ends in game.network.sensors}
+
+    assert watched("chase  street") == {"ab", "ba"}
+    assert watched("Back Lane", ["b", "c"]) == {"ab", "bc"}
+    assert watched("Goss Street") == {"ba"}
+    own = [{"from": "a", "to": "b", "caption": "Bridge"}]
+    assert watched("Bridge", graph=nx.path_graph("abc"), captions=own) == {"ab", "ba"}
+
+
+def test_a_slow_edge_against_the_brute_force_builder():
+    edges = [{"from": "a", "to": "c", "duration": 2, "cost": 0.25, "loss": 0.5}]
+    game = feint.swarm_game(**TRIP | {"horizon": 3}, edges=edges, weights={"a": 2})
+    layers = [
+        ([2], [(0, 0, 1, 0, 0, 1), (0, 1, 1, 0.25, 0.5, 1)]),  # a
+        ([2, 1], [(0, 0, 1, 0.25, 0.5, 1), (1, 1, 1, 0, 0, 1)]),  # a, on the way
+        ([1, 1], [(0, 0, 1, 0, 0, 1), (1, 0, 1, 0, 0, 1)]),  # on the way, c
+        ([1], [(0, 0, 1, 0, 0, 1)]),  # c
+    ]
+    solution = feint.solve(game, window="full", method="lp")
+    assert_holds(solution, oracle.value(oracle.swarm(2, layers)))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_slow_edge_is_a_chain_on_which_nobody_waits(seed):
+    rng, slow, chains = random.Random(seed), [], []
+    unrolled = seed % 2
+    for tail, head in ("ab", "bc", "ac"):
+        stages = 1 + (seed // 2 + rng.randint(0, 1)) % 2
+        stages = stages if unrolled or tail + head != "ac" else sum(e["duration"] for e in slow)
+        edge = {"hide": rng.randint(0, 1), "cost": rng.choice([0, 0.3])}
+        slow.append({"from": tail, "to": head, "duration": stages, **edge})
+        stops = [tail, *(f"{tail}{head} {i}" for i in range(1, stages)), head]
+        for i in range(stages):
+            chains.append(
+                {"from": stops[i], "to": stops[i + 1], **edge} | ({"cost": 0} if i else {})
+            )
+    waits = [[x, x] for x in "abc" if unrolled]
+    keys = TRIP | {"horizon": 3, "wait": False} if unrolled else {"agents": 2}
+    one, other = (
+        feint.solve(feint.swarm_game(**keys, edges=edges + waits), method="lp", window="full")
+        for edges in (slow, chains)
+    )
+    assert one.lower == pytest.approx(other.lower, abs=1e-6)
+
+
+def test_a_run_on_slow_streets_opens_and_counts_each_crossing_once(tmp_path):
+    game = feint.swarm_game(
+        **TRIP | {"agents": 30},
+        graph=town(),
+        duration={"attribute": "length", "scale": 0.005},
+        cost=0.01,
+        sensors=["Wood Street", "Back Lane"],
+        prior={"a": "all"},
+    )
+    feint.solve(game, method="flow", max_iterations=1, out=tmp_path / "run")
+    stored = feint.open_run(tmp_path / "run")
+    stored.verify()
+    assert stored.game.fingerprint == game.fingerprint and stored.game.layers == game.layers
+    page = feint.report(stored, out=tmp_path / "page")
+    tables = {name: table.to_pydict() for name, table in page.tables.items()}
+    (marks,) = (line for line in page.figures["flows"].axes[0].lines if line.get_marker() == "D")
+    assert len(marks.get_xdata()) == 2
+    crossings = dict(zip(tables["flows"]["edge"], tables["flows"]["agents"], strict=True))
+    there = crossings["a->b#1"] + crossings.get("a->b#2", 0)
+    assert there - crossings.get("b->a", 0) == pytest.approx(30) == crossings["b->c"]
+    assert not any("step" in text for text in (*crossings, *tables["routes"]["route"]))
+
+
+def test_routes_name_a_numbered_junction_by_its_streets():
+    graph = nx.DiGraph()
+    for tail, head, name in [
+        (7, 8, "Elm"),
+        (8, 9, "Elm"),
+        (9, 3, ["Oak", "Ash"]),
+        (3, "port", "Ash"),
+    ]:
+        graph.add_edge(tail, head, name=name)
+    solution = feint.solve(feint.swarm_game(agents=1, graph=graph), method="lp")
+    (route,) = feint.show(solution)["routes"]["route"]
+    assert route == "Elm (7) > Elm (8) > Ash & Elm & Oak > Ash & Oak > port"
