@@ -115,6 +115,7 @@ class LotteryTable:
         missing, key = np.flatnonzero(found.sizes == 0)[:1], self._given[len(given) - 1]
         known = self._column(t, key).take(self._rows_of(t, given[0].take(missing))).tolist()
         label = given[-1].take(missing).item
+        key, t = ("state", t + 1) if key == "next_state" else (key, t)
         raise OffPolicyError(
             f"the {key} {label!r} cannot occur at stage {t} after what came before; "
             + suggest(str(label), map(str, dict.fromkeys(known)))

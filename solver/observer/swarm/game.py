@@ -2,6 +2,7 @@
 
 import bisect
 import copy
+import re
 from collections import defaultdict
 from functools import cached_property
 from typing import Any
@@ -195,10 +196,10 @@ class SwarmGame(ObserverGame):
     def idle_sensors(self) -> list[str]:
         """The sensors on edges that lie on no route from a start to a goal within the horizon."""
         layers = {id(layer): layer for layer in self.layers}.values() if self._sensors else ()
-        used = {name for layer in layers for name in layer.legs}
+        used = {re.sub(r"#\d+$", "", name) for layer in layers for name in layer.legs}
         used |= {f"{x}->{x}" for x in self.layers[-1].positions}  # their exits
         edges = [[self.network.name(Edge(*ends, 0)) for ends in sorted(x)] for x in self._sensors]
-        return [x[0] for x in edges if not any(name in used or f"{name}#1" in used for name in x)]
+        return [x[0] for x in edges if used.isdisjoint(x)]
 
     @cached_property
     def fingerprint(self) -> str:

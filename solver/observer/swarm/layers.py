@@ -66,12 +66,12 @@ class Network:
     sensors: Collection[tuple[int, int]] | None
 
     def leaving(self) -> list[list[tuple[Edge, str]]]:
-        """Each node's edges, with their names. Parallel edges are numbered."""
+        """Each node's edges, with their names. Parallel edges are numbered, as is a slow loop."""
         total, so_far = Counter(edge[:2] for edge in self.edges), Counter[tuple[int, int]]()
         found: list[list[tuple[Edge, str]]] = [[] for _ in self.names]
         for edge in self.edges:
             number = ""
-            if total[ends := edge[:2]] > 1:
+            if total[ends := edge[:2]] > 1 or (edge.tail == edge.head and edge.duration > 1):
                 so_far[ends] += 1
                 number = f"#{so_far[ends]}"
             found[edge.tail].append((edge, self.name(edge) + number))
@@ -185,7 +185,7 @@ def unroll(
     """
     leaving = network.leaving()
     for node, edges in enumerate(leaving):
-        if wait and all(edge.head != node for edge, _ in edges):
+        if wait and all(edge.head != node or edge.duration > 1 for edge, _ in edges):
             edges.append(network.waiting(node))
     positions, ways = _subdivide(leaving, place)
     heads = [{head for *_, head in onward} for onward in ways]

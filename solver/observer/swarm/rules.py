@@ -97,6 +97,8 @@ class Rule(NamedTuple):
         return rows.checked(key, np.nan, quantity.valid, quantity.convert)
 
     def _scaled(self, rows: Rows, attribute: str, own: Floats) -> Floats:
+        if not self.scale:  # the attribute need not even be a number
+            return np.zeros(rows.count)
         product = np.where(np.isnan(own), rows.numbers(attribute, np.nan) * self.scale, np.nan)
         if whole := QUANTITIES[self.key].whole:
             product = np.where(product < 0, product, whole(product.round(_DIGITS)))

@@ -157,3 +157,21 @@ def test_routes_name_a_numbered_junction_by_its_streets():
     solution = feint.solve(feint.swarm_game(agents=1, graph=graph), method="lp")
     (route,) = feint.show(solution)["routes"]["route"]
     assert route == "Elm (7) > Elm (8) > Ash & Elm & Oak > Ash & Oak > port"
+
+
+def test_agents_can_wait_beside_a_slow_loop():
+    edges = [["a", "b"], {"from": "b", "to": "b", "duration": 2}, ["b", "c"]]
+    game = feint.swarm_game(**TRIP | {"horizon": 4}, edges=edges)
+    assert {"b->b", "b->b#1", "b->c"} <= set(game.layers[1].legs)
+
+
+def test_a_sensor_is_in_use_if_any_of_its_parallel_edges_is():
+    edges = [{"from": "a", "to": "c", "duration": 2}, ["a", "c"]]
+    game = feint.swarm_game(**TRIP | {"horizon": 1}, edges=edges, sensors=[["a", "c"]])
+    assert not game.idle_sensors
+
+
+def test_a_duration_that_means_something_else_can_be_ignored():
+    graph = nx.DiGraph([("a", "c", {"duration": "00:25"})])
+    game = feint.swarm_game(**TRIP, graph=graph, duration={"attribute": "duration", "scale": 0})
+    assert values(game, "duration") == [1]
