@@ -252,7 +252,9 @@ def test_a_crowded_map_names_its_streets_and_ends_and_the_episode_has_agents():
     prior = [{"at": {"0": 0}, "p": 0.9}, {"at": {"0": 2}, "p": 0.1}]
     game = feint.swarm_game(agents=2, graph=graph, horizon=4, start="0", goal="4", prior=prior)
     page = feint.report(feint.solve(game), out="page")
-    assert {"Short Lane", "Long Road", "start", "goal", "0", "4"} <= texts(page.figures["flows"])
+    assert {"Short Lane", "Short Lane (0)", "start", "goal"} <= texts(page.figures["flows"])
+    labels = [text.get_text() for text in page.figures["flows"].axes[0].texts]
+    assert labels.count("Long Road") == 2  # the street, and the goal at its end
     assert page.tables["episode"]["state"][0].as_py() == "0: 2"
 
 
