@@ -187,8 +187,16 @@ def unroll(
     for node, edges in enumerate(leaving):
         if wait and all(edge.head != node or edge.duration > 1 for edge, _ in edges):
             edges.append(network.waiting(node))
-    positions, ways = _subdivide(leaving, place)
-    heads = [{head for *_, head in onward} for onward in ways]
+    positions, leads_to = _subdivide(leaving, place)
+
+    def steps(position: _Position) -> list[_Step]:
+        ways = leaving[position] if isinstance(position, int) else [position]
+        return [(*way, leads_to.get(way, way[0].head)) for way in ways]
+
+    heads = [{edge.head for edge, _ in edges} for edges in leaving]
+    if leads_to:
+        index = {position: x for x, position in enumerate(positions)}
+        heads = [{index[to] for *_, to in steps(position)} for position in positions]
 
     @cache
     def shared(nodes: frozenset[int]) -> frozenset[int]:
@@ -201,11 +209,6 @@ def unroll(
     @cache
     def leading_to(nodes: frozenset[int], ahead: frozenset[int]) -> frozenset[int]:
         return shared(frozenset(x for x in nodes if not heads[x].isdisjoint(ahead)))
-
-    index = {position: x for x, position in enumerate(positions)}
-
-    def steps(position: _Position) -> list[_Step]:
-        return [(edge, name, positions[head]) for edge, name, head in ways[index[position]]]
 
     def layer(pair: tuple[frozenset[int], frozenset[int]]) -> Layer:
         here, ahead = ([positions[x] for x in sorted(nodes)] for nodes in pair)
@@ -231,32 +234,29 @@ def unroll(
     for t in reversed(range(horizon)):
         alive[t] = leading_to(alive[t], alive[t + 1])
     pairs = list(pairwise([*alive, frozenset[int]()]))
-    check_legs(sum(len(ways[x]) for here, _ in set(pairs) for x in here), place)
+    used = (x for here, _ in set(pairs) for x in here)
+    check_legs(sum(len(leaving[x]) if x < len(leaving) else 1 for x in used), place)
     layers = {pair: layer(pair) for pair in set(pairs)}
     return [layers[pair] for pair in pairs], sorted(alive[0])
 
 
 def _subdivide(
     leaving: list[list[tuple[Edge, str]]], place: Place
-) -> tuple[list[_Position], list[list[tuple[Edge, str, int]]]]:
-    """The nodes, then a position before each later step of a slow edge; and the ways on from each.
+) -> tuple[list[_Position], dict[_Position, _Position]]:
+    """The nodes, then a position before each later step of a slow edge; and where such steps lead.
 
     Such a position shares its name with that step. Cost and loss apply on the first.
     """
-    check_legs(sum(edge.duration for edges in leaving for edge, _ in edges), place)
+    slow = [step for edges in leaving for step in edges if step[0].duration > 1]
+    check_legs(sum(edge.duration for edge, _ in slow), place)
     positions: list[_Position] = [*range(len(leaving))]
-    ways: list[list[tuple[Edge, str, int]]] = [[] for _ in leaving]
-    for node, edges in enumerate(leaving):
-        for edge, name in edges:
-            here, leg = node, (edge, name)
-            for step in range(2, edge.duration + 1):
-                ways[here].append((*leg, len(positions)))
-                here = len(positions)
-                leg = edge._replace(cost=0.0, loss=0.0), f"{name}#step{step}"
-                positions.append(leg)
-                ways.append([])
-            ways[here].append((*leg, edge.head))
-    return positions, ways
+    leads_to: dict[_Position, _Position] = {}
+    for edge, name in slow:
+        free = edge._replace(cost=0.0, loss=0.0)
+        later = [(free, f"{name}#step{step}") for step in range(2, edge.duration + 1)]
+        leads_to.update(zip([(edge, name), *later], [*later, edge.head], strict=True))
+        positions += later
+    return positions, leads_to
 
 
 def edge_of(leg: str) -> str:
