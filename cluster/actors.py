@@ -9,6 +9,7 @@ from typing import Any
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from feint.cluster.gpus import all_gpus, require_gpus
 from feint.cluster.links import Address, Links
 from feint.cluster.resources import require_cpus, room_for
 from feint.solver.core.errors import FeintError, SolverError, WorkerLostError
@@ -21,9 +22,9 @@ _INLINE = 100_000  # bytes up to which Ray sends an argument with the call
 class WorkerActor:
     """A Ray actor that holds some workers, on threads."""
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, local: type[ThreadHost]) -> None:
         node = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
-        self.host, self.links = ThreadHost(threads), Links(node)
+        self.host, self.links = local(threads), Links(node)
         self.index, self.actors = 0, 1
 
     def address(self) -> Address:
@@ -52,31 +53,43 @@ class WorkerActor:
 
 
 class RayHost:
-    """Ray actors with `threads` workers each, spread over the nodes.
+    """Ray actors with `threads` CPUs each, and a GPU if `gpu` is set, spread over the nodes.
 
+    Each actor keeps its workers in a host of the kind `local`.
     With `shrink`, as after a loss, it makes do with as many as the live nodes have room for.
     """
 
-    def __init__(self, actors: int, threads: int, shrink: bool = False) -> None:
+    def __init__(
+        self,
+        actors: int,
+        threads: int,
+        shrink: bool = False,
+        local: type[ThreadHost] = ThreadHost,
+        gpu: bool = False,
+    ) -> None:
         if not shrink:
+            require_gpus(actors * gpu)
             require_cpus(actors, threads)
-        actor: Any = ray.remote(num_cpus=threads, scheduling_strategy="SPREAD")(WorkerActor)
-        self._actors = [actor.remote(threads) for _ in range(actors)]
+        place = ray.remote(num_cpus=threads, num_gpus=int(gpu), scheduling_strategy="SPREAD")
+        actor: Any = place(WorkerActor)
+        self._actors = [actor.remote(threads, local) for _ in range(actors)]
         try:
-            self._await_actors(threads, shrink)
+            self._await_actors(threads, gpu, shrink)
             addresses = _get([actor.address.remote() for actor in self._actors])
             key = secrets.token_bytes(32)
             _get([actor.connect.remote(i, addresses, key) for i, actor in enumerate(self._actors)])
         except BaseException:
             self.close()
             raise
-        self.actors, self.size = len(self._actors), len(self._actors) * threads
+        self.actors, self.size = len(self._actors), len(self._actors) * local(threads).size
 
-    def _await_actors(self, threads: int, shrink: bool) -> None:
+    def _await_actors(self, threads: int, gpu: bool, shrink: bool) -> None:
         """Ray would wait for ever for an actor that has no room, as when a node has just died."""
         pending = {actor.address.remote(): actor for actor in self._actors}
         ready, deadline = list[Any](), time.monotonic() + _SECONDS_TO_START
         while pending and len(ready) < room_for(threads) and time.monotonic() < deadline:
+            if gpu and len(ready) >= all_gpus():
+                break
             for done in ray.wait(list(pending), timeout=0.5)[0]:
                 try:
                     _get([done])

@@ -25,7 +25,7 @@ OFFLINE = {
 
 
 @contextmanager
-def local_ray(cpus: int, memory: int | None = None) -> Iterator[None]:
+def local_ray(cpus: int, memory: int | None = None, gpus: int = 0) -> Iterator[None]:
     """Start Ray and stop it again. If the caller has started one, that is used and left running."""
     if ray.is_initialized():
         yield
@@ -48,7 +48,7 @@ def local_ray(cpus: int, memory: int | None = None) -> Iterator[None]:
                 memory,
                 address="local",
                 num_cpus=cpus,
-                num_gpus=0,
+                num_gpus=gpus,
                 include_dashboard=False,
                 log_to_driver=False,
                 logging_level=logging.ERROR,
