@@ -52,11 +52,14 @@ class ConcealmentSolution(Solution):
     losing_sinks = _Fact[list[str]]()
     rarely_seen = _Fact[list[dict[str, Any]] | None]()  # the states with few steps in the log
     unseen_actions = _Fact[dict[str, Any] | None]()  # the actions that only smoothing allows
+    bootstrap = _Fact[dict[str, Any] | None]()  # 95% intervals for the log's sampling error
+    dropped = _Fact[dict[str, int] | None]()  # the log's runs with impossible steps
 
     player_policy = _Table()
     opponent_policy = _Table()
     values = _Table()  # both bounds at each state
     occupancy = _Table()
+    resamples = _Table()  # the bootstrap's results
     states = _Table()  # which are winning, traps, and in the almost-sure winning set
     actions = _Table()  # which of the player's are safe
 

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 from feint.experiments.reports.naming import STORED, policy_name
 from feint.experiments.studies.policies import PolicyReader, Source
 from feint.experiments.studies.report import Report
-from feint.solver.concealment.game.logs import read_log
+from feint.solver.concealment.game.logs import LogFormat, read_log
 from feint.solver.concealment.studies.detection import (
     MOST_RUNS,
     SampledScores,
@@ -18,7 +18,7 @@ from feint.solver.concealment.studies.detection import (
     score_log,
 )
 from feint.solver.concealment.studies.thresholds import log_rules
-from feint.solver.core.fields import Count, Number, Schema
+from feint.solver.core.fields import Count, Number
 from feint.solver.core.places import Place
 from feint.solver.core.units import finite
 
@@ -35,7 +35,7 @@ def _to_counts(value: Any) -> Any:
     return value.split(",") if isinstance(value, str) else np.atleast_1d(value).tolist()
 
 
-class DetectionSettings(Schema):
+class DetectionSettings(LogFormat):
     """The settings of `feint detect`."""
 
     player: Any = STORED
@@ -82,7 +82,7 @@ def detect_at(
     game, asked = read.game, DetectionSettings.read(settings, place)
     player = read.player(asked.player, place / "player")
     opponent = read.opponent(asked.opponent, place / "opponent")
-    log = None if asked.log is None else read_log(asked.log, place / "log", game.model)
+    log = None if asked.log is None else read_log(asked.log, asked, place, game.model)
     attacker = read.play(player, opponent)
     honest = read.play(player._replace(policy=game.average), opponent)
     samples = asked.samples or max(int(effort * affordable_samples(attacker, honest)), 1000)

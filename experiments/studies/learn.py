@@ -8,12 +8,12 @@ from pydantic import Field
 from feint.experiments.studies.policies import PolicyReader, Source
 from feint.experiments.studies.report import Report
 from feint.experiments.studies.unseen import response_warnings
-from feint.solver.concealment.game.logs import read_log
+from feint.solver.concealment.game.logs import LogFormat, read_log
 from feint.solver.concealment.policies.play import Play
 from feint.solver.concealment.policies.sampling import sample_runs
 from feint.solver.concealment.results.unseen import unseen_sentences, unseen_taken
 from feint.solver.concealment.studies.learning import MOST_STEPS, LearnedPolicy, count_replies
-from feint.solver.core.fields import Count, Number, Schema
+from feint.solver.core.fields import Count, Number
 from feint.solver.core.loop import Bounds
 from feint.solver.core.places import Place
 from feint.solver.core.units import finite
@@ -26,7 +26,7 @@ _AGAINST_TRUE = (
 )
 
 
-class LearningSettings(Schema):
+class LearningSettings(LogFormat):
     """The settings of `feint learn`."""
 
     log: Any = None
@@ -66,7 +66,7 @@ def learn_at(place: Place, read: PolicyReader, settings: dict[str, Any]) -> Repo
     read.require_feasible()
     true = None if asked.opponent is None else read.opponent(asked.opponent, place / "opponent")
     if asked.log is not None:
-        log = read_log(asked.log, place / "log", model)
+        log = read_log(asked.log, asked, place, model)
         runs, (samples, replies) = len(log.names), count_replies(game, log, asked.samples)
     else:
         assert true is not None

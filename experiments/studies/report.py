@@ -6,13 +6,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
 from feint.solver.concealment.game.game import ConcealmentGame
+from feint.solver.concealment.game.logs import Log
 from feint.tracking.folder.atomic import drafted, require_new
 from feint.tracking.folder.parquet import write_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 SUMMARY = "summary.json"
 
@@ -39,11 +43,26 @@ class Report:
         figures = {**self.figures, "warnings": list(warnings)}
         return replace(self, figures=figures, lines=warnings + self.lines)
 
+    def of_log(self, log: Log | None) -> Self:
+        """The same report, with the runs that were dropped from its log."""
+        if log is None or log.dropped is None:
+            return self
+        return replace(
+            self,
+            figures={**self.figures, "dropped": log.dropped._asdict()},
+            lines=[f"{log.dropped} The table impossible_steps lists them.", *self.lines],
+            tables={**self.tables, "impossible_steps": log.impossible_steps},
+        )
+
+    def plots(self) -> dict[str, "Figure"]:
+        """The matplotlib figures that `save` writes, by name."""
+        return {}
+
     def __getitem__(self, key: str) -> Any:
         return self.summary()[key]
 
     def save(self, path: str | PathLike[str]) -> Self:
-        """Write the summary and the tables to a new folder, all at once."""
+        """Write the summary, the tables and any figure to a new folder, all at once."""
         require_new(target := Path(path))
         saved, described = replace(self, folder=target), {"game_hash": self.game.fingerprint}
         with drafted(target) as draft:
@@ -51,6 +70,10 @@ class Report:
             for name, table in self.tables.items():
                 with (draft / f"{name}.parquet").open("wb") as file:
                     write_table(file, [table])
+            for name, figure in self.plots().items():
+                from feint.experiments.reports.figures.basics import save
+
+                save(figure, draft / f"{name}.png", draft / f"{name}.pdf")
             text = json.dumps(saved.summary() | described, indent=2, allow_nan=False)
             (draft / SUMMARY).write_text(text + "\n")
         return saved

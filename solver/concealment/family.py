@@ -44,7 +44,9 @@ class NewtonMethod(Method):
 
     def start(self, runtime: Runtime) -> Solver:
         runtime.host(self.plan)  # the run's own thread, on which all the work is done
-        return NewtonRun(UndecidedSubgame.of(self.game), self.settings.gap)
+        return NewtonRun(
+            UndecidedSubgame.of(self.game), self.settings.gap, self.settings.seed, runtime
+        )
 
     @property
     def _counts(self) -> tuple[int, int, int]:

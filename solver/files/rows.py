@@ -1,6 +1,7 @@
 """Rows from a list in a document, or from a CSV or Parquet table, read column by column."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -38,6 +39,40 @@ class Column(NamedTuple):
         if isinstance(self.values, list):
             return self.values
         return list(map(fields.to_text, self.values.tolist()))
+
+
+class Headers(NamedTuple):
+    """The user's own names for some columns, and how to give one, as in `--columns {}=NAME`."""
+
+    names: Mapping[str, str]
+    how: str
+
+    def pick(
+        self, found: Sequence[Any], place: Place, required: Sequence[str], optional: Sequence[str]
+    ) -> dict[str, int]:
+        """Each column's position among the headers that were found."""
+        folded, picked = [_folded(header) for header in found], {}
+        for key in (*required, *optional):
+            name = self.names.get(key, key)
+            at = [i for i, header in enumerate(folded) if header == _folded(name)]
+            at = [i for i in at if found[i] == name] or at
+            if len(at) > 1:
+                raise place.error(f"the column {name!r} appears twice; keep one")
+            if at:
+                picked[key] = at[0]
+            elif key in self.names:
+                remedy = suggest(name, map(str, found))
+                raise place.error(f"it has no column {name!r} to take as {key!r}; {remedy}")
+            elif key in required:
+                raise place.error(
+                    f"the column {key!r} is missing; say which of {listing(map(repr, found), 40)} "
+                    f"it is, with {self.how.format(key)}"
+                )
+        return picked
+
+
+def _folded(header: Any) -> str:
+    return unicodedata.normalize("NFC", str(header)).strip().casefold()
 
 
 @dataclass(frozen=True)
@@ -83,6 +118,17 @@ class Rows:
             place = self.place(int(np.argmax(column.codes == len(converted))))
             raise place.error(f"{key!r} is {show(texts[len(converted)])}; {error}") from None
         return column.codes, converted
+
+    def name(self, key: str, row: int) -> str:
+        """One row's name, for a message."""
+        codes, values = self._column(key)
+        return fields.to_name(values[codes[row]])
+
+    def codes(self, key: str) -> Ints:
+        return self._column(key).codes
+
+    def blank(self, key: str) -> Flags:
+        return self.codes(key) < 0
 
     def names(self, key: str, index: dict[str, int], required: bool = True) -> Ints:
         """Each row's name as its position in `index`, which grows; -1 where there is none."""
@@ -157,12 +203,14 @@ def read_rows(
     required: Sequence[str],
     optional: Sequence[str],
     most: int | None = None,
+    headers: Headers | None = None,
 ) -> Rows:
     """Rows from a path, a data frame, or a list of mappings or of lists of the required values.
 
-    A source with more than `most` rows is refused before it is read in full.
+    A source with more than `most` rows is refused before it is read in full. With `headers`, the
+    source may have any other columns, which are left unread.
     """
-    rows = _read(source, place, required, optional, most)
+    rows = _read(source, place, required, optional, most, headers)
     cells = [rows.columns[key].values for key in required if key in rows.columns]
     names = max((len(values) for values in cells if isinstance(values, list)), default=0)
     budget.current().hold(f"{place}: reading {names:,} names", 0, _PER_NAME * names)
@@ -170,30 +218,50 @@ def read_rows(
 
 
 def _read(
-    source: Any, place: Place, required: Sequence[str], optional: Sequence[str], most: int | None
+    source: Any,
+    place: Place,
+    required: Sequence[str],
+    optional: Sequence[str],
+    most: int | None,
+    headers: Headers | None,
 ) -> Rows:
     known = (*required, *optional)
+
+    def from_arrow(table: pa.Table, place: Place) -> Rows:
+        if headers is not None:
+            picked = headers.pick(table.column_names, place, required, optional)
+            table = pa.table({key: table[at] for key, at in picked.items()})
+        return _from_columns(_arrow_columns(table, known, place), place, required, optional)
+
     if isinstance(source, str | Path):
         path = place.file(source, MOST_BYTES, "parquet" if is_parquet(Path(source)) else "csv")
-        table, place = read_table(path, known, most), Place(str(path))
-        rows = _from_columns(_arrow_columns(table, known, place), place, required, optional)
-        del table
+        sought = [_folded(headers.names.get(key, key)) for key in known] if headers else known
+        rows = from_arrow(read_table(path, sought, most), Place(str(path)))
         pa.default_memory_pool().release_unused()  # NumPy cannot reuse what Arrow keeps
         return rows
     if isinstance(source, Sized):
         check_length(len(source), most, place)
     if hasattr(source, "iloc") and hasattr(source, "columns"):
+        if headers is not None:
+            levels = [x for x in source.index.names if x is not None and x not in source.columns]
+            frame = source.reset_index(levels).reset_index(drop=True)
+            picked = headers.pick(list(frame.columns), place, required, optional)
+            source = frame.iloc[:, list(picked.values())].set_axis(list(picked), axis=1)
         return _from_columns(_pandas_columns(source, known, place), place, required, optional)
     if hasattr(source, "__arrow_c_stream__"):
         try:
             table = pa.table(source)
         except pa.ArrowException as error:
             raise place.error(f"is not a table ({error}); give a data frame") from None
-        return _from_columns(_arrow_columns(table, known, place), place, required, optional)
+        return from_arrow(table, place)
     if not isinstance(source, list | tuple):
         raise place.error(
             f"{show(source)} is not valid; give a list of rows, or a CSV or Parquet file"
         )
+    if headers is not None and source and all(isinstance(row, Mapping) for row in source):
+        found = list(dict.fromkeys(chain.from_iterable(source)))
+        picked = headers.pick(found, place, required, optional)
+        source = [{key: row.get(found[at]) for key, at in picked.items()} for row in source]
     return _from_list(source, place, required, optional)
 
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from feint.solver.concealment.game.model import MarkovGame
+from feint.solver.concealment.game.estimate import Dropped, Estimate, shares
+from feint.solver.concealment.game.model import ActionSets, MarkovGame
 from feint.solver.concealment.game.regions import Regions, find_regions
 from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, owners
 from feint.solver.core.game import Game
@@ -32,10 +33,16 @@ class ConcealmentGame(Game):
         alpha: float | None = None,
         logged: Ints | None = None,  # the steps at each state that `average` was estimated from
         seen: Ints | None = None,  # how many of them took each action
+        estimate: Estimate | None = None,  # the same for each run
     ) -> None:
         self.name, self.model, self.average = name, model, average
-        self.alpha, self.seen = alpha, seen
+        self.alpha, self.seen, self.estimate = alpha, seen, estimate
         self.logged = logged if seen is None else model.player.total(seen).astype(np.int64)
+
+    @property
+    def dropped(self) -> Dropped | None:
+        """The runs that were left out of the log of average runs."""
+        return self.estimate.dropped if self.estimate else None
 
     @cached_property
     def permissible(self) -> Flags:
@@ -74,9 +81,7 @@ class ConcealmentGame(Game):
     def seen_only(self) -> "ConcealmentGame":
         """The game without smoothing. A choice at a state that the log never shows is lost."""
         assert self.seen is not None
-        side = self.model.player
-        counts = self.seen + (side.sizes[side.state] == 1)
-        average = counts / np.maximum(side.total(counts), 1)[side.state]
+        average = shares(self.model.player, self.seen * 1.0)
         return ConcealmentGame(self.name, self.model, average, self.alpha)
 
     @property
@@ -159,7 +164,9 @@ class ConcealmentGame(Game):
             "alpha": self.alpha,
             "average": model.policy_table(model.player, self.average),
         }
-        if self.seen is not None:
+        if self.estimate is not None:
+            document |= self.estimate.document(model)
+        elif self.seen is not None:
             document["seen"] = pa.table(model.option_columns(model.player) | {"count": self.seen})
         entries, owner = outcomes.positions(np.flatnonzero(shared))
         number, to, p = np.flatnonzero(shared)[owner], draws.indices[entries], draws.data[entries]
@@ -177,15 +184,20 @@ class ConcealmentGame(Game):
             )
         return document | {"transitions": pa.table(transitions)}
 
+    def option_hashes(self, side: ActionSets) -> Ints:
+        """A hash of the names of each option and its state."""
+        return _pair(self._state_hashes[side.state], _hashes(side.names)[side.options.items])
+
+    @cached_property
+    def _state_hashes(self) -> Ints:
+        return _hashes(self.model.states)
+
     @cached_property
     def fingerprint(self) -> str:
         """Sums of hashes, which the order of states, actions and rows does not change."""
         model, draws = self.model, self.model.draws
-        states = _hashes(model.states)
-        actions, replies = (
-            _pair(states[side.state], _hashes(side.names)[side.options.items])
-            for side in (model.player, model.opponent)
-        )
+        states = self._state_hashes
+        actions, replies = map(self.option_hashes, (model.player, model.opponent))
         entries = _pair(states[draws.indices], draws.data.view(np.uint64))
         outcomes = np.add.reduceat(entries, draws.indptr[:-1])[model.cell_draw]
         cells = _pair(_pair(actions[model.cell_action], replies[model.cell_reply]), outcomes)

@@ -1,16 +1,59 @@
 """Recorded runs: tables of `run, step, state, player, opponent`, checked against the game."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Annotated, Any
 
 import numpy as np
+import pyarrow as pa
+from pydantic import BeforeValidator, Field
 
+from feint.solver.concealment.game.estimate import Dropped
+from feint.solver.concealment.game.impossible import Fault, impossible_steps, refusal
 from feint.solver.concealment.game.model import MarkovGame
-from feint.solver.concealment.game.tables import read_options, read_states
+from feint.solver.concealment.game.steps import Steps, untie
+from feint.solver.concealment.game.tables import find_options, find_states, unknown_state
 from feint.solver.core.arrays import Flags, Ints
-from feint.solver.core.errors import listing
-from feint.solver.core.places import Place
-from feint.solver.files.rows import Rows, read_rows
+from feint.solver.core.errors import listing, suggest
+from feint.solver.core.fields import Name, Schema
+from feint.solver.core.places import FlagPlace, Place
+from feint.solver.files.rows import Headers, Rows, read_rows
+from feint.solver.files.times import Times, read_times
+
+_REQUIRED, _OPTIONAL = ("run", "step", "state", "player"), ("opponent",)
+
+
+def _to_columns(given: Any) -> Any:
+    """A mapping, or the text `run=session,step=time`."""
+    if isinstance(given, str):
+        pairs = [item.split("=", 1) for item in given.split(",")]
+        if any(len(pair) < 2 for pair in pairs):
+            raise ValueError("write pairs such as run=session,step=time")
+        if len(given := {key.strip(): name for key, name in pairs}) < len(pairs):
+            raise ValueError("it has a key twice; keep one")
+    for key in given if isinstance(given, Mapping) else ():
+        if key not in (known := (*_REQUIRED, *_OPTIONAL)):
+            raise ValueError(
+                f"{key!r} is none of feint's columns, which go first, as in run=session; "
+                f"{suggest(str(key), known)}"
+            )
+    return given
+
+
+class LogFormat(Schema):
+    """How to read a log, in a game file or in a study."""
+
+    columns: Annotated[dict[str, Name], BeforeValidator(_to_columns)] = Field(
+        {}, description="The log's own names for run, step, state, player and opponent."
+    )
+    time_format: str | None = Field(None, description="Of timestamps, such as %d/%m/%Y %H:%M.")
+    drop_impossible: bool = Field(False, description="Leave out runs with an impossible step.")
+
+    def require_log(self, log: Any, place: Place) -> None:
+        for key in LogFormat.model_fields:
+            if log is None and getattr(self, key):
+                raise (place / key).error("it applies to a log, and none is given; give one")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,52 +67,134 @@ class Log:
     action: Ints
     reply: Ints
     finished: Flags  # [run]: it starts at the initial state, and its last step ends the game
+    dropped: Dropped | None
+    faults: list[Fault]  # of the runs that were dropped
+
+    @cached_property
+    def impossible_steps(self) -> pa.Table:
+        return impossible_steps(self.faults)
 
 
-def read_log(source: Any, place: Place, model: MarkovGame) -> Log:
-    """A run's last row may give only its state. The opponent's action may be left out."""
-    given = read_rows(source, place, ("run", "step", "state", "player"), ["opponent"])
-    if not given.count:
-        raise place.error("the log has no rows; give at least one step")
-    names: dict[str, int] = {}
-    run, step = given.names("run", names), given.numbers("step")
-    order = np.lexsort((step, run))
-    rows, run, step = given.take(order), run[order], step[order]
-    last = np.append(run[1:] != run[:-1], True)
-    first = np.roll(last, 1)
-    rows.refuse(~first & (step == np.roll(step, 1)), "its run has this step twice; keep one")
-    state = read_states(rows, "state", model)
-    over, ahead = model.over[state], np.roll(state, -1)
-    action = read_options(rows, "player", model, model.player, state, over)
-    reply = read_options(rows, "opponent", model, model.opponent, state, over)
-    rows.refuse(~last & ~over & (action < 0), "'player' is missing, but the run goes on; add it")
+def read_log(source: Any, form: LogFormat, place: Place, model: MarkovGame) -> Log:
+    """A run's last row may give only its state. The opponent's action may be left out.
+
+    `place` is that of the keys `log`, `columns`, `time_format` and `drop_impossible`.
+    """
+    flags = isinstance(place, FlagPlace)
+    headers = Headers(form.columns, "--columns {}=NAME" if flags else "`columns: {{{}: NAME}}`")
+    rows = read_rows(source, place / "log", _REQUIRED, _OPTIONAL, headers=headers)
+    if not rows.count:
+        raise (place / "log").error("the log has no rows; give at least one step")
+    times = read_times(
+        rows, "step", form.time_format, "--time-format" if flags else "`time_format`"
+    )
+    index: dict[str, int] = {}
+    run = rows.names("run", index, required=False)
+    run[run < 0] = len(index) + np.arange((run < 0).sum())  # a row with no run stands alone
+    steps, faults = _cells(rows, model)
+    sound = ~np.any([fault.wrong for fault in faults], axis=0)
+
+    order = _in_order(run, times)
+    tied = np.append(False, (np.diff(run[order]) == 0) & (np.diff(times.order[order]) == 0))
+    if counted := not times.clock and form.columns.get("step", "step").casefold() == "step":
+        twice = np.zeros(rows.count, bool)
+        twice[order] = tied & ~rows.blank("step")[order]
+        faults.append(Fault(rows, twice, (), lambda _: "its run has this step twice; keep one"))
+        sound &= ~twice
+    ahead, linked = _links(order, run, sound)
+    broken = linked & ~steps.lead_to(steps.state[ahead])
+    if not counted and broken.any() and tied.any():
+        mendable = np.bincount(run, broken).astype(bool) & ~np.bincount(run, ~sound).astype(bool)
+        order = untie(steps, order, run[order], tied, mendable)
+        ahead, linked = _links(order, run, sound)
+        broken = linked & ~steps.lead_to(steps.state[ahead])
+    faults += _link_faults(rows, steps, steps.state[ahead], broken)
+
+    wrong = ~sound | broken
+    spoilt, dropped = np.bincount(run, wrong) > 0, None
+    if wrong.any():
+        dropped = Dropped(int(spoilt.sum()), len(spoilt), int(wrong.sum()))
+        if not form.drop_impossible or spoilt.all():
+            raise refusal(faults, dropped, place)
+    order = order[~spoilt[run[order]]]
+    last = np.append(np.diff(run[order]) != 0, True)
+    first, names = np.roll(last, 1), list(index)
+    state, action, reply = steps.state[order], steps.action[order], steps.reply[order]
+    finished = steps.ends[order[last]] & (state[first] == model.initial)
+    kept = [names[number] for number in run[order[first]].tolist()]
+    numbers = np.cumsum(first) - 1
+    return Log(rows.take(order), kept, numbers, state, action, reply, finished, dropped, faults)
+
+
+def _cells(rows: Rows, model: MarkovGame) -> tuple[Steps, list[Fault]]:
+    """Each row's state and actions, and what is wrong with rows taken by themselves."""
+    found = find_states(rows, "state", model, required=False)
+    state, blank = np.maximum(found, 0), rows.blank("state")
+    faults = [
+        Fault(rows, rows.blank(key), (), lambda _, key=key: f"{key!r} is missing; add it")  # type: ignore[misc]
+        for key in ("run", "step", "state")
+    ]
+    faults.append(
+        Fault(
+            rows,
+            (found < 0) & ~blank,
+            (rows.codes("state"),),
+            lambda row: unknown_state(rows.name("state", row), model.index),
+        )
+    )
+    options = []
+    for side in (model.player, model.opponent):
+        option, unknown = find_options(rows, side.role, side, state)
+        options.append(option)
+
+        def lacks(row: int, side: Any = side) -> str:
+            return str(side.lacks(state[row], model.states[state[row]], rows.name(side.role, row)))
+
+        wrong = unknown & (found >= 0) & ~model.over[state]
+        faults.append(Fault(rows, wrong, (state, rows.codes(side.role)), lacks))
+    action, reply = options
     only = (action >= 0) & (model.opponent.sizes[state] == 1)
     reply = np.where(only, model.opponent.start[state], np.where(action < 0, -1, reply))
-    steps, draws = _possible_draws(model, state, action, reply)
-    possible = over & (ahead == state)
-    if len(steps):
-        possible[steps[model.draws[draws, ahead[steps]] > 0]] = True
+    return Steps(model, state, action, reply), faults
 
-    def impossible(row: int) -> str:
+
+def _in_order(run: Ints, times: Times) -> Ints:
+    """The rows by run and step. Runs go by their first timestamp, or else as they first appear.
+
+    Rows of one time keep their order in the file, or reverse it if the file has the newest first.
+    """
+    rows = np.argsort(run, kind="stable")
+    if np.sign(np.diff(times.order[rows]))[np.diff(run[rows]) == 0].sum() < 0:
+        rows = rows[::-1]
+    rows = rows[np.argsort(times.order[rows], kind="stable")]
+    rank = run[rows]
+    if times.clock:
+        rank = np.unique(rank, return_index=True)[1][rank]
+    return rows[np.argsort(rank, kind="stable")]
+
+
+def _links(order: Ints, run: Ints, sound: Flags) -> tuple[Ints, Flags]:
+    """Each row's next row, and whether that is of its run and both can be judged."""
+    ahead = np.empty_like(order)
+    ahead[order] = np.append(order[1:], order[-1])
+    return ahead, (run == run[ahead]) & (ahead != np.arange(len(run))) & sound & sound[ahead]
+
+
+def _link_faults(rows: Rows, steps: Steps, ahead: Ints, broken: Flags) -> list[Fault]:
+    model, state, action = steps.model, steps.state, steps.action
+
+    def problem(row: int) -> str:
         here, there = model.states[state[row]], model.states[ahead[row]]
-        if over[row]:
+        if model.over[state[row]]:
             return f"the game is over at {here!r}, but the run goes on to {there!r}; split the run"
-        leads = np.unique(model.draws[draws[steps == row]].indices)
+        if action[row] < 0:
+            return "'player' is missing, but the run goes on; add it"
+        contested = steps.reply[row] >= 0 and model.contested[action[row]]
+        against = f" against {model.opponent.name(steps.reply[row])!r}" if contested else ""
+        leads = listing(model.states[s] for s in sorted(steps.next_states(steps.kind[row])))
         return (
-            f"these actions cannot lead from {here!r} to {there!r}, the run's next state; they "
-            f"lead to {listing(model.states[s] for s in leads)}. Correct the log or the game"
+            f"{model.player.name(action[row])!r}{against} cannot lead from {here!r} to {there!r}, "
+            f"the run's next state; it can lead to {leads}"
         )
 
-    rows.refuse(~last & ~possible, impossible)
-    goes_on = np.bincount(steps, (model.draws @ (~model.over * 1.0))[draws], rows.count) > 0
-    ended = over | ((action >= 0) & ~goes_on)
-    finished = ended[last] & (state[first] == model.initial)
-    return Log(rows, list(names), run, state, action, reply, finished)
-
-
-def _possible_draws(model: MarkovGame, state: Ints, action: Ints, reply: Ints) -> tuple[Ints, Ints]:
-    """Pairs of a row and a draw that it may have led to: one for each reply if it names none."""
-    blank, told = np.flatnonzero((action >= 0) & (reply < 0)), np.flatnonzero(reply >= 0)
-    replies, which = model.opponent.options.positions(state[blank])
-    steps = np.append(told, blank[which])
-    return steps, model.cell_draw[model.cell(action[steps], np.append(reply[told], replies))]
+    return [Fault(rows, broken, (steps.kind, ahead), problem)]

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import AfterValidator, Field
 from scipy import sparse
 
+from feint.solver.concealment.game.estimate import Dropped, Estimate, counts_by_run
 from feint.solver.concealment.game.game import ConcealmentGame
-from feint.solver.concealment.game.logs import read_log
+from feint.solver.concealment.game.logs import LogFormat, read_log
 from feint.solver.concealment.game.model import UNNAMED, ActionSets, MarkovGame
 from feint.solver.concealment.game.sizing import require_room
 from feint.solver.concealment.game.tables import (
@@ -21,6 +22,7 @@ from feint.solver.concealment.game.tables import (
 )
 from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, offsets, renumber
 from feint.solver.core.fields import (
+    Count,
     GameFile,
     Name,
     Names,
@@ -50,9 +52,31 @@ class DrawRow(Row):
     p: Probability | None = None
 
 
-class LoggedAverage(Schema):
-    log: Annotated[Any, written_as(str | list[Any])]
+def _enough(resamples: int) -> int:
+    if not (resamples == 0 or 39 <= resamples <= 100_000):
+        raise ValueError("give from 39 to 100,000 for a 95% interval, or 0 for none")
+    return resamples
+
+
+class Estimation(Schema):
     smoothing: Annotated[Number, Field(ge=0)] = 0.5
+    resamples: Annotated[Count, AfterValidator(_enough)] | None = Field(
+        None, description="For the bootstrap. Default: 199, or fewer in a large game."
+    )
+
+
+class LoggedAverage(Estimation, LogFormat):
+    log: Annotated[Any, written_as(str | list[Any])]
+
+
+class DroppedRuns(Schema):
+    runs: Count
+    of: Count
+    steps: Count
+
+
+class Estimated(Estimation):
+    dropped: DroppedRuns | None = None
 
 
 class ConcealmentFile(GameFile):
@@ -71,44 +95,71 @@ class ConcealmentFile(GameFile):
     seen: Annotated[Any, written_as(CountRow.table())] = Field(
         None, description="How often average players took each action. A log fills it in."
     )
+    estimated: Estimated | None = Field(
+        None, description="How `average` was estimated from `seen`. A log fills it in."
+    )
     alpha: Annotated[Number, Field(ge=0, le=1e12)] | None = Field(
         None, description="The cost of losing, in nats. Default: the player must win."
     )
 
 
 def read_game(data: dict[str, Any], place: Place, name: str) -> ConcealmentGame:
-    spec, name = ConcealmentFile.read(data, place), to_title(name)
-    model = _read_model(spec, place)
-    seen = None if spec.seen is None else read_counts(spec.seen, place / "seen", model)
-    place, source = place / "average", spec.average
-    if isinstance(source, Mapping) and any(
-        key in source and not isinstance(source[key], Mapping) for key in ("log", "smoothing")
-    ):
-        average, seen = _estimate_average(LoggedAverage.read(source, place), place, model)
-        if spec.seen is not None:
-            raise place.error("its log gives the counts that 'seen' would; keep one of the two")
+    spec, name = ConcealmentFile.read(_with_dotted_keys(data, place), place), to_title(name)
+    model, estimate = _read_model(spec, place), None
+    counts = None if spec.seen is None else read_counts(spec.seen, place / "seen", model)
+    if _is_logged(spec.average):
+        if counts is not None or spec.estimated is not None:
+            raise (place / "average").error(
+                "its log gives what 'seen' and 'estimated' would; keep the log or those"
+            )
+        estimate = _estimate(spec.average, place / "average", model)
+        average, counts = estimate.average(model.player), estimate.counts
     else:
-        average, missing, _ = read_policy(source, place, model, model.player)
+        average, missing, _ = read_policy(spec.average, place / "average", model, model.player)
         if missing.any():
-            raise place.error(
+            raise (place / "average").error(
                 f"it says nothing of {model.named(missing)}, where the player has a choice; add "
                 "{action: p, ...} for each"
             )
-    return ConcealmentGame(name, model, average, spec.alpha, seen=seen)
+    if stated := spec.estimated:
+        dropped = stated.dropped and Dropped(**stated.dropped.model_dump())
+        if counts is not None:
+            estimate = Estimate(counts, stated.smoothing, stated.resamples, dropped)
+        if not (estimate and np.allclose(estimate.average(model.player), average, 1e-9, 0)):
+            raise (place / "estimated").error("'average' does not follow from 'seen'; remove it")
+    seen = None if counts is None else counts.sum(axis=0)
+    return ConcealmentGame(name, model, average, spec.alpha, seen=seen, estimate=estimate)
 
 
-def _estimate_average(spec: LoggedAverage, place: Place, model: MarkovGame) -> tuple[Floats, Ints]:
-    """Each action's share of its state's steps, after smoothing, and its count in the log."""
-    side, taken = model.player, read_log(spec.log, place / "log", model).action
-    seen = np.bincount(taken[taken >= 0], minlength=len(side.state))
-    logged = side.total(seen) > 0
-    if not spec.smoothing and (unseen := ~logged & (side.sizes > 1)).any():
+def _is_logged(average: Any) -> bool:
+    return isinstance(average, Mapping) and any(
+        key in average and not isinstance(average[key], Mapping) for key in ("log", "smoothing")
+    )
+
+
+def _with_dotted_keys(data: dict[str, Any], place: Place) -> dict[str, Any]:
+    """`--set average.smoothing=1` replaces one key of an average player that has a log."""
+    dotted = {key: value for key, value in data.items() if str(key).startswith("average.")}
+    if not dotted:
+        return data
+    if not _is_logged(average := data.get("average")):
+        raise (place / next(iter(dotted))).error("the average player has no log; leave it out")
+    inner = {key.removeprefix("average."): value for key, value in dotted.items()}
+    return {key: data[key] for key in data if key not in dotted} | {"average": average | inner}
+
+
+def _estimate(source: Any, place: Place, model: MarkovGame) -> Estimate:
+    spec, side = LoggedAverage.read(source, place), model.player
+    log = read_log(spec.log, spec, place, model)
+    acted = np.flatnonzero(log.action >= 0)
+    counts = counts_by_run(log.run[acted], log.action[acted], np.ones_like(acted), side)
+    estimate = Estimate(counts, spec.smoothing, spec.resamples, log.dropped)
+    if not spec.smoothing and (unseen := (side.total(estimate.seen) == 0) & (side.sizes > 1)).any():
         raise (place / "smoothing").error(
             f"the log has no step at {model.named(unseen)}, so 0 leaves the average policy "
             "undefined there; use a positive smoothing, such as 0.5"
         )
-    weights = np.where(logged[side.state], seen + spec.smoothing, 1.0)
-    return weights / side.total(weights)[side.state], seen
+    return estimate
 
 
 def _read_model(spec: ConcealmentFile, place: Place) -> MarkovGame:

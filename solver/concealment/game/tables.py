@@ -6,7 +6,9 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from feint.solver.concealment.game.estimate import counts_by_run
 from feint.solver.concealment.game.model import ActionSets, MarkovGame
 from feint.solver.core.arrays import Flags, Floats, Ints
 from feint.solver.core.errors import suggest
@@ -31,33 +33,44 @@ class CountRow(Row):
     state: Name
     action: Name
     count: Count
+    run: Name | None = None
 
 
 def unknown_state(name: str, states: Mapping[str, int]) -> str:
     return f"no transition names the state {name!r}; {suggest(name, states)}"
 
 
-def read_states(rows: Rows, key: str, model: MarkovGame) -> Ints:
+def find_states(rows: Rows, key: str, model: MarkovGame, required: bool = True) -> Ints:
+    """Each row's state; -1 where it is blank or unknown."""
     for tidy in (str, to_name):  # tidying is slow, and most names need none
-        codes, names = rows.parse(key, tidy)
+        codes, names = rows.parse(key, tidy, required)
         found = np.fromiter(map(model.index.get, names, repeat(-1)), np.int64, len(names))
         if (found >= 0).all():
             break
-    state = found[codes]
-    rows.refuse(state < 0, lambda row: unknown_state(names[codes[row]], model.index))
+    return np.append(found, -1)[codes]
+
+
+def read_states(rows: Rows, key: str, model: MarkovGame) -> Ints:
+    state = find_states(rows, key, model)
+    rows.refuse(state < 0, lambda row: unknown_state(rows.name(key, row), model.index))
     return state
+
+
+def find_options(rows: Rows, key: str, side: ActionSets, state: Ints) -> tuple[Ints, Flags]:
+    """Each row's option at its state or -1, and the rows that name one that is not there."""
+    word = rows.names(key, {name: word for word, name in enumerate(side.names)}, required=False)
+    option = side.options.find(state, word)
+    return option, (option < 0) & (word >= 0)
 
 
 def read_options(
     rows: Rows, key: str, model: MarkovGame, side: ActionSets, state: Ints, idle: Flags
 ) -> Ints:
     """Each row's option at its state; -1 where it is blank, or unknown in a row that is `idle`."""
-    words = {name: word for word, name in enumerate(side.names)}
-    word = rows.names(key, words, required=False)
-    option, names = side.options.find(state, word), list(words)
-    wrong = (option < 0) & (word >= 0) & ~idle
+    option, unknown = find_options(rows, key, side, state)
     rows.refuse(
-        wrong, lambda row: side.lacks(state[row], model.states[state[row]], names[word[row]])
+        unknown & ~idle,
+        lambda row: side.lacks(state[row], model.states[state[row]], rows.name(key, row)),
     )
     return option
 
@@ -92,13 +105,14 @@ def read_policy(source: Any, place: Place, model: MarkovGame, side: ActionSets) 
     return GivenPolicy(policy, ~given & (side.sizes > 1), given)
 
 
-def read_counts(source: Any, place: Place, model: MarkovGame) -> Ints:
-    """How often each of the player's actions was taken, from rows of `state, action, count`."""
+def read_counts(source: Any, place: Place, model: MarkovGame) -> sparse.csr_array:
+    """How often each run took each of the player's actions. Rows with no `run` are one run."""
     rows = CountRow.read_all(source, place).quoting("state", "action")
     state = read_states(rows, "state", model)
     rows.parse("action")
     action = read_options(rows, "action", model, model.player, state, np.zeros(len(state), bool))
-    return np.bincount(action, rows.counts("count", 0), len(model.player.state)).astype(np.int64)
+    run = rows.names("run", {}, required=False)
+    return counts_by_run(run, action, rows.counts("count", 0), model.player)
 
 
 def _nested_rows(source: Mapping[Any, Any], place: Place) -> Rows:

@@ -11,8 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from feint.solver.concealment.game import explain
+from feint.solver.concealment.game.estimate import Dropped
 from feint.solver.concealment.game.game import ConcealmentGame
 from feint.solver.concealment.newton.solver import PerturbedNewton
+from feint.solver.concealment.newton.subgame import UndecidedSubgame
 from feint.solver.concealment.policies.effects import (
     MOST_LISTED,
     average_players,
@@ -20,10 +22,11 @@ from feint.solver.concealment.policies.effects import (
 )
 from feint.solver.concealment.policies.play import Play
 from feint.solver.concealment.policies.proofs import Proof
+from feint.solver.concealment.results import bootstrap
 from feint.solver.concealment.results.unseen import describe_unseen, unseen_facts
 from feint.solver.core.errors import SolverError
 from feint.solver.core.loop import Bounds
-from feint.solver.core.method import Solver
+from feint.solver.core.method import Runtime, Solver
 from feint.solver.core.units import finite
 
 PLAYER, OPPONENT, VALUES, OCCUPANCY = "player_policy", "opponent_policy", "values", "occupancy"
@@ -36,6 +39,8 @@ class Equilibrium:
     game: ConcealmentGame
     lower: Proof
     upper: Proof
+    resamples: pa.Table | None = None  # of the log that the average player comes from
+    asked: int = 0  # how many of them there were to be
 
     def tables(self) -> Mapping[str, Callable[[], Iterator[pa.Table]]]:
         game, model = self.game, self.game.model
@@ -49,6 +54,8 @@ class Equilibrium:
             makers[VALUES] = self._values
         if self._play is not None:
             makers[OCCUPANCY] = self._play.occupancy
+        if self.resamples is not None:
+            makers[bootstrap.RESAMPLES] = lambda: self.resamples
         return {name: _whole(make) for name, make in makers.items()}
 
     def facts(self) -> dict[str, Any]:
@@ -69,6 +76,10 @@ class Equilibrium:
         }
         if game.logged is not None:
             facts["rarely_seen"] = game.rarely_seen[:MOST_LISTED]
+        if game.dropped:
+            facts["dropped"] = game.dropped._asdict()
+        if self.resamples is not None:
+            facts["bootstrap"] = bootstrap.intervals(game, self.resamples, self.asked)
         if unseen := unseen_facts(game, self.upper.policy):
             facts["unseen_actions"] = unseen
             if unseen["needed"]:
@@ -102,14 +113,25 @@ class Equilibrium:
 class NewtonRun(PerturbedNewton, Solver):
     """The Newton method as a run drives it, which also hands back a result."""
 
+    def __init__(self, subgame: UndecidedSubgame, gap: float, seed: int, runtime: Runtime) -> None:
+        super().__init__(subgame, gap)
+        self._seed, self._runtime = seed, runtime
+
     def answer(self, gather: bool = True) -> Equilibrium:
-        return Equilibrium(self.subgame.game, self.lower, self.upper)
+        """With an average player from a log, this takes what time is left for the bootstrap."""
+        game, resamples, asked = self.subgame.game, None, 0
+        if bootstrap.is_wanted(game):
+            if asked := bootstrap.planned(game, self.iterations):
+                self._runtime.tell([f"Solving {asked:,} resamples of the log, for the bootstrap."])
+            resamples = bootstrap.resample(game, asked, self._seed, self._runtime.stopping)
+        return Equilibrium(game, self.lower, self.upper, resamples, asked)
 
 
 def meaning(game: ConcealmentGame, facts: Mapping[str, Any], bounds: Bounds) -> list[str]:
     """What a result says, in sentences that follow from its facts and bounds alone."""
+    dropped = [str(Dropped(**facts["dropped"]))] if "dropped" in facts else []
     if bounds.lower == math.inf:
-        return list(facts["reason"])
+        return [*facts["reason"], *dropped]
     lower, upper = bounds.text()
     if facts["alpha"] is None:
         lines = [
@@ -132,7 +154,8 @@ def meaning(game: ConcealmentGame, facts: Mapping[str, Any], bounds: Bounds) -> 
             f"Against each other they give a KL of {kl:.7g} nats, and the player wins with "
             f"probability {win:.7g}."
         )
-    return [*describe_unseen(facts), *lines, describe_average_players(facts["average_players"])]
+    lines.append(describe_average_players(facts["average_players"]))
+    return [*bootstrap.describe_bootstrap(facts), *dropped, *describe_unseen(facts), *lines]
 
 
 def _whole(make: Callable[[], pa.Table]) -> Callable[[], Iterator[pa.Table]]:

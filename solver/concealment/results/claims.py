@@ -20,7 +20,7 @@ from feint.solver.core.loop import Status
 from feint.solver.files.sheets import plain
 
 _ERROR = 2e-6  # a figure from a linear system is good to 1e-6, each time that it is solved
-_OPTIONAL = ("rarely_seen", "reason", "unseen_actions", "warnings")
+_OPTIONAL = ("bootstrap", "dropped", "rarely_seen", "reason", "unseen_actions", "warnings")
 
 
 def check_facts(answer: Equilibrium, result: Mapping[str, Any]) -> None:

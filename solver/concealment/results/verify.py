@@ -12,6 +12,7 @@ from feint.solver.concealment.game.model import ActionSets
 from feint.solver.concealment.game.tables import read_policy, read_states
 from feint.solver.concealment.newton.subgame import UndecidedSubgame
 from feint.solver.concealment.policies.proofs import Proof, lower_violations, upper_violations
+from feint.solver.concealment.results import bootstrap
 from feint.solver.concealment.results.answer import OPPONENT, PLAYER, VALUES, Equilibrium
 from feint.solver.concealment.results.claims import check_facts, check_tables
 from feint.solver.core.arrays import Flags, Floats
@@ -29,13 +30,25 @@ def verify(
         (logged,) = _by_state(game, tables, "states", ["logged_steps"])
         game = ConcealmentGame(game.name, game.model, game.average, game.alpha, logged.astype(int))
     if game.feasible:
-        answer = Equilibrium(game, *_proofs(game, tables))
+        answer = Equilibrium(game, *_proofs(game, tables), *_resamples(game, result, tables))
     else:
         nothing = Proof(game.average, np.full(len(game.model.states), math.inf))
         answer = Equilibrium(game, nothing, nothing)
     check_facts(answer, result)
     check_tables(answer, tables)
     return Bounds(*(float(p.values[game.model.initial]) for p in (answer.lower, answer.upper)))
+
+
+def _resamples(
+    game: ConcealmentGame, result: Mapping[str, Any], tables: Mapping[str, pa.Table]
+) -> tuple[pa.Table | None, int]:
+    """The bootstrap is no proof, so its intervals are only held to the stored resamples."""
+    if not bootstrap.is_wanted(game):
+        return None, 0
+    table = tables.get(bootstrap.RESAMPLES)
+    if table is None or table.schema != bootstrap.COLUMNS:
+        raise VerificationError(f"the table {bootstrap.RESAMPLES} is missing or damaged")
+    return table, (result.get("bootstrap") or {}).get("asked", 0)
 
 
 def _proofs(game: ConcealmentGame, tables: Mapping[str, pa.Table]) -> tuple[Proof, Proof]:
