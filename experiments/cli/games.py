@@ -4,7 +4,7 @@ import sys
 import time
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,7 +13,11 @@ from feint.experiments.cli.options import flag, taking, text
 from feint.experiments.runs.display import Progress
 from feint.experiments.runs.signals import Signals
 from feint.solver.core.budget import Budget
+from feint.solver.core.errors import InputError
 from feint.solver.core.places import Place
+
+if TYPE_CHECKING:
+    from feint.experiments.sweeps.options import Option
 
 
 @taking(
@@ -66,6 +70,9 @@ def solve(
 def sweep(
     game: options.GameName,
     overrides: Annotated[list[str] | None, text("--set", "KEY=V,V,...", "Values of a key.")] = None,
+    names: Annotated[
+        list[str] | None, text("--names", "KEY=NAME,NAME,...", "Short names for its values.")
+    ] = None,
     out: Annotated[Path | None, text("--out", "DIR", "The sweep's folder.")] = None,
     as_json: options.Json = False,
     **flags: Any,
@@ -74,16 +81,12 @@ def sweep(
     mlflow = options.read_destination(flags)
     from feint.experiments.sweeps.grid import Grid
     from feint.experiments.sweeps.sweep import run_sweep
-    from feint.solver.files.documents import parse_yaml
 
     windows, memories, methods, seeds = (
         [item.strip() for item in axis.split(",")] if axis else []
         for axis in map(flags.pop, ("window", "memory", "method", "seed"))
     )
-    values = {
-        key: parse_yaml(f"[{listed}]", Place(f"--set {key}"))[0]
-        for key, listed in options.pairs("--set", overrides).items()
-    }
+    values = _varied(options.pairs("--set", overrides), options.pairs("--names", names))
     common = options.read_settings(flags)
     grid = Grid(game, values, windows, [options.read_memory(m) for m in memories], methods, seeds)
     signals = Signals()
@@ -92,6 +95,27 @@ def sweep(
     options.answer(as_json, done.summary(), done.explain())
     if signals.received:
         raise typer.Exit(128 + signals.received)
+
+
+def _varied(values: dict[str, str], names: dict[str, str]) -> dict[str, list["Option"]]:
+    """Each key's values from `--set`, under their names from `--names`."""
+    from feint.experiments.sweeps.options import read_options
+    from feint.solver.files.documents import parse_yaml
+
+    for key in names.keys() - values.keys():
+        raise InputError(f"--names {key}: no --set has that key; add --set {key}=V,V,...")
+    varied = {}
+    for key, listed in values.items():
+        given = parse_yaml(f"[{listed}]", place := Place(f"--set {key}"))[0]
+        if key in names:
+            called, place = names[key].split(","), Place(f"--names {key}")
+            if not len(set(called)) == len(called) == len(given):
+                raise place.error(
+                    f"{names[key]!r} does not name its {len(given)} values; give each its own name"
+                )
+            given = dict(zip(called, given, strict=True))
+        varied[key] = read_options(given, place)
+    return varied
 
 
 @taking(*options.RECALL, options.METHOD, options.MAX_RAM)

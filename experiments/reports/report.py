@@ -14,7 +14,7 @@ from feint.experiments.reports.show import opening
 from feint.experiments.reports.text import filled
 from feint.experiments.runs.display import Display
 from feint.experiments.runs.solution import Solution
-from feint.experiments.sweeps.record import is_sweep, read_sweep
+from feint.experiments.sweeps.record import is_sweep, read_sweep, remarks
 from feint.solver.core.places import Place
 from feint.tracking.folder.atomic import drafted, require_new
 from feint.tracking.folder.claims import new_path
@@ -142,7 +142,7 @@ def _log_run(solution: Solution) -> Log:
 
 
 def _sweep(home: Path) -> tuple[str, list[Section], Log]:
-    from feint.experiments.reports.figures.tradeoff import trade_off
+    from feint.experiments.reports.figures.sweeps import sweep_sections
 
     title, key, trials = read_sweep(home)
     unfinished = {"missing", "interrupted"} & set(trials["status"].to_pylist())
@@ -152,14 +152,15 @@ def _sweep(home: Path) -> tuple[str, list[Section], Log]:
         return tracker.end("interrupted" if unfinished else "finished", root=home, extra=folder)
 
     counts = (f"{n['counts']} {n['values']}" for n in trials["status"].value_counts().to_pylist())
-    words = [f"{len(trials)} trials: {', '.join(counts)}."]
+    words = [f"{len(trials)} trials: {', '.join(counts)}.", *remarks(trials)]
     if trials["against_recall"].null_count < len(trials):
         words.append(
             "With a window or a memory, a trial's value is only an upper bound on the true one. "
             "The column against_recall is what its swarm policy earns against perfect recall."
         )
     parts = [
-        Section("Trade-off", words, "trade_off", trade_off(trials)),
+        Section("Result", words),
+        *sweep_sections(trials),
         Section("Trials", [], "trials", None, filled(trials.drop_columns("run")), 1000),
     ]
     return title, parts, log

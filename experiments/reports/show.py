@@ -10,13 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
+from feint.experiments.reports.differences import differences
 from feint.experiments.reports.naming import CAPTIONS
 from feint.experiments.reports.pages import Section, fragment
 from feint.experiments.reports.presenter import Presenter
 from feint.experiments.reports.runs import Run, solution_of
 from feint.experiments.reports.text import filled, records, table_lines
 from feint.experiments.runs.solution import Solution
-from feint.experiments.sweeps.record import is_sweep, read_sweep
+from feint.experiments.sweeps.record import concealment_columns, is_sweep, read_sweep, remarks
 from feint.solver.core.errors import suggest
 from feint.solver.core.fields import Count, Name, Schema
 from feint.solver.core.places import Place
@@ -93,8 +94,9 @@ def show_at(place: Place, runs: Sequence[Run], settings: Mapping[str, Any]) -> O
             if getattr(view, key) is not None:
                 raise (place / key).error("it applies to one run, and several are given; keep one")
         if len(runs) > 1:
-            return Overview({}, [], {"runs": _compare(list(map(solution_of, runs)))})
-        return Overview({}, [], {"trials": filled(read_sweep(Path(str(runs[0])))[2])})
+            return _compare(list(map(solution_of, runs)))
+        trials = read_sweep(Path(str(runs[0])))[2]
+        return Overview({}, remarks(trials), {"trials": filled(trials)})
     solution = solution_of(runs[0])
     if view.stage is not None and view.stage >= (stages := solution.size.get("stages", 0)):
         remedy = f"they run from 0 to {stages - 1}" if stages else "this game has none; use a state"
@@ -142,20 +144,29 @@ def _at_state(tables: dict[str, pa.Table], state: str, place: Place) -> dict[str
     return {name: table.filter(pc.field("state").isin(found)) for name, table in tables.items()}
 
 
-def _compare(solutions: Sequence[Solution]) -> pa.Table:
-    rows = []
-    for solution in solutions:
+def _compare(solutions: Sequence[Solution]) -> Overview:
+    columns, rows = differences(solutions), []
+    for index, solution in enumerate(solutions):
         facts = solution.summary()
         rows.append(
             {
                 "run": solution.run and str(solution.run),
                 "game": solution.game.name,
+                **{key: column[index] for key, column in columns.items()},
                 **{key: facts.get(key) for key in ("observer", "objective", "method", "status")},
                 **solution.bounds._asdict(),
                 "against_recall": (facts.get("against_recall") or {}).get("mean"),
-                "warning": " ".join(facts.get("warnings", ())) or None,
+                **concealment_columns(facts),
                 "iterations": solution.iterations,
                 "seconds": solution.build_seconds + solution.solve_seconds,
             }
         )
-    return filled(pa.Table.from_pylist(rows))
+    keys = [key.removeprefix("set_") for key in columns if key.startswith("set_")]
+    settings = [key for key in ("observer", "method") if len({row[key] for row in rows}) > 1]
+    settings += [key for key in columns if not key.startswith("set_")]
+    words = [
+        f"The games differ in {', '.join(keys)}." if keys else "The game is the same in all.",
+        f"The settings differ in {', '.join(settings)}." if settings else "The settings are alike.",
+    ]
+    facts = {"differences": {"game": keys, "settings": settings}}
+    return Overview(facts, words, {"runs": filled(pa.Table.from_pylist(rows))})

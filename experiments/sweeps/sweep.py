@@ -14,14 +14,16 @@ import pyarrow as pa
 from feint.experiments.reports.text import table_lines
 from feint.experiments.runs.display import Display, Progress
 from feint.experiments.runs.signals import Signals
-from feint.experiments.sweeps.grid import Grid, Trial, identity
+from feint.experiments.sweeps.grid import Builder, Grid, Trial, identity
+from feint.experiments.sweeps.options import read_options
 from feint.experiments.sweeps.record import (
     FIGURE,
-    FILES,
     RECORD,
     TABLE,
+    concealment_columns,
     read_record,
     readable,
+    remarks,
     tabulate,
 )
 from feint.experiments.sweeps.trials import run_trials
@@ -57,19 +59,25 @@ class Sweep:
 
     def explain(self) -> list[str]:
         logged = [f"MLflow parent run: {self.mlflow_run_id}"] if self.mlflow_run_id else []
-        return [*table_lines(readable(self.table), None), f"Sweep folder: {self.path}", *logged]
+        where = f"Sweep folder: {self.path} (the figure is {FIGURE})"
+        return [*table_lines(readable(self.table), None), *remarks(self.table), where, *logged]
 
-    def plot(self) -> "Figure":
-        from feint.experiments.reports.figures.tradeoff import trade_off
+    def figures(self, x: str | None = None) -> dict[str, "Figure"]:
+        """Every figure by name, the main one first. `x` is the varied key to draw along."""
+        from feint.experiments.reports.figures.sweeps import sweep_sections
 
-        return trade_off(self.table)
+        return {part.name: part.figure for part in sweep_sections(self.table, x) if part.figure}
+
+    def plot(self, x: str | None = None) -> "Figure":
+        """The main figure."""
+        return next(iter(self.figures(x).values()))
 
     def __str__(self) -> str:
         return "\n".join(self.explain())
 
 
 def sweep(
-    game: Game | str | PathLike[str],
+    game: Game | Builder | str | PathLike[str],
     *,
     window: Iterable[int | str] | int | str = (),
     memory: Iterable[Memory] | Memory = (),
@@ -85,15 +93,19 @@ def sweep(
 ) -> Sweep:
     """Solve every combination, and compare them. Calling it again finishes what is left.
 
-    `vary` gives values for keys of a file or parameters of `"example:NAME"`. Trials run one by one
-    in this process unless `workers` or `address` is given. The other settings are `solve`'s.
+    `vary` gives values for the keys of a file, the parameters of `"example:NAME"`, or the keywords
+    of a function that returns a game. Each is a list, or a dict from short names to values.
+
+    Trials run one by one in this process unless `workers` or `address` is given. The other
+    settings are `solve`'s.
     """
     axes: list[list[Any]] = [
         list(axis) if isinstance(axis, Iterable) and not isinstance(axis, str) else [axis]
         for axis in (window, memory, method, seed)
     ]
-    values = {key: list(options) for key, options in (vary or {}).items()}
-    grid = Grid(game if isinstance(game, Game) else fspath(game), values, *axes)
+    place = Place("sweep") / "vary"
+    options = {key: read_options(given, place / key) for key, given in (vary or {}).items()}
+    grid = Grid(game if isinstance(game, Game) or callable(game) else fspath(game), options, *axes)
     common = Settings.read(
         {"workers": None if settings.get("address") else 0} | settings, Place("sweep")
     )
@@ -112,8 +124,6 @@ def run_sweep(
     display: Display,
     signals: Signals,
 ) -> Sweep:
-    from feint.experiments.reports.figures.basics import save
-
     deadline = time.perf_counter() + common.seconds
     trials = grid.trials(common)
     name = next(trial.game.name for trial in trials if trial.game)
@@ -124,6 +134,9 @@ def run_sweep(
         stack.enter_context(signals)
         record = read_record(path, name)
         write_json(path / RECORD, record)
+        if record["format"] == 1:  # its trials keep the names that they were stored under
+            for trial in trials:
+                trial.name = trial.full_name
         log = None
         if mlflow is not None:
             params = {"game": name, "trials": len(trials)}
@@ -141,12 +154,28 @@ def run_sweep(
         table = tabulate([_row(trial, path, record) for trial in trials])
         with replacing(path / TABLE) as file:
             write_table(file, [table])
-        with replacing(path / FIGURE) as file:
-            save(Sweep(path, table, None).plot(), file)
+        _draw(Sweep(path, table, None), record)
         if log is not None:
             log.tracker.keep_to(max(deadline, time.perf_counter()) + grace(common.seconds))
             log.end("interrupted" if signals.received else "finished", record)
     return Sweep(path, table, record["mlflow_run_id"])
+
+
+def _draw(done: Sweep, record: dict[str, Any]) -> None:
+    """Write each figure under its name, and the main one as sweep.png too."""
+    from feint.experiments.reports.figures.basics import save
+
+    figures = {f"sweep-{name}.png": figure for name, figure in done.figures().items()}
+    for file in done.path.glob("sweep-*.png"):
+        if file.name in record.get("figures", ()) and file.name not in figures:
+            file.unlink()  # it shows another grid
+    record["figures"] = list(figures)
+    write_json(done.path / RECORD, record)
+    for name, figure in figures.items():
+        with replacing(done.path / name) as drawn:
+            save(figure, drawn)
+    with replacing(done.path / FIGURE) as main:
+        main.write((done.path / record["figures"][0]).read_bytes())
 
 
 def _row(trial: Trial, root: Path, record: Mapping[str, Any]) -> dict[str, Any]:
@@ -159,10 +188,12 @@ def _row(trial: Trial, root: Path, record: Mapping[str, Any]) -> dict[str, Any]:
         "error": None,
         "observer": settings.window and str(Recall(window)),
         "method": settings.method,
+        "setup": trial.setup or None,
         "seed": settings.seed,
         "ram_bytes": record["peaks"].get(trial.slug),
     }
-    row |= {f"set_{key}": value for key, value in trial.values.items()}
+    for key, option in trial.options.items():
+        row |= {f"set_{key}": option.text, f"name_{key}": option.name}
     if trial.error is not None:
         status = "too_large" if isinstance(trial.error, TooLargeError | MemoryError) else "failed"
         return row | {"status": status, "error": str(trial.error) or type(trial.error).__name__}
@@ -172,7 +203,11 @@ def _row(trial: Trial, root: Path, record: Mapping[str, Any]) -> dict[str, Any]:
     result = manifest.result.model_dump(mode="json")
     sampled = result.get("against_recall") or {}
     row |= {key: result.get(key) for key in ("status", "observer", "method", "lower", "upper")}
-    row |= {key: manifest.size.get(key) for key in ("memories", "decisions")}
+    row |= concealment_columns(result) if "kl" in result else {}
+    # A large swarm has more decisions than the table's integers hold.
+    row |= {
+        key: n for key in ("memories", "decisions") if 0 < (n := manifest.size.get(key, 0)) < 2**63
+    }
     row |= {"against_recall": sampled.get("mean"), "against_recall_ci95": sampled.get("ci95")}
     return row | {"seconds": result["build_seconds"] + result["solve_seconds"], "run": str(path)}
 
@@ -214,7 +249,8 @@ class _Log:
             job.result()
         try:
             self.tracker.begin(*self.parent)
-            self.tracker.end(status, (self.path / file for file in FILES), self.path, note=note)
+            files = RECORD, TABLE, FIGURE, *record["figures"]
+            self.tracker.end(status, (self.path / file for file in files), self.path, note=note)
         except TrackingError as error:
             self._failure = error
         if self._failure:

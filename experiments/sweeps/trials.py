@@ -20,9 +20,11 @@ from feint.solver.core.units import IDLE_BYTES
 from feint.solver.registry import KINDS, resolve
 from feint.tracking.folder.atomic import replacing
 from feint.tracking.folder.claims import MANIFEST
+from feint.tracking.folder.manifest import Manifest
 from feint.tracking.folder.run import RunFolder
 
 _SLIGHT = 10_000_000  # bytes: such a game leaves no mark on a process's peak, so others may follow
+_FLOW_SECONDS, _FLOW_BYTES_PER_SECOND = 15.0, 2_000_000  # a larger game gets longer
 _Files = dict[str, bytes]
 _loaded: set[tuple[str, bool]] = set()  # the methods whose kernels this process has
 
@@ -37,6 +39,7 @@ def run_trials(
             return
         try:
             if trial.game is not None and _needs_work(trial, root / trial.slug):
+                trial.settings = _timed(trial.settings, RunFolder.open(root / trial.slug).manifest)
                 pending.append(trial)
                 continue
         except FeintError as error:
@@ -62,6 +65,14 @@ def _needs_work(trial: Trial, path: Path) -> bool:
     if result.status == "iteration_limit" and manifest.settings["max_iterations"] is not None:
         return settings.max_iterations is None or settings.max_iterations > result.iterations
     return True
+
+
+def _timed(settings: Settings, manifest: Manifest) -> Settings:
+    """Flow seldom closes its gap, and gains little after its first seconds: so it gets few."""
+    if settings.time_limit is not None or manifest.settings["method"] != "flow":
+        return settings
+    seconds = _FLOW_SECONDS + manifest.size["bytes"] // _FLOW_BYTES_PER_SECOND
+    return settings.model_copy(update={"time_limit": min(seconds, settings.seconds)})
 
 
 def _changes(settings: Settings) -> Settings:

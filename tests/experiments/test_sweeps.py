@@ -1,12 +1,18 @@
 """Sweeps: the grid, its table, its MLflow runs, and running one again."""
 
+import itertools
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from conftest import feint_json, mlflow_client
+from matplotlib.text import Text
 
 import feint
+from feint.experiments.sweeps.options import read_options
+from feint.experiments.sweeps.record import tabulate
+from feint.solver.core.places import Place
 
 
 @pytest.mark.ray
@@ -72,3 +78,107 @@ def test_a_folder_that_is_not_a_sweeps_is_left_alone():
     with pytest.raises(feint.InputError, match="never overwrites"):
         feint.sweep("example:line", out="mine")
     assert [file.read_text() for file in Path("mine").iterdir()] == ['{"my": "settings"}']
+
+
+def drawn(axes):
+    """Each labelled line's points."""
+    return {line.get_gid(): line.get_xydata() for line in axes.lines if line.get_gid()}
+
+
+def words(figure):
+    return {text.get_text() for text in figure.findobj(Text)}
+
+
+def guessing(stake=1, sides=2, title="coin"):
+    """The observer sees nothing and guesses one of `sides` states: it misses 1 - 1/sides."""
+    if stake == 13:
+        raise ZeroDivisionError("unlucky")
+    edges = [("start", f"side {n}") for n in range(sides)]
+    weights = {to: stake / 2 for _, to in edges}
+    return feint.swarm_game(name=title, agents=1, edges=edges, weights=weights)
+
+
+def test_a_function_is_swept_along_a_true_axis_with_a_line_for_each_second_value():
+    stakes = np.array([8, 1, 13, 2])
+    vary = {"sides": {"coin": 2, "die": 4}, "stake": stakes, "title": ["same"]}
+    done = feint.sweep(guessing, vary=vary, out="sweep")
+    rows = {row["trial"]: row for row in done.table.to_pylist()}
+    assert rows["sides=die stake=13"]["error"] == "guessing raised ZeroDivisionError: unlucky"
+    lines = drawn((figure := done.plot()).axes[0])
+    for name, missed in (("coin", 1 / 2), ("die", 3 / 4)):
+        at, value = lines[f"sides={name}"].T
+        assert list(at) == [1, 2, 8, 13] and np.isnan(value[3])
+        assert value[:3] == pytest.approx(missed * at[:3], rel=1e-3)
+    assert "no result" in words(figure)
+    assert set(drawn(done.plot(x="sides").axes[0])) == {f"stake={stake}" for stake in stakes}
+    assert Path("sweep/sweep.png").read_bytes() == Path("sweep/sweep-value.png").read_bytes()
+
+    shown = feint.show(*(rows[f"sides={name} stake=2"]["run"] for name in ("coin", "die")))
+    assert list(shown["runs"].set_sides) == ["2", "4"] and "set_stake" not in shown["runs"]
+
+
+def test_naming_values_solves_nothing_again():
+    grid = "example:line", "--set", "horizon=1,2", "--workers", 0, "--no-track", "--out", "sweep"
+    before = feint.sweep("example:line", vary={"horizon": ["1", "2"]}, out="sweep").table
+    after = feint_json("sweep", *grid, "--names", "horizon=short,long")["trials"]
+    assert [row["trial"] for row in after] == ["horizon=short", "horizon=long"]
+    assert [row["seconds"] for row in after] == before["seconds"].to_pylist()
+
+
+def test_long_values_get_distinct_short_names():
+    streets = [f"street number {n}" for n in range(9)]
+    options = read_options([streets, [*streets[:4], *streets[5:]], ["Straße"]], Place("vary"))
+    names = [option.name for option in options]
+    assert len(set(names)) == 3 and max(map(len, names)) <= 32 and names[2] == "[Straße]"
+    with pytest.raises(feint.InputError, match="not a list of values"):
+        read_options("12", Place("vary"))
+
+
+def made_up(values):
+    """The rows of a sweep over these values, where each trial's number is its value."""
+    rows = []
+    for n, chosen in enumerate(itertools.product(*values.values())):
+        rows.append({"trial": str(n), "status": "converged", "run": "run", "lower": n, "upper": n})
+        for key, value in zip(values, chosen, strict=True):
+            rows[-1] |= {f"set_{key}": str(value), f"name_{key}": str(value)}
+    return rows
+
+
+def test_every_trial_is_drawn_once_whatever_varies():
+    rows = made_up({"a": [1, 2, "many"], "b": "rstuvwxyz", "c": ["left", "$right"]})
+    rows[5] |= {"status": "infeasible", "lower": None, "upper": None}
+    figure = feint.Sweep(Path(), tabulate(rows), None).plot()
+    values = np.concatenate([xy[:, 1] for axes in figure.axes for xy in drawn(axes).values()])
+    assert sorted(values[~np.isnan(values)]) == [n for n in range(54) if n != 5]
+    assert {"many", "infinite: no policy wins", r"c=\$right"} <= words(figure)
+
+
+def test_a_concealment_sweep_draws_kl_against_winning():
+    done = feint.sweep("example:cyber", vary={"alpha": [3, 1, None]})
+    rows = done.table.to_pylist()
+    for alpha, row in zip((3, 1, 0), rows, strict=True):
+        value = row["kl"] + alpha * (1 - row["win_probability"])
+        assert value == pytest.approx(row["lower"], rel=1e-3)
+    curve = done.plot().axes[0].lines[0].get_xydata().tolist()
+    assert curve == [[rows[n]["win_probability"], rows[n]["kl"]] for n in (1, 0, 2)]
+    assert set(feint.report(done.path).figures) == {"kl", "value", "trade_off"}
+
+
+def test_a_large_swarms_trials_are_brief_unless_told_otherwise():
+    def limits(**settings):
+        vary = {"hide": [1, 2], "side": [4]}
+        done = feint.sweep("example:grid", vary=vary, max_iterations=0, **settings)
+        runs = map(feint.open_run, done.table["run"].to_pylist())
+        return {run.settings["time_limit"] for run in runs}
+
+    assert limits(out="brief") == {15} and limits(out="long", time_limit=99) == {99}
+
+
+def test_show_finds_what_differs_in_the_games_themselves():
+    def solved(cost, hide, **settings):
+        edges = [{"from": "a", "to": "b", "cost": cost}, ("a", "c")]
+        return feint.solve(feint.swarm_game(agents=1, hide=hide, edges=edges), **settings)
+
+    shown = feint.show(solved(0.1, 1), solved(0.2, 1), solved(0.1, 0, seed=3))
+    assert shown.summary()["differences"] == {"game": ["edge_cost", "hide"], "settings": ["seed"]}
+    assert list(shown["runs"].set_hide) == ["1", "1", "0"]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
@@ -26,6 +27,13 @@ def plain_powers(axis: Axis) -> None:
     """Write a log axis's ticks as 1e-04, since typesetting 10⁻⁴ costs more than the figure."""
     axis.set_major_formatter(LogFormatter())
     axis.set_minor_formatter(LogFormatter())
+
+
+def not_zoomed(axes: Axes) -> None:
+    """Span at least a tenth of the values' size, so that a solver's gap looks like no effect."""
+    low, high = axes.get_ylim()
+    if (more := 0.1 * max(abs(low), abs(high), 1e-3) - (high - low)) > 0:
+        axes.set_ylim(low - more / 2, high + more / 2)
 
 
 def save(figure: Figure, *files: Path | BinaryIO) -> None:

@@ -1,53 +1,67 @@
 """A sweep's figure: what each memory claims, earns and costs."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import islice
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from feint.experiments.reports.figures.basics import plain_powers
+from feint.experiments.reports.figures.basics import literal, not_zoomed, plain_powers
+from feint.experiments.reports.figures.factors import Layout, grouped, pieces
 from feint.experiments.sweeps.record import Row, game_of
 
-_MOST_GAMES, _MOST_TRIALS = 6, 40  # that the figure has rows for, and in a row
+_MOST_TRIALS = 40  # in a row of panels
+_COSTS = (
+    ("memories", 1, "memory states"),
+    ("seconds", 1, "seconds"),
+    ("ram_bytes", 1e6, "peak RAM (MB)"),
+)
 
 
-def trade_off(table: pa.Table) -> Figure:
-    """Values, memories, time and RAM by trial. Observer games get a row of panels each."""
-    observed = any(table["true_lower"].is_valid().to_pylist())
-    games: dict[str, list[Row]] = defaultdict(list)
-    for row in table.to_pylist():
-        games[game_of(row) if observed else ""].append(row)
-    games = {game: rows[:_MOST_TRIALS] for game, rows in islice(games.items(), _MOST_GAMES)}
-    figure = Figure(figsize=(13, 0.4 + 3.2 * len(games)), layout="constrained")
-    if (drawn := sum(map(len, games.values()))) < len(table):
-        figure.suptitle(f"{drawn} of the {len(table):,} trials")
-    panels = figure.subplots(len(games), 4, squeeze=False, width_ratios=[2, 1, 1, 1])
-    for (game, rows), (value, *costs) in zip(games.items(), panels, strict=True):
+class Band(NamedTuple):
+    """The trials of one row of panels."""
+
+    title: str
+    rows: Sequence[Row]
+    labels: Sequence[str]
+
+
+def bands_of_trials(rows: Sequence[Row], layout: Layout) -> list[Band]:
+    """A row of panels for each game, if setups are compared on it."""
+    by_game = len(layout.setup.names) > 1 and any(row["observer"] for row in rows)
+    label = layout.setup.name if by_game else itemgetter("trial")
+    return [
+        Band(title, piece, list(map(label, piece)))
+        for title, own in grouped(rows, layout.keys if by_game else []).items()
+        for piece in pieces(own, _MOST_TRIALS)
+    ]
+
+
+def trade_off(bands: Sequence[Band]) -> Figure:
+    """Values, memories, time and RAM by trial."""
+    figure = Figure(figsize=(13, 0.4 + 3.2 * len(bands)), layout="constrained")
+    costs = [cost for cost in _COSTS if any(row[cost[0]] for band in bands for row in band.rows)]
+    widths = [2] + [1] * len(costs)
+    panels = figure.subplots(len(bands), len(widths), squeeze=False, width_ratios=widths)
+    for (game, rows, names), (value, *others) in zip(bands, panels, strict=True):
         _draw_values(value, rows)
-        value.set_title(game, parse_math=False, loc="left")
-        measures = (
-            ("memories", 1, "memory states"),
-            ("seconds", 1, "seconds"),
-            ("ram_bytes", 1e6, "peak RAM (MB)"),
-        )
-        for axes, (key, unit, title) in zip(costs, measures, strict=True):
+        value.set_title(literal(game, 90), loc="left")
+        for axes, (key, unit, title) in zip(others, costs, strict=True):
             known = [(x, row[key] / unit) for x, row in enumerate(rows) if row[key]]
             axes.set_visible(bool(known))
             if known:
                 axes.bar(*zip(*known, strict=True), color="0.6", log=key == "memories")
                 axes.set_ylabel(title)
-        if costs[0].get_yscale() == "log":
-            plain_powers(costs[0].yaxis)
+            if axes.get_yscale() == "log":
+                plain_powers(axes.yaxis)
         labels = [
-            row["trial"].removeprefix(game).strip() + ("" if row["run"] else f" ({row['status']})")
-            for row in rows
+            literal(name) + f" ({row['status']})" * (None in (row["lower"], row["upper"]))
+            for name, row in zip(names, rows, strict=True)
         ]
-        for axes in (value, *costs):
-            axes.set_xticks(range(len(rows)), labels, rotation=35, ha="right", parse_math=False)
+        for axes in (value, *others):
+            axes.set_xticks(range(len(rows)), labels, rotation=35, ha="right")
             axes.set_xlim(-0.6, len(rows) - 0.4)
     return figure
 
@@ -66,8 +80,10 @@ def _draw_values(axes: Axes, rows: Sequence[Row]) -> None:
     if sampled := [point for point in sampled if point[1] is not None]:
         (x, mean, ci95), label = np.array(sampled).T, "its policy against perfect recall"
         axes.errorbar(x + 0.15, mean, ci95, fmt="s", capsize=4, color="C3", label=label)
-    if (low := rows[0]["true_lower"]) is not None:
-        axes.axhspan(low, rows[0]["true_upper"], color="C2", alpha=0.6, label="the true game")
+    true = rows[0]["true_lower"], rows[0]["true_upper"]
+    if None not in true and len(rows) > 1 and len(set(map(game_of, rows))) == 1:
+        axes.axhspan(*true, color="C2", alpha=0.6, label="the true game")
+    not_zoomed(axes)
     axes.set_ylabel("value")
     if bounded:
         axes.legend(fontsize="small")
