@@ -58,7 +58,7 @@ def read_sweep(home: Path) -> tuple[str, str, pa.Table]:
 
 def tabulate(rows: Sequence[Row]) -> pa.Table:
     """The trials' rows, each with the tightest bounds that any proved on its true game."""
-    true: dict[str, dict[str, float]] = defaultdict(dict)
+    true: dict[str, dict[str, Any]] = defaultdict(dict)
     for row in rows:
         if row.get("observer") == str(Recall()) and row.get("run"):
             best = true[game_of(row)]

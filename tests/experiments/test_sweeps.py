@@ -89,32 +89,34 @@ def words(figure):
     return {text.get_text() for text in figure.findobj(Text)}
 
 
-def guessing(stake=1, sides=2, title="coin"):
-    """The observer sees nothing and guesses one of `sides` states: it misses 1 - 1/sides."""
+def guessing(stake, agents, title):
+    """All hide on one of two sides, by the toss of a coin: any guess misses by their number."""
     if stake == 13:
         raise ZeroDivisionError("unlucky")
-    edges = [("start", f"side {n}") for n in range(sides)]
-    weights = {to: stake / 2 for _, to in edges}
-    return feint.swarm_game(name=title, agents=1, edges=edges, weights=weights)
+    weights, prior = {"left": stake, "right": stake}, {"start": "all"}
+    edges = [("start", side) for side in weights]
+    return feint.swarm_game(
+        name=title, agents=agents, hide=agents, edges=edges, weights=weights, prior=prior
+    )
 
 
 def test_a_function_is_swept_along_a_true_axis_with_a_line_for_each_second_value():
     stakes = np.array([8, 1, 13, 2])
-    vary = {"sides": {"coin": 2, "die": 4}, "stake": stakes, "title": ["same"]}
+    vary = {"agents": {"solo": 1, "pair": 2}, "stake": stakes, "title": ["same"]}
     done = feint.sweep(guessing, vary=vary, out="sweep")
     rows = {row["trial"]: row for row in done.table.to_pylist()}
-    assert rows["sides=die stake=13"]["error"] == "guessing raised ZeroDivisionError: unlucky"
+    assert rows["agents=pair stake=13"]["error"] == "guessing raised ZeroDivisionError: unlucky"
     lines = drawn((figure := done.plot()).axes[0])
-    for name, missed in (("coin", 1 / 2), ("die", 3 / 4)):
-        at, value = lines[f"sides={name}"].T
+    for name, missed in (("solo", 1), ("pair", 2)):
+        at, value = lines[f"agents={name}"].T
         assert list(at) == [1, 2, 8, 13] and np.isnan(value[3])
         assert value[:3] == pytest.approx(missed * at[:3], rel=1e-3)
     assert "no result" in words(figure)
-    assert set(drawn(done.plot(x="sides").axes[0])) == {f"stake={stake}" for stake in stakes}
+    assert set(drawn(done.plot(x="agents").axes[0])) == {f"stake={stake}" for stake in stakes}
     assert Path("sweep/sweep.png").read_bytes() == Path("sweep/sweep-value.png").read_bytes()
 
-    shown = feint.show(*(rows[f"sides={name} stake=2"]["run"] for name in ("coin", "die")))
-    assert list(shown["runs"].set_sides) == ["2", "4"] and "set_stake" not in shown["runs"]
+    shown = feint.show(*(rows[f"agents={name} stake=2"]["run"] for name in ("solo", "pair")))
+    assert list(shown["runs"].set_agents) == ["1", "2"] and "set_stake" not in shown["runs"]
 
 
 def test_naming_values_solves_nothing_again():

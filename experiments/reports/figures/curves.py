@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -61,7 +61,7 @@ def kl_figure(panels: Sequence[Panel], x: Factor) -> Figure:
             rows = sorted(line.rows, key=lambda row: x.numbers.get(x.level(row), math.inf))
             win, kl = _column(rows, "win_probability"), _column(rows, "kl")
             axes.plot(win, kl, linestyle="-" if x.numbers else "", **_style(line))
-            faint = {"color": _COLOURS[line.style], "alpha": 0.45, "linewidth": 1.2}
+            faint: dict[str, Any] = {"color": _COLOURS[line.style], "alpha": 0.45, "linewidth": 1.2}
             axes.hlines(kl, *_resampled(rows, "win_probability"), **faint)
             _draw_intervals(axes, win, *_resampled(rows, "kl"), **faint)
             lost = np.flatnonzero(np.isnan(win + kl))
@@ -109,7 +109,7 @@ def _legends(figure: Figure, grid: Sequence[Axes], notes: Sequence[Line2D]) -> N
             axes.legend(lines, own, fontsize="small")
     if texts := texts + [str(note.get_label()) for note in notes]:
         columns = max(int(14 * figure.get_figwidth()) // (8 + max(map(len, texts))), 1)
-        where = "outside lower center"
+        where: Final = "outside lower center"
         figure.legend([*handles, *notes], texts, loc=where, ncols=columns, frameon=False)
 
 
@@ -173,7 +173,7 @@ def _lay_axis(axes: Axes, x: Factor) -> dict[str, float]:
         axes.axvline(beyond[0], color=GREY, linestyle=":")
     places = dict(zip(words, beyond[1::2].tolist(), strict=True))
     labels = [f"{tick:.10g}" for tick in ticks] + [literal(x.names[word]) for word in words]
-    slanted = {"rotation": 30, "ha": "right"} if sum(map(len, labels)) > 45 else {}
+    slanted: dict[str, Any] = {"rotation": 30, "ha": "right"} if sum(map(len, labels)) > 45 else {}
     axes.set_xticks([*ticks, *places.values()], labels, **slanted)
     start, end = first, last + step * len(words)
     margin = step / 4 if numbers else step / 2
@@ -196,7 +196,7 @@ def _draw_band(axes: Axes, line: Line, x: Factor, places: dict[str, float]) -> N
         axes.plot(at, end * joined, color=colour, linewidth=0.8)
         axes.plot(at, end, color=colour, marker="_", linestyle="")
     low, high = _resampled(rows, "value")
-    dashed = {"color": colour, "linestyle": "--", "linewidth": 0.8}
+    dashed: dict[str, Any] = {"color": colour, "linestyle": "--", "linewidth": 0.8}
     _draw_intervals(axes, at, low, high, **dashed)
     for end in (low, high):
         axes.plot(at, end * joined, **dashed)
