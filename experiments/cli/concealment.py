@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 from feint.experiments.cli import options
 from feint.experiments.cli.options import flag, taking, text
@@ -20,7 +20,14 @@ _FORMS = "a table, a run folder, uniform, equilibrium or prefer:ACTION[=P]"
 Source = Annotated[
     str, Argument(metavar="GAME|RUN", help="A game file, example:NAME or a run folder.")
 ]
-_LOG = flag("--log", "FILE", "A table of run, step, state, player, opponent.")
+_LOG = (
+    flag("--log", "FILE", "A table of run, step, state, player, opponent."),
+    flag("--columns", "KEY=NAME,...", "The log's own names, as in run=session,step=time."),
+    flag("--time-format", "FORMAT", "Of its timestamps, such as '%d/%m/%Y %H:%M'."),
+)
+DropImpossible = Annotated[
+    bool, Option("--drop-impossible", help="Leave out the log's runs with an impossible step.")
+]
 Out = Annotated[Path | None, text("--out", "DIR", "Store the figures and tables in a new folder.")]
 
 
@@ -44,10 +51,12 @@ def evaluate(
 
 
 @taking(
-    _LOG,
+    *_LOG,
     flag("--opponent", "POLICY", f"The true opponent: {_FORMS}."),
     flag("--runs", "N", "Runs to sample (default 10000)."),
-    flag("--samples", "M", "Samples that make a state known (default 100)."),
+    flag(
+        "--samples", "M,...", "Samples that make a state known (default 100); several give a curve."
+    ),
     flag("--epsilon", "E", "ε, in nats (default 0.1)."),
     flag("--lose", "P", "λ, the chance of losing allowed (default 0.1)."),
     flag("--delta", "P", "δ, the chance that learning fails (default 0.05)."),
@@ -57,6 +66,7 @@ def evaluate(
 )
 def learn(
     game: Source,
+    drop_impossible: DropImpossible = False,
     overrides: options.Overrides = None,
     out: Annotated[
         Path | None, text("--out", "DIR", "The folder (default: in feint-runs).")
@@ -69,22 +79,28 @@ def learn(
     from feint.tracking.folder.claims import new_path
 
     read = _open("learn", game, overrides, out)
-    report = learn_at(FlagPlace(""), read, flags)
+    report = learn_at(FlagPlace(""), read, flags | {"drop_impossible": drop_impossible})
     _show(report, out or new_path(f"{read.game.name}-learned"), as_json)
 
 
 @taking(
-    flag("--player", "POLICY", f"The attacker (default equilibrium): {_FORMS}."),
     flag("--opponent", "POLICY", "The defender (default equilibrium)."),
     flag("--runs", "N,...", "Runs seen together (default 1)."),
     flag("--false-positive-rate", "P", "For the threshold (default 0.05)."),
     flag("--detection-rate", "P", "For the runs needed (default 0.95)."),
-    _LOG,
+    *_LOG,
     flag("--samples", "N", "Runs to sample (default: up to 2 million)."),
     options.SEED,
 )
 def detect(
     run: Source,
+    player: Annotated[
+        list[str] | None,
+        text(
+            "--player", "POLICY", f"The attacker (default equilibrium): {_FORMS}. May be repeated."
+        ),
+    ] = None,
+    drop_impossible: DropImpossible = False,
     overrides: options.Overrides = None,
     out: Out = None,
     as_json: options.Json = False,
@@ -94,6 +110,7 @@ def detect(
     from feint.experiments.studies.detect import detect_at
 
     read = _open("detect", run, overrides, out)
+    flags |= {"player": player, "drop_impossible": drop_impossible}
     _show(detect_at(FlagPlace(""), read, flags), out, as_json)
 
 
@@ -115,5 +132,5 @@ def _show(report: "Report", out: Path | None, as_json: bool) -> None:
 
     report = report if out is None else report.save(out)
     say(describe(report.game), sys.stderr)
-    stored = [] if out is None else [f"Folder: {out}"]
+    stored = [] if out is None else [f"Folder: {out}", *(f"Figure: {p}" for p in out.glob("*.png"))]
     options.answer(as_json, report.summary(), report.lines + stored)

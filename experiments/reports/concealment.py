@@ -10,14 +10,16 @@ from feint.experiments.reports.naming import STORED, policy_name
 from feint.experiments.reports.pages import Section
 from feint.experiments.reports.presenter import Episodes, Presenter, digest_section, require_room
 from feint.experiments.runs.concealment_solution import ConcealmentSolution
-from feint.experiments.studies.digests import concealment_digests
+from feint.experiments.studies.digests import concealment_digests, rounding_note
 from feint.experiments.studies.policies import PolicyReader
 from feint.solver.concealment.game.explain import describe
 from feint.solver.concealment.policies.episodes import record
+from feint.solver.concealment.results.bootstrap import describe_bootstrap
 from feint.solver.core.errors import SolverError, TooLargeError
 from feint.solver.core.places import Place
 
 _ROC_RUNS = [1, 2, 5]
+_FIRST_STATES = "The figure has room for only the first states and actions. The table has them all."
 
 
 class ConcealmentPresenter(Presenter):
@@ -27,7 +29,7 @@ class ConcealmentPresenter(Presenter):
         self.solution, self.read = solution, PolicyReader(solution, "report")
 
     def describe(self) -> list[str]:
-        return describe(self.read.game)
+        return describe(self.read.game) + rounding_note(self.solution)
 
     def digests(self, place: Place, stage: int | None) -> Mapping[str, Callable[[], pa.Table]]:
         tables = concealment_digests(self.read, place)
@@ -59,15 +61,18 @@ class ConcealmentPresenter(Presenter):
         def side(role: str, figure: Any = None) -> Section:
             name = policy_name(None, given.get(role, STORED))
             note = [f"This is the policy {name}, not the run's own."] * (name != STORED)
+            note += [_FIRST_STATES] * (figure is not None and _is_cut(tables[role], figure))
             return digest_section(f"The {role}'s policy", role, tables[role], figure, *note)
 
-        choices = tables["player"]
+        choices, values = tables["player"], tables["values"]
+        bars = states.state_values(values)
         sections = [
             side("player", states.policy_beside_average(choices, player) if len(choices) else None),
             side("opponent"),
             digest_section(
-                "Values", "values", tables["values"], states.state_values(tables["values"])
+                "Values", "values", values, bars, *[_FIRST_STATES] * _is_cut(values, bars)
             ),
+            *self._bootstrap(),
         ]
         try:
             found = detect_at(place, self.read, {**given, "runs": _ROC_RUNS}, effort=0.1)
@@ -79,3 +84,18 @@ class ConcealmentPresenter(Presenter):
         roc = found.plot()
         roc.axes[0].set_title(f"{player}\n{opponent}", size=10)
         return [*sections, Section("Detection", found.lines, "roc", roc, found.tables["roc"], 0)]
+
+    def _bootstrap(self) -> list[Section]:
+        from feint.experiments.studies.figures import resampled
+
+        solution = self.solution
+        if not (solution.bootstrap and solution.bootstrap["value"]):
+            return []
+        facts, table = solution.summary(), solution.resamples
+        words = describe_bootstrap(facts)
+        return [Section("The log's error", words, "bootstrap", resampled(table, facts), table, 0)]
+
+
+def _is_cut(table: pa.Table, figure: Any) -> bool:
+    """Whether a figure of bars has fewer of them than its table has rows."""
+    return sum(len(axes.get_yticks()) for axes in figure.axes) < len(table)

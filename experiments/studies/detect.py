@@ -1,16 +1,16 @@
 """The defender's side: how well a likelihood-ratio test tells an attacker from average players."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from feint.experiments.reports.naming import STORED, policy_name
 from feint.experiments.studies.policies import PolicyReader, Source
-from feint.experiments.studies.report import Report
-from feint.solver.concealment.game.logs import LogFormat, read_log
+from feint.experiments.studies.report import Report, Several
+from feint.solver.concealment.game.logs import Log, LogFormat, read_log
+from feint.solver.concealment.policies.play import Player
 from feint.solver.concealment.studies.detection import (
     MOST_RUNS,
     SampledScores,
@@ -18,6 +18,7 @@ from feint.solver.concealment.studies.detection import (
     score_log,
 )
 from feint.solver.concealment.studies.thresholds import log_rules
+from feint.solver.core.arrays import Floats
 from feint.solver.core.fields import Count, Number
 from feint.solver.core.places import Place
 from feint.solver.core.units import finite
@@ -31,10 +32,6 @@ CAVEAT = (
 )
 
 
-def _to_counts(value: Any) -> Any:
-    return value.split(",") if isinstance(value, str) else np.atleast_1d(value).tolist()
-
-
 class DetectionSettings(LogFormat):
     """The settings of `feint detect`."""
 
@@ -42,7 +39,7 @@ class DetectionSettings(LogFormat):
     opponent: Any = STORED
     runs: Annotated[
         list[Annotated[Count, Field(ge=1, le=MOST_RUNS)]],
-        BeforeValidator(_to_counts),
+        Several,
         Field(min_length=1, max_length=100),
     ] = Field(default_factory=lambda: [1])
     false_positive_rate: Annotated[Number, Field(ge=1e-9, lt=1)] = 0.05
@@ -57,20 +54,25 @@ class Detection(Report):
     """The test's figures, its `roc` table, and with a log, each run's `scores`."""
 
     def plot(self) -> "Figure":
-        """A matplotlib figure of the ROC curves."""
-        from feint.experiments.reports.figures.states import roc_curves
+        """A matplotlib figure of the ROC curves, on a logarithmic false-positive axis."""
+        from feint.experiments.studies.figures import roc_curves
 
-        return roc_curves(self.tables["roc"], {test["runs"]: test["auc"] for test in self["tests"]})
+        return roc_curves(self.tables["roc"], self["tests"], self["false_positive_rate"])
+
+    def plots(self) -> dict[str, "Figure"]:
+        return {"roc": self.plot()}
 
 
 def detect(game: Source, **settings: Any) -> Detection:
     """The likelihood-ratio test for the attacker `player` against `opponent`.
 
-    Both are the equilibrium's by default, and take any form that `evaluate` does. `runs` is a
-    number of runs seen together, or several. The threshold is for `false_positive_rate` (0.05), and
-    the runs needed are for `detection_rate` (0.95). Each run in `log` gets a score, and the
-    thresholds then keep to the rate against its opponent. The score's distribution comes from
-    `samples` runs of each kind of player, drawn with `seed`. `game` may be a run folder.
+    Both are the equilibrium's by default, and take any form that `evaluate` does. `player` may be a
+    list of attackers, each of which gets its own test. `runs` is a number of runs seen together, or
+    several. The threshold is for `false_positive_rate` (0.05), and the runs needed are for
+    `detection_rate` (0.95). Each run in `log` gets a score, and the thresholds then keep to the
+    rate against its opponent; `columns`, `time_format` and `drop_impossible` say how to read it.
+    The score's distribution comes from `samples` runs of each kind of player, drawn with `seed`.
+    `game` may be a run folder.
     """
     return detect_at(Place("detect"), PolicyReader(game, "detect"), settings)
 
@@ -80,10 +82,52 @@ def detect_at(
 ) -> Detection:
     """`effort` scales the default number of samples."""
     game, asked = read.game, DetectionSettings.read(settings, place)
-    player = read.player(asked.player, place / "player")
+    asked.require_log(asked.log, place)
+    named = read.named(asked.player, "player")
+    players = {name: read.player(policy, place / "player") for name, policy in named}
+    if not players or len(players) < len(named):
+        raise (place / "player").error("give one or more attackers, each once")
     opponent = read.opponent(asked.opponent, place / "opponent")
     log = None if asked.log is None else read_log(asked.log, asked, place, game.model)
-    attacker = read.play(player, opponent)
+    found = [_attacker(read, asked, *each, opponent, log, effort) for each in players.items()]
+    figures = {
+        **(found[0].figures if len(found) == 1 else {}),
+        "opponent": policy_name(read.solution, asked.opponent),
+        "false_positive_rate": asked.false_positive_rate,
+        "rate_holds_for": "this opponent" if log is None else "the log's opponent",
+        "wanted_detection_rate": asked.detection_rate,
+        "attackers": [one.figures for one in found],
+        "tests": [test for one in found for test in one.tests],
+        "caveat": CAVEAT,
+    }
+    tables = {key: pa.concat_tables(one.tables[key] for one in found) for key in found[0].tables}
+    if log is not None:
+        rows = tables["scores"].to_pylist()
+        figures["scores"] = [row | {"score": finite(row["score"])} for row in rows]
+    lines = [*(line for one in found for line in one.lines), CAVEAT]
+    if log is not None and log.dropped:
+        lines.insert(0, "Those runs have no score, and may be attackers' too.")
+    return Detection(game, figures, lines, tables).of_log(log).warned(read.warnings)
+
+
+class _Attacker(NamedTuple):
+    figures: dict[str, Any]
+    tests: list[dict[str, Any]]
+    tables: dict[str, pa.Table]
+    lines: list[str]
+
+
+def _attacker(
+    read: PolicyReader,
+    asked: DetectionSettings,
+    name: str,
+    player: Player,
+    opponent: Floats,
+    log: Log | None,
+    effort: float,
+) -> _Attacker:
+    """The test for one attacker. It does not depend on which others are asked for."""
+    game, attacker = read.game, read.play(player, opponent)
     honest = read.play(player._replace(policy=game.average), opponent)
     samples = asked.samples or max(int(effort * affordable_samples(attacker, honest)), 1000)
     sampled, rate = SampledScores(attacker, honest, samples, asked.seed), asked.false_positive_rate
@@ -93,20 +137,8 @@ def detect_at(
         strict=True,
     )
     needed = sampled.one_run.runs_needed(rate, asked.detection_rate)
-    figures = {
-        "player": policy_name(read.solution, asked.player),
-        "opponent": policy_name(read.solution, asked.opponent),
-        "kl": finite(attacker.kl),
-        "samples": samples,
-        "false_positive_rate": rate,
-        "rate_holds_for": "this opponent" if log is None else "the log's opponent",
-        "tests": list(tests),
-        "wanted_detection_rate": asked.detection_rate,
-        "runs_needed": needed,
-        "caveat": CAVEAT,
-    }
     lines = [
-        f"Player {figures['player']} against opponent {figures['opponent']}: KL "
+        f"Player {name} against opponent {policy_name(read.solution, asked.opponent)}: KL "
         f"{attacker.kl:.7g} nats a run. At a false-positive rate of "
         + (
             f"{rate:g} against this opponent:"
@@ -116,15 +148,17 @@ def detect_at(
         *map(_test_line, tests),
         f"Runs needed to detect {100 * asked.detection_rate:g}% of attackers, if the opponent is "
         f"known to be this one: {needed or f'over {MOST_RUNS:,}'}.",
-        CAVEAT,
     ]
     tables = {"roc": pa.concat_tables(curves)}
     if log is not None:
-        tables["scores"] = table = score_log(game, player, log, rules[1], rate)
-        rows = table.to_pylist()
-        figures["scores"] = [row | {"score": finite(row["score"])} for row in rows]
-        lines += _score_lines(rows)
-    return Detection(game, figures, lines, tables).warned(read.warnings)
+        tables["scores"] = score_log(game, player, log, rules[1], rate)
+        lines += _score_lines(tables["scores"].to_pylist())
+    return _Attacker(
+        {"player": name, "kl": finite(attacker.kl), "samples": samples, "runs_needed": needed},
+        [test | {"player": name} for test in tests],
+        {key: t.append_column("player", pa.repeat(name, len(t))) for key, t in tables.items()},
+        lines,
+    )
 
 
 def _test_line(test: dict[str, Any]) -> str:
@@ -135,9 +169,10 @@ def _test_line(test: dict[str, Any]) -> str:
             f"total scores above {test['threshold']:.4f}, and {test['tie_probability']:.1%} of "
             f"those {tied} it,"
         )
+    error = f" ± {test['auc_ci95']:.4f}" * (test["auc_ci95"] >= 5e-5)
     return (
-        f"  {test['runs']} run{'s' * (test['runs'] > 1)}: AUC {test['auc']:.4f} ± "
-        f"{test['auc_ci95']:.4f}; flagging {rule} detects {test['detection_rate']:.2%}"
+        f"  {test['runs']} run{'s' * (test['runs'] > 1)}: AUC {test['auc']:.4f}{error}; "
+        f"flagging {rule} detects {test['detection_rate']:.2%}"
     )
 
 

@@ -1,13 +1,13 @@
 """Given policies against each other and against their best responses."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
 
-from feint.experiments.reports.naming import STORED, policy_name
+from feint.experiments.reports.naming import STORED
 from feint.experiments.studies.policies import PolicyReader, Source
 from feint.experiments.studies.report import Report
 from feint.experiments.studies.unseen import outcome, response_warnings
@@ -36,12 +36,9 @@ def evaluate(game: Source, *, player: Any = None, opponent: Any = None) -> Repor
 
 
 def evaluate_at(place: Place, read: PolicyReader, player: Any, opponent: Any) -> Report:
-    players = [
-        (name, read.player(p, place / "player")) for name, p in _several(read, player, "player")
-    ]
+    players = [(name, read.player(p, place / "player")) for name, p in read.named(player, "player")]
     opponents = [
-        (name, read.opponent(p, place / "opponent"))
-        for name, p in _several(read, opponent, "opponent")
+        (name, read.opponent(p, place / "opponent")) for name, p in read.named(opponent, "opponent")
     ]
     if not players and not opponents:
         raise InputError("no policy was given; give a player's or an opponent's, such as uniform")
@@ -167,11 +164,3 @@ class _Evaluation:
         self.results.append(result)
         who = "its best response" if player is BEST or opponent is BEST else f"the player {player}"
         self.lines.append(f"  against {who}: {outcome(play)}")
-
-
-def _several(read: PolicyReader, given: Any, role: str) -> list[tuple[str, Any]]:
-    listed = isinstance(given, list | tuple) and not any(
-        isinstance(item, Mapping) and isinstance(item.get("action"), str | int) for item in given
-    )
-    policies = [] if given is None else given if listed else [given]
-    return [(policy_name(read.solution, p, f"{role} {n}"), p) for n, p in enumerate(policies, 1)]

@@ -1,12 +1,13 @@
 """The ways in which a user can name a policy."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from feint.experiments.examples.catalogue import named_game
-from feint.experiments.reports.naming import STORED
+from feint.experiments.reports.naming import STORED, policy_name
 from feint.experiments.reports.runs import solution_of
 from feint.experiments.runs.kinds import open_run
 from feint.experiments.runs.solution import Solution
@@ -109,6 +110,17 @@ class PolicyReader:
     def require_feasible(self) -> None:
         if not self.game.feasible:
             raise InputError(" ".join([f"{self.game.name}:", *why_infeasible(self.game)]))
+
+    def named(self, given: Any, role: str) -> list[tuple[str, Any]]:
+        """None, one policy or a list of them, each with its name in results."""
+        listed = isinstance(given, list | tuple) and not any(
+            isinstance(item, Mapping) and isinstance(item.get("action"), str | int)
+            for item in given
+        )
+        policies = [] if given is None else given if listed else [given]
+        return [
+            (policy_name(self.solution, p, f"{role} {n}"), p) for n, p in enumerate(policies, 1)
+        ]
 
     def player(self, given: Any, place: Place) -> Player:
         """A policy of the player. What `learn` returned or stored keeps its switch."""

@@ -8,7 +8,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pyarrow as pa
+from pydantic import BeforeValidator
 
 from feint.solver.concealment.game.game import ConcealmentGame
 from feint.solver.concealment.game.logs import Log
@@ -19,6 +21,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SUMMARY = "summary.json"
+
+
+def _to_several(value: Any) -> Any:
+    return value.split(",") if isinstance(value, str) else np.atleast_1d(value).tolist()
+
+
+Several = BeforeValidator(_to_several)  # for a setting that takes 5, [5, 10] or "5,10"
 
 
 @dataclass(frozen=True, eq=False)

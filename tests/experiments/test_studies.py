@@ -511,13 +511,10 @@ def test_an_unseen_action_that_only_helps_is_told_with_the_value_without_it():
     assert feint.solve(logged_courier("short", "long")).unseen_actions is None
 
 
-@pytest.mark.parametrize("flag", ["--player", "--opponent"])
-def test_a_repeated_option_is_not_dropped(flag):
-    twice = flag, "uniform", f"{flag}=equilibrium"
-    assert (
-        f"{flag} is given 2 times"
-        in feint_command("detect", "example:cyber", *twice, status=2).stderr
-    )
+def test_a_repeated_option_is_not_dropped():
+    twice = "--opponent", "uniform", "--opponent=equilibrium"
+    done = feint_command("detect", "example:cyber", *twice, status=2)
+    assert "--opponent is given 2 times" in done.stderr
 
 
 def logged_gate(taken, **keys):
@@ -562,3 +559,42 @@ def test_a_study_of_a_game_that_needs_an_unseen_action_gives_the_answer_without(
     report = feint.learn(logged_courier(*["short"] * 9), opponent="uniform", runs=200)
     assert "'long' at 'gate'" in report.lines[0] and "infeasible" in report.lines[1]
     assert "none to learn" in report.lines[3]
+
+
+def test_a_learning_curve_has_the_result_of_each_number_of_samples():
+    game, settings = feint.example("cyber"), {"opponent": "uniform", "runs": 500}
+    report = feint.learn(game, samples="1000,5,50", **settings)
+    for row in report["learning_curve"]:
+        alone = feint.learn(game, samples=row["samples"], **settings)
+        assert row == {key: alone[key] for key in row}
+    assert [row["samples"] for row in report["learning_curve"]] == [5, 50, 1000]
+    assert report["samples"] == 50 and report["kl"] == report["learning_curve"][1]["kl"]
+    drawn = report.plot().axes[0].lines[1]
+    assert list(drawn.get_ydata()) == report.tables["learning_curve"]["kl"].to_pylist()
+    assert (report.save("learned").folder / "learning_curve.png").is_file()
+
+
+def test_several_attackers_are_overlaid_on_a_logarithmic_axis():
+    game, players = courier(), ["equilibrium", "uniform"]
+    report = feint.detect(game, player=players, opponent="uniform", samples=1000)
+    for player, test in zip(players, report["tests"], strict=True):
+        alone = feint.detect(game, player=player, opponent="uniform", samples=1000)
+        assert alone["tests"] == [test]
+    (axes,) = report.plot().axes
+    false, true = axes.lines[0].get_data()  # a tenth of average players take the long road too
+    assert axes.get_xscale() == "log" and true == pytest.approx(np.minimum(10 * false, 1), 1e-3)
+    assert report["tests"][0]["auc_ci95"] == 0 and "±" not in str(report).splitlines()[1]
+    with pytest.raises(feint.InputError, match="columns: it applies to a log"):
+        feint.detect(game, columns={"run": "session"})
+
+
+def test_a_digest_shows_a_negligible_chance_as_zero_and_says_so():
+    shop = feint.load(Path(__file__).parents[1] / "faults/shop.yaml", alpha=12)
+    shown = feint.show(solution := feint.solve(shop))
+    assert solution.player_policy["p"].to_numpy().min() < 1e-5
+    assert "e-05" not in str(shown).split("\n\n", 1)[1] and "may show as 0" in str(shown)
+    assert (
+        shown["player"].probability.min()
+        == 0
+        < feint.show(feint.solve(shop, gap=1e-9))["player"].probability.min()
+    )

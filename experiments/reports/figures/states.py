@@ -1,4 +1,4 @@
-"""Figures of a concealment game: its states' policies and values, and its detection."""
+"""Figures of a concealment game: its states' policies and values."""
 
 import math
 from itertools import groupby, islice
@@ -49,17 +49,4 @@ def state_values(values: pa.Table) -> Figure:
     axes.set_yticks(range(len(rows)), [literal(row["state"]) for row in rows], size=9)
     axes.set(xlabel="value from this state, in nats (lower bound)", ylim=(len(rows) - 0.4, -0.6))
     axes.margins(x=0.15)
-    return figure
-
-
-def roc_curves(roc: pa.Table, aucs: dict[int, float]) -> Figure:
-    """A curve for each number of runs seen together."""
-    figure = Figure(figsize=(4.5, 4.5), layout="constrained")
-    axes = figure.subplots()
-    for runs, auc in aucs.items():
-        curve, label = roc.filter(roc["runs"].to_numpy() == runs), f"runs: {runs}, AUC {auc:.4f}"
-        axes.plot(curve["false_positive_rate"], curve["detection_rate"], label=label)
-    axes.plot([0, 1], [0, 1], "k:")
-    axes.set(xlabel="false-positive rate", ylabel="detection rate")
-    axes.legend()
     return figure

@@ -8,7 +8,7 @@ from scipy import sparse
 from feint.solver.concealment.game.model import ActionSets
 from feint.solver.concealment.policies.play import Play
 from feint.solver.core.arrays import Floats
-from feint.solver.core.errors import SolverError
+from feint.solver.core.errors import SolverError, listing
 
 MOST_LISTED = 1000  # entries in any list of a result
 
@@ -58,10 +58,10 @@ def describe_average_players(effect: dict[str, Any] | None) -> str:
     answers: dict[str, list[str]] = {}
     for row in sorted(effect["replies"], key=lambda row: -row["per_run"]):
         answers.setdefault(row["player"], []).append(f"{row['opponent']} {row['share']:.1%}")
-    met = [
-        f"; their {action!r} meets {', '.join(shares[:4])}" for action, shares in answers.items()
-    ]
+    met = [f"; their {action!r} meets {listing(shares, 4)}" for action, shares in answers.items()]
+    if len(met) > 3:
+        met[3:] = [f"; --json has {len(met) - 3:,} more of their actions"]
     return (
         f"Average players win with probability {effect['win_probability']:.4g} against this "
-        f"opponent, in runs of {effect['steps']:.4g} steps on average{''.join(met[:3])}."
+        f"opponent, in runs of {effect['steps']:.4g} steps on average{''.join(met)}."
     )

@@ -48,7 +48,8 @@ def _resamples(
     table = tables.get(bootstrap.RESAMPLES)
     if table is None or table.schema != bootstrap.COLUMNS:
         raise VerificationError(f"the table {bootstrap.RESAMPLES} is missing or damaged")
-    return table, (result.get("bootstrap") or {}).get("asked", 0)
+    asked = (result.get("bootstrap") or {}).get("asked")
+    return table, max(asked if isinstance(asked, int) else 0, len(table))
 
 
 def _proofs(game: ConcealmentGame, tables: Mapping[str, pa.Table]) -> tuple[Proof, Proof]:

@@ -177,7 +177,7 @@ class SampledScores:
     def _auc_interval(self, runs: int) -> float:
         batches = zip(*(np.array_split(scores, _BATCHES) for scores in self._drawn), strict=True)
         aucs = [Scores.of_samples(*batch).times(runs).auc for batch in batches]
-        return float(_T_QUANTILE * np.std(aucs, ddof=1) / math.sqrt(_BATCHES))
+        return round(float(_T_QUANTILE * np.std(aucs, ddof=1) / math.sqrt(_BATCHES)), 12)
 
 
 def score_log(

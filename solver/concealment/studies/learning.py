@@ -61,17 +61,14 @@ class LearnedPolicy:
         }
 
     def against(self, average_play: Play) -> tuple[dict[str, float], Play, Play]:
-        """How it fares against this play's opponent, and the best and best safe responses."""
+        """Its rivals' figures against this play's opponent; the best and best safe responses."""
         game, true = self.game, average_play.opponent
-        play = Play(game, self.player.policy, true, self.player.switch)
         optimal = safe = Play(game, best_safe_player(game, true), true)
         if (game.against(true).regions.safe != game.regions.safe).any():
             best = best_player(game, true)
             assert best is not None
             optimal = Play(game, best, true)
         figures = {
-            "kl": play.kl,
-            "lose_probability": play.lose_probability,
             "best_safe_kl": safe.kl,
             "optimal_kl": optimal.kl,
             "average_lose_probability": average_play.lose_probability,
