@@ -36,8 +36,8 @@ def solve(
     """Solve a game, and return proven bounds with the policies that achieve them.
 
     The settings are those of `feint solve`: `window`, `memory`, `method`, `best_response`, `gap`,
-    `time_limit`, `max_iterations`, `workers`, `address`, `threads`, `max_ram`, `seed` and
-    `checkpoint_every`.
+    `time_limit`, `max_iterations`, `workers`, `address`, `threads`, `device`, `max_ram`, `seed`
+    and `checkpoint_every`.
 
     Nothing is written unless `out` names a run folder, and nothing is logged to MLflow unless
     `track` is true or `tracking_uri`, `experiment` or `tags` is given. Ctrl-C returns the best

@@ -35,8 +35,8 @@ def method_class(game: Game, name: str) -> type[Method]:
 def make_method(game: Game, settings: Settings) -> Method:
     """The method that the settings name, or a refusal if it does not take one of them."""
     chosen = method_class(game, settings.method)
-    for key in Settings.SPECIAL:
-        if key in chosen.takes or getattr(settings, key) == Settings.model_fields[key].default:
+    for key in settings.special():
+        if key in chosen.takes:
             continue
         if takers := _takers(_kind(game), key):
             remedy = f"applies only to --method {listing(takers)}; use that, or leave it out"

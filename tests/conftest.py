@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import time
+import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from feint.tracking.mlflow.process import OFFLINE
 
 os.environ.update(OFFLINE)  # before any test imports MLflow
 os.environ.pop("MLFLOW_TRACKING_URI", None)
+os.environ.setdefault("NUMBA_ENABLE_CUDASIM", "1")  # set it to 0 to test a real GPU
 
 settings.register_profile(
     "seeded",
@@ -72,3 +74,18 @@ def mlflow_client(store="feint-runs/mlflow.db"):
     from mlflow import MlflowClient
 
     return MlflowClient(f"sqlite:///{Path(store).resolve()}")
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """numba's simulator made strict, and the kernels launched on it; or else a real GPU."""
+    pytest.importorskip("numba_cuda")
+    from oracles.strict_gpu import make_strict
+
+    from feint.solver.observer.sequence_form import gpu
+
+    warnings.filterwarnings("ignore", "overflow encountered in scalar")  # shifts wrap around
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)  # the simulator spins while its threads wait for the GIL
+    yield make_strict(gpu, monkeypatch) if gpu.cuda.config.ENABLE_CUDASIM else None
+    sys.setswitchinterval(interval)

@@ -72,6 +72,7 @@ BEST_RESPONSE = flag("--best-response", "dp|lp", "How fictitious play finds the 
 SEED = flag("--seed", "N", "The seed of all sampling (default 0).")
 WORKERS = flag("--workers", "N", "Ray actors; 0 solves in this process.")
 MAX_RAM = flag("--max-ram", "SIZE", "Refuse a game that needs more, such as 8GB.")
+DEVICE = flag("--device", "auto|cpu|cuda", "cuda runs regret or fictitious play on a GPU.")
 RUNNING = (
     flag("--gap", "G", "Stop at this relative gap (default 1e-4)."),
     flag("--time-limit", "S", "Stop after 90, 15m, 72h or none (default 300)."),
@@ -79,6 +80,7 @@ RUNNING = (
     flag("--checkpoint-every", "S", "Default: 10 s, or rarer if they cost over 4%."),
     MAX_RAM,
     flag("--threads", "N", "Threads in each process."),
+    DEVICE,
     flag("--address", "HOST:PORT|auto", "Use this Ray cluster, from one of its nodes."),
 )
 TRACKING_URI = flag("--tracking-uri", "URI", "The MLflow store (default: feint-runs/mlflow.db).")

@@ -49,6 +49,8 @@ def resumed_method(folder: RunFolder, game: Game, settings: Settings) -> Method:
         raise InputError(
             f"the run in {folder.path} has {changed[0]}; name a new folder, or undo that"
         )
+    if has_begun(folder):  # the method that it has come to must take the device that is asked for
+        make_method(game, settings.model_copy(update={"method": before["method"]}))
     method = make_method(game, settings.model_copy(update={"method": asked}))
     if has_begun(folder) or settings.method == before["method"]:
         method.resume_as(before["method"])

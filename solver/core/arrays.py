@@ -26,17 +26,31 @@ def kernel(function: _Function, exact: bool = True) -> _Function:
     The disk cache does not notice a change in another file, so kernels that call each other
     belong in one file.
     """
-    options = _OPTIONS | {"nogil": True, "fastmath": not exact}
+    return cached(numba.njit, function, nogil=True, fastmath=not exact, **_OPTIONS)
+
+
+def team_kernel(function: _Function) -> _Function:
+    """A kernel that allocates nothing, so that threads need not count references to its arrays."""
+    return cached(numba.njit, function, nogil=True, _nrt=False, **_OPTIONS)
+
+
+def cached(jit: Callable[..., Any], function: _Function, **options: Any) -> _Function:
+    """Compile a function, and keep the result on disk."""
     try:
-        return cast(_Function, numba.njit(cache=True, **options)(function))
+        return cast(_Function, jit(cache=True, **options)(function))
     except RuntimeError:  # no folder can hold the cache, so each process compiles for itself
-        return cast(_Function, numba.njit(**options)(function))
+        return cast(_Function, jit(**options)(function))
 
 
 def inlined(function: _Function) -> _Function:
     """Compile a part of kernels into each of them."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
     return cast(_Function, numba.njit(**options, **_OPTIONS)(function))
+
+
+def pasted(function: _Function) -> _Function:
+    """As `inlined`, but never compiled by itself, which saves time if it only calls large parts."""
+    return cast(_Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
 def offsets(sizes: Ints | Sequence[int]) -> Ints:

@@ -53,6 +53,8 @@ class Plan:
     overhead: Overhead
     useful_threads: int = 1  # how many would pay, were there cores for them
     most_workers: int | None = None  # set where the work cannot be divided, even among threads
+    local: type[ThreadHost] = ThreadHost  # the kind of host for the workers of one process
+    gpu: bool = False  # whether each process needs one
     # Tables beside the game that are needed to plan the same run again.
     inputs: Mapping[str, Callable[[], Iterator[pa.Table]]] = field(default_factory=dict)
 

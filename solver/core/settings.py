@@ -37,7 +37,7 @@ def _to_seconds(value: Any) -> Any:
 class Settings(Schema):
     """The solver's settings. The command reference describes each."""
 
-    SPECIAL: ClassVar = "window", "memory", "best_response"  # which only some methods take
+    SPECIAL: ClassVar = "window", "memory", "best_response", "device"  # only some take
 
     window: Annotated[int | Literal["full"] | None, BeforeValidator(_to_window)] = None
     memory: Memory | None = None
@@ -49,6 +49,7 @@ class Settings(Schema):
     workers: Annotated[Count, Field(le=4096)] | None = None
     address: Name | None = None
     threads: Annotated[Count, Field(ge=1, le=1024)] | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
     max_ram: Annotated[int, BeforeValidator(_to_bytes)] | None = None
     seed: Count = 0
     checkpoint_every: Annotated[float, BeforeValidator(_to_seconds), Field(ge=0)] | None = None
@@ -64,6 +65,11 @@ class Settings(Schema):
     def ram(self) -> int:
         """The bytes that a game may take: `max_ram`, or most of what is free."""
         return self.max_ram or max(int(0.9 * free_memory()), 1)
+
+    def special(self) -> list[str]:
+        """Those of `SPECIAL` that ask for something. Every method runs on the CPU."""
+        usual = [(key, type(self).model_fields[key].default) for key in self.SPECIAL]
+        return [k for k, default in usual if getattr(self, k) not in (default, "cpu")]
 
     def describe(self) -> dict[str, Any]:
         """The settings as JSON values."""

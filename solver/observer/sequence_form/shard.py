@@ -5,21 +5,41 @@ observer policy, the swarm's exact best response gives an upper bound. Both are 
 Each shard returns its own terms of a sum, and the driver adds them up.
 """
 
-from collections.abc import Callable
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from feint.solver.core.arrays import Floats
+from feint.solver.core.gpus import gpus
 from feint.solver.core.hosts import Exchange
-from feint.solver.observer.model import MARGIN
-from feint.solver.observer.sequence_form import kernels
+from feint.solver.observer.sequence_form.devices import Cpu, Device, Pass
+from feint.solver.observer.sequence_form.kernels import (
+    ADD,
+    BACKWARD,
+    CLEAR,
+    EVALUATE,
+    FORWARD,
+    OBSERVER,
+    Response,
+)
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
 from feint.solver.observer.sequence_form.partition import Partition
-from feint.solver.observer.sequence_form.slices import Block, build_slice
+from feint.solver.observer.sequence_form.slices import build_slice
 
-EMPTY = np.zeros(0)  # also stands for a kernel's output that is not wanted
+EMPTY = np.zeros(0)
 Axis = Literal["decision", "choice", "infoset"]  # what an array has one entry for
+
+
+class Swap(NamedTuple):
+    """The exchange after a block: of reach on the way forward, and of values on the way back."""
+
+    block: int
+    forward: bool
+
+
+Script = Sequence[Pass | Swap]
 
 
 class Profile(NamedTuple):
@@ -30,27 +50,84 @@ class Profile(NamedTuple):
 
 
 class Shard:
-    """Methods put their candidate in `average`; `best` holds the policies of the best bounds."""
+    """Methods put their candidate in `average`; `best` holds the policies of the best bounds.
+
+    Its arrays are on its `device`, which alone may read or write them unless that is the CPU.
+    """
 
     def __init__(
-        self, rank: int, shards: int, graph: MemoryGraph, partition: Partition, prior: Floats
+        self,
+        rank: int,
+        shards: int,
+        graph: MemoryGraph,
+        partition: Partition,
+        prior: Floats,
+        on_gpu: bool = False,
+        threads: int = 1,
     ) -> None:
         self.graph, self.slice = graph, build_slice(graph, partition, rank)
         self.prior = prior if rank == 0 else EMPTY  # of the first entries, which shard 0 owns
-        self.reach, self.value = np.zeros((2, self.slice.entries))
-        self.q = np.zeros(self.slice.most_actions)  # the kernels' room for action values
+        if on_gpu:
+            gpus()  # on a cluster, only the worker can tell whether it has all that is needed
+            from feint.solver.observer.sequence_form.gpu import Gpu
+
+            self.device: Device = Gpu(self.slice, self.prior)
+        else:
+            self.device = Cpu(self.slice, self.prior, threads)
         self.average, self.best = self.new_profile(), self.new_profile()
+        self.infosets = len(self.slice.observer.support)
+        self.forward: list[Pass | Swap] = [Pass(CLEAR, 0, self.slice.entries)]
+        self.backward: list[Pass | Swap] = []
+        for i, block in enumerate(self.slice.blocks):
+            self.forward += [Pass(FORWARD, *block.stages), *[Swap(i, True)] * bool(block.ghosts)]
+            self.backward += [Pass(BACKWARD, *block.stages), *[Swap(i, False)] * bool(block.ghosts)]
+        self.backward.reverse()
         self.prepare()
 
     def prepare(self) -> None:
         """Allocate what a method needs besides."""
 
+    @property
+    def reach(self) -> Floats:
+        return self.device.work.reach
+
+    @property
+    def value(self) -> Floats:
+        return self.device.work.value
+
     def new_profile(self, fill: float = 0, kind: type = np.float64) -> Profile:
         end = self.slice.stages[-1]
         return Profile(
-            swarm=np.full(end.first_decision, fill, kind),
-            observer=np.full(end.first_choice, fill, kind),
+            swarm=self.device.full(end.first_decision, fill, kind),
+            observer=self.device.full(end.first_choice, fill, kind),
         )
+
+    def follow(self, script: Script, run: Callable[..., Any], *args: Any) -> Exchange[list[Any]]:
+        """Call `run(passes, *args)` for all that lies between two exchanges, and make those."""
+        results = []
+        for kind, parts in groupby(script, type):
+            if kind is Pass:
+                results.append(run(tuple(parts), *args))
+                continue
+            for swap in parts:
+                yield from self.swap(*swap)
+        return results
+
+    def swap(self, block: int, forward: bool) -> Exchange[None]:
+        ghosts, owned = self.slice.blocks[block].ghosts, self.slice.blocks[block].owned
+        vector, out, back = (self.reach, ghosts, owned) if forward else (self.value, owned, ghosts)
+        inbox = yield [self.device.take(vector, entries) for entries in out]
+        for entries, arriving in zip(back, inbox, strict=True):
+            self.device.scatter(vector, entries, arriving, float(forward))
+
+    def respond(
+        self, script: Script, policy: Floats, output: Floats | None = None, **how: float
+    ) -> Exchange[float]:
+        """Follow a script under a float64 policy, and return its terms of a lower bound."""
+        told = Response(output is not None, **how)
+        output = policy if output is None else output  # which is then not written
+        terms = yield from self.follow(script, self.device.respond, policy, output, told)
+        return float(sum(terms))
 
     def forward_pass(
         self, policy: Floats, rounded: bool = False, weight: float = 0.0
@@ -59,45 +136,21 @@ class Shard:
 
         `weight` times its occupancy measure is added to the swarm's average.
         """
-        reach, rounder, earned = self.reach, float(rounded), 0.0
-        reach.fill(0)
-        reach[: len(self.prior)] = (self.prior + rounder) - rounder
-        for block in self.slice.blocks:
-            earned += kernels.forward_pass(
-                self.slice.swarm, block.memories, policy, reach, rounder, self.average.swarm, weight
-            )
-            if block.ghosts:
-                inbox = yield [reach.take(ghosts) for ghosts in block.ghosts]
-                for owned, arriving in zip(block.owned, inbox, strict=True):
-                    kernels.scatter(reach, owned, arriving, 1.0)
-        return earned
-
-    def backward_pass(self, evaluate: Callable[[Block], None]) -> Exchange[float]:
-        """Fill `value` from the last block to the first, and return its mean under the prior."""
-        for block in reversed(self.slice.blocks):
-            if block.ghosts:
-                inbox = yield [self.value.take(owned) for owned in block.owned]
-                for ghosts, arriving in zip(block.ghosts, inbox, strict=True):
-                    kernels.scatter(self.value, ghosts, arriving, 0.0)
-            evaluate(block)
-        return float(self.prior @ self.value[: len(self.prior)])
+        average = self.average.swarm if weight else None
+        return self.respond(self.forward, policy, average, rounder=float(rounded), weight=weight)
 
     def lower(
-        self, policy: Floats, response: Floats = EMPTY, rounded: bool = False
+        self, policy: Floats, response: Floats | None = None, rounded: bool = False
     ) -> Exchange[float]:
         """What a swarm policy earns against the observer's best response."""
-        earned = yield from self.forward_pass(policy, rounded)
-        paid = kernels.observer_best_response(self.slice.observer, self.reach, self.q, response)
-        return earned + paid
+        script = [*self.forward, Pass(OBSERVER, 0, self.infosets)]
+        return self.respond(script, policy, response, rounder=float(rounded))
 
-    def upper(self, policy: Floats, response: Floats = EMPTY) -> Exchange[float]:
+    def upper(self, policy: Floats, response: Floats | None = None) -> Exchange[float]:
         """What the swarm's best response earns against an observer policy."""
-        kernels.evaluate_observer(self.slice.observer, policy, self.value, MARGIN)
-        return self.backward_pass(lambda block: self.best_response(block, response))
-
-    def best_response(self, block: Block, response: Floats) -> None:
-        """The swarm's, in one block, by backward induction."""
-        kernels.swarm_best_response(self.slice.swarm, block.memories, self.value, self.q, response)
+        script = [Pass(EVALUATE, 0, self.infosets), *self.backward]
+        yield from self.respond(script, policy, response)
+        return float(self.prior @ self.device.read(self.value, 0, len(self.prior)))
 
     def certify(self, best: bool = False) -> Exchange[tuple[float, float]]:
         """The bounds that the average policies prove, or else the best ones."""
@@ -105,11 +158,15 @@ class Shard:
         lower = yield from self.lower(policies.swarm)
         return lower, (yield from self.upper(policies.observer))
 
+    def add(self, policy: Floats, to: Floats, keep: float) -> None:
+        """Add a policy to `keep` times another."""
+        self.device.respond((Pass(ADD, 0, len(policy)),), policy, to, Response(weight=keep))
+
     def keep(self, swarm: bool, observer: bool) -> None:
         """Make these players' averages their best policies."""
         for wanted, best, average in zip((swarm, observer), self.best, self.average, strict=True):
             if wanted:
-                np.copyto(best, average)
+                self.add(average, best, keep=0.0)
 
     def state(self) -> dict[str, tuple[Axis, Floats]]:
         """The arrays that a checkpoint holds. Stored runs use these keys, so they never change."""
@@ -121,5 +178,8 @@ class Shard:
         }
 
     def release(self) -> None:
-        """Free what only further iterations would need."""
+        """Free what only further iterations would need, and go on from `best` on the CPU."""
         self.average = Profile(swarm=EMPTY, observer=EMPTY)
+        if not isinstance(self.device, Cpu):
+            self.best = Profile(*(self.device.read(side, 0, len(side)) for side in self.best))
+            self.device = Cpu(self.slice, self.prior)

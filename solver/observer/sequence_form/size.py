@@ -20,6 +20,7 @@ _COMPARISONS = 2_000_000  # of guesses at a stage, beyond which those kept are n
 _HOPELESS = 10**14  # decisions, beyond which the remaining stages are extrapolated
 # Bytes for each of these counts. `python -m benchmarks.fits.sequence_form_bytes` fits them again.
 OVERHEAD_BYTES = {"memories": 130, "distinct": 110, "busiest": 100, "widest": 450}
+_GPU_SPARE = 200_000_000  # for the kernels, and for each array's rounding up to whole pages
 HIGHS_BYTES = {"decisions": 1500, "choices": 700}
 
 
@@ -53,6 +54,16 @@ class Size:
         pieces = min(30 * self.decisions, 50_000_000)  # one of each table, with its labels
         arrays = policies + vectors + indices + 8 * self.payoffs
         return arrays + pieces + self._weighted(OVERHEAD_BYTES)
+
+    @property
+    def gpu_bytes(self) -> int:
+        """What a GPU holds, by the arrays' types. Fictitious play takes as much as regret."""
+        policies = (8 + 8 + 4 + 4) * (self.decisions + self.choices)
+        action_values = 8 * max(self.decisions, self.choices)
+        vectors = (8 + 8) * (self.nodes + self.slots + self.memories)
+        indices = 5 * 8 * self.memories + (4 + 4) * self.nodes + (4 + 8 + 8 + 8 + 1) * self.infosets
+        patterns = (8 + 4 + 4 + 8 + 8 + 8) * self.distinct + 8 * self.payoffs
+        return policies + action_values + vectors + indices + patterns + _GPU_SPARE
 
     def peak(self, by_lp: bool = False) -> int:
         """The most that a solve holds. `by_lp` adds a program over all decisions in HiGHS."""

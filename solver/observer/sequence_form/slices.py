@@ -24,7 +24,8 @@ from feint.solver.observer.sequence_form.patterns import build_patterns
 class Block:
     """Consecutive stages with no exchange between them, and the exchange after them, if any."""
 
-    memories: tuple[int, int]  # the first and the end
+    stages: tuple[int, int]  # the first and the end
+    memories: tuple[int, int]  # likewise
     entries: tuple[int, int]  # where the nodes of its first stage are in the vectors
     ghosts: list[Ints] = field(default_factory=list)  # [other shard] my copies of its entries
     owned: list[Ints] = field(default_factory=list)  # [other shard] the entries that it copies
@@ -37,6 +38,7 @@ class SliceStage(NamedTuple):
     first_memory: int
     first_decision: int
     first_choice: int
+    first_entry: int  # after the nodes of this stage, and all that earlier ones lead to
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class _SliceBuilder:
             own = self.own[t]
             stages.append(self.begin_stage(own))
             self.memories += len(own)
-            block = Block(memories=(begun, self.memories), entries=entries)
+            block = Block((begun, t + 1), (stages[begun].first_memory, self.memories), entries)
             if self.partition.cut[t]:
                 nothing: list[Ints] = [np.zeros(0, np.int64)] * self.partition.shards
                 block.ghosts, block.owned = nothing.copy(), nothing.copy()
@@ -93,7 +95,7 @@ class _SliceBuilder:
             nodes = next_nodes
             if self.partition.cut[t] or following is None:
                 blocks.append(block)
-                begun, entries = self.memories, (int(nodes[0]), int(nodes[-1]))
+                begun, entries = t + 1, (int(nodes[0]), int(nodes[-1]))
         swarm, observer = self.swarm_arrays(), self.observer_arrays()
         actions = np.diff(swarm.first_decision[swarm.first_node]), np.diff(observer.first_guess)
         return Slice(
@@ -111,6 +113,7 @@ class _SliceBuilder:
             first_memory=self.memories,
             first_decision=self.decisions,
             first_choice=self.choices,
+            first_entry=self.entries,
         )
 
     def append(self, **arrays: Ints | Floats) -> None:

@@ -7,14 +7,12 @@ LP (P1)/(P3) is solved by backward induction, or by HiGHS block by block.
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from feint.solver.core.errors import SolverError
 from feint.solver.core.hosts import Exchange
 from feint.solver.observer.methods.explicit.solver import ExplicitSolver
-from feint.solver.observer.sequence_form import kernels
+from feint.solver.observer.sequence_form.devices import Pass
+from feint.solver.observer.sequence_form.kernels import BACKWARD, EVALUATE
 from feint.solver.observer.sequence_form.shard import Shard
-from feint.solver.observer.sequence_form.slices import Block
 
 if TYPE_CHECKING:
     from feint.solver.observer.sequence_form.programs import BlockProgram
@@ -34,9 +32,9 @@ class FictitiousShard(Shard):
         else:
             yield from self.upper(self.average.observer, self.response.swarm)
         yield from self.forward_pass(self.response.swarm, rounded=True, weight=1.0)
-        np.add(self.average.observer, self.response.observer, out=self.average.observer)
+        self.add(self.response.observer, self.average.observer, keep=1.0)
 
-    def _respond_by_lp(self, unit: float) -> Exchange[float]:
+    def _respond_by_lp(self, unit: float) -> Exchange[None]:
         from feint.solver.observer.sequence_form.programs import BlockProgram
 
         self.programs = self.programs or {
@@ -44,16 +42,16 @@ class FictitiousShard(Shard):
             for block in self.slice.blocks
             if block.memories[0] < block.memories[1]
         }
-        kernels.evaluate_observer(self.slice.observer, self.average.observer, self.value, 0.0)
-        return self.backward_pass(self._respond_in)
-
-    def _respond_in(self, block: Block) -> None:
-        if block.memories not in self.programs:
-            return
-        try:
-            self.programs[block.memories].respond(self.value, self.response.swarm)
-        except SolverError:  # induction finds a best response to payoffs of any size
-            self.best_response(block, self.response.swarm)
+        policy, response = self.average.observer, self.response.swarm
+        yield from self.respond([Pass(EVALUATE, 0, self.infosets)], policy, margin=0.0)
+        for i, block in reversed(list(enumerate(self.slice.blocks))):
+            if block.ghosts:
+                yield from self.swap(i, forward=False)
+            try:
+                if block.memories in self.programs:
+                    self.programs[block.memories].respond(self.value, response)
+            except SolverError:  # induction finds a best response to payoffs of any size
+                yield from self.respond([Pass(BACKWARD, *block.stages)], policy, response)
 
 
 class FictitiousPlay(ExplicitSolver):

@@ -107,7 +107,7 @@ class LinearProgram(ExplicitSolver):
     An algorithm's own progress cannot be saved: one that was cut short starts again.
     """
 
-    shard = LinearShard
+    shard, on_gpu = LinearShard, False
 
     def __init__(self, problem: Problem, host: Host) -> None:
         super().__init__(problem, host)

@@ -14,10 +14,17 @@ import numpy as np
 from feint.solver.core.arrays import Floats
 from feint.solver.core.hosts import Exchange, Host
 from feint.solver.observer.methods.explicit.solver import ExplicitSolver, Problem
-from feint.solver.observer.sequence_form import kernels
-from feint.solver.observer.sequence_form.kernels import Coefficients, ObserverRegrets
-from feint.solver.observer.sequence_form.shard import EMPTY, Axis, Shard
-from feint.solver.observer.sequence_form.slices import Block
+from feint.solver.observer.sequence_form.devices import Pass
+from feint.solver.observer.sequence_form.kernels import (
+    EVALUATE,
+    OBSERVER,
+    SETTLE_OBSERVER,
+    SETTLE_SWARM,
+    Coefficients,
+    ObserverRegrets,
+    SwarmRegrets,
+)
+from feint.solver.observer.sequence_form.shard import Axis, Script, Shard
 
 
 class RegretSchedule(NamedTuple):
@@ -38,52 +45,45 @@ _SECONDS = 0.4  # between looks at the clock and at Ctrl-C
 
 class RegretShard(Shard):
     def prepare(self) -> None:
-        self.regret, regret = self.new_profile(0, np.float32)
-        self.policy, policy = self.new_profile(1, np.float32)
-        infosets = len(self.slice.observer.support)
+        regret, policy = self.new_profile(0, np.float32), self.new_profile(1, np.float32)
+        self.swarm = SwarmRegrets(regret.swarm, policy.swarm, self.average.swarm)
         self.observer = ObserverRegrets(
-            regret=regret,
-            policy=policy,
+            regret=regret.observer,
+            policy=policy.observer,
             average=self.average.observer,
-            averaged_to=np.zeros(infosets),
-            was_reached=np.zeros(infosets, bool),
+            averaged_to=self.device.full(self.infosets, 0, np.float64),
+            was_reached=self.device.full(self.infosets, 0, bool),
         )
-        self.weight = self.least = 0.0
+        self.latest = Coefficients._make([0.0] * len(Coefficients._fields))
         self.stale = True  # whether `value` is not that of the current policies
 
-    def iterate(self, steps: Sequence[Coefficients], least: float) -> Exchange[None]:
-        for step in steps:
-            self.weight, self.least = step.weight_before + step.weight, least
-            yield from self._iterate(step)
-
-    def _iterate(self, step: Coefficients) -> Exchange[None]:
-        piece, reach, value, q = self.slice, self.reach, self.value, self.q
+    def iterate(self, steps: Sequence[Coefficients]) -> Exchange[None]:
+        """With no exchange to make, all the steps are one call of a kernel."""
+        self.latest = steps[-1]
         if self.stale:
-            kernels.evaluate_observer(piece.observer, self.observer.policy, value, 0.0)
-            step, self.stale = step._replace(everywhere=True), False
+            yield from self._match([Pass(EVALUATE, 0, self.infosets)], steps[:1])
+            steps, self.stale = [steps[0]._replace(everywhere=1.0), *steps[1:]], False
+        script = [*self.forward, Pass(OBSERVER, 0, self.infosets), *self.backward]
+        alone = not self.slice.blocks[0].ghosts
+        for batch in [steps] if alone else ([step] for step in steps):
+            yield from self._match(script, batch)
 
-        def update_swarm(block: Block) -> None:
-            kernels.update_swarm(
-                piece.swarm, block.memories, reach, value, q, self.regret, self.policy, step
-            )
-
-        yield from self.forward_pass(self.policy, rounded=True, weight=step.weight)
-        kernels.update_observer(piece.observer, reach, value, q, self.observer, step)
-        yield from self.backward_pass(update_swarm)
+    def _match(self, script: Script, steps: Sequence[Coefficients]) -> Exchange[object]:
+        rows = np.array(steps, np.float64)
+        return self.follow(script, self.device.match_regrets, self.swarm, self.observer, rows)
 
     def certify(self, best: bool = False) -> Exchange[tuple[float, float]]:
         if not best:
-            swarm, observer = self.slice.swarm, self.slice.observer
-            kernels.finish_averages(
-                swarm, self.average.swarm, observer, self.observer, self.weight, self.least
-            )
+            units = self.device.units
+            script = [Pass(SETTLE_SWARM, 0, units), Pass(SETTLE_OBSERVER, 0, self.infosets)]
+            yield from self._match(script, [self.latest])
         self.stale = True
-        return super().certify(best)
+        return (yield from super().certify(best))
 
     def state(self) -> dict[str, tuple[Axis, Floats]]:
         return super().state() | {
-            "swarm.regret": ("decision", self.regret),
-            "swarm.policy": ("decision", self.policy),
+            "swarm.regret": ("decision", self.swarm.regret),
+            "swarm.policy": ("decision", self.swarm.policy),
             "observer.regret": ("choice", self.observer.regret),
             "observer.policy": ("choice", self.observer.policy),
             "observer.counted": ("infoset", self.observer.averaged_to),
@@ -91,9 +91,8 @@ class RegretShard(Shard):
         }
 
     def release(self) -> None:
+        del self.swarm, self.observer
         super().release()
-        self.regret = self.policy = EMPTY
-        del self.observer
 
 
 class RegretMatching(ExplicitSolver):
@@ -122,7 +121,7 @@ class RegretMatching(ExplicitSolver):
         count = min(
             self._at_once, self.until_due(10), most - self.iterations if most else self._at_once
         )
-        self.host.run(RegretShard.iterate, [self._next_step() for _ in range(count)], self.least)
+        self.host.run(RegretShard.iterate, [self._next_step() for _ in range(count)])
         self._at_once = max(1, int(count * _SECONDS / (time.perf_counter() - began)))
         return self.until_due(10) <= 0
 
@@ -139,5 +138,6 @@ class RegretMatching(ExplicitSolver):
             most_gain=20 + t / 20,
             weight=weight,
             weight_before=before,
-            everywhere=t < 5 or t % schedule.revisit == 0,
+            everywhere=float(t < 5 or t % schedule.revisit == 0),
+            least=self.least,
         )

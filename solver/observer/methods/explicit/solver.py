@@ -47,7 +47,11 @@ class ExplicitSolver(Solver):
         self._progress = 0, math.inf  # the iteration at which the gap last fell, and that gap
         self._partition = partition(problem.graph, host.size)
         unnamed = replace(problem.graph, origins=[])  # only labels and the partition need those
-        host.start(self.shard, unnamed, self._partition, problem.model.prior)
+        host.start(self.shard, unnamed, self._partition, problem.model.prior, self.on_gpu)
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.problem.settings.device == "cuda"
 
     def until_due(self, least: int) -> int:
         """Iterations until the next certificate, which is at least `least` after the last.

@@ -72,9 +72,9 @@ def _axes(shard: Shard) -> dict[str, Axis]:
 
 def _read(shard: Shard, request: tuple[str, int, int]) -> Floats:
     name, first, end = request
-    return shard.state()[name][1][first:end]
+    return shard.device.read(shard.state()[name][1], first, end)
 
 
 def _write(shard: Shard, delivery: tuple[str, int, Floats]) -> None:
     name, first, part = delivery
-    shard.state()[name][1][first : first + len(part)] = part
+    shard.device.write(shard.state()[name][1], first, part)

@@ -60,13 +60,19 @@ class Entry(NamedTuple):
 
     method: str
     case: Case
+    device: str = "auto"
 
     def __str__(self):
-        return "-".join(map(str, (self.method, *self.case)))
+        return "-".join(map(str, (self.method, *self.case, self.device))).removesuffix("-auto")
+
+    @property
+    def many(self):
+        """Iterations for a long run. A simulated GPU takes tens of milliseconds for each."""
+        return 4 if self.device == "cuda" else 40
 
     @property
     def settings(self):
-        return {"method": self.method, **MEMORIES[self.case.memory][0]}
+        return {"method": self.method, "device": self.device, **MEMORIES[self.case.memory][0]}
 
     @property
     def applies(self):
@@ -83,7 +89,7 @@ class Entry(NamedTuple):
         return None
 
     def solve(self, game=None, **settings: Any):
-        usual = {"gap": 1e-6, "max_iterations": 40, "threads": 1}
+        usual = {"gap": 1e-6, "max_iterations": self.many, "threads": 1}
         return feint.solve(game or self.case.game(), **self.settings | usual | settings)
 
     def check(self, solution):
@@ -96,11 +102,17 @@ class Entry(NamedTuple):
 
 
 ENTRIES = [Entry(method, case) for method in METHODS for case in CASES]
+ON_GPU = [
+    Entry("regret", Case("general", 1, "window"), "cuda"),
+    Entry("fictitious-play", Case("general", 2, "automaton"), "cuda"),
+]
 refusal = functools.cache(Entry.refusal)
 
 
-@pytest.fixture(params=[entry for entry in ENTRIES if entry.applies], ids=str)
+@pytest.fixture(params=[entry for entry in ENTRIES if entry.applies] + ON_GPU, ids=str)
 def entry(request):
+    if request.param in ON_GPU:
+        request.getfixturevalue("gpu")
     if reason := refusal(request.param):
         pytest.skip(reason)
     return request.param
@@ -125,7 +137,7 @@ def test_it_reaches_the_gap_or_says_why_not(entry):
 
 def test_bounds_hold_whenever_it_stops(entry):
     entry.check(entry.solve(time_limit=0))
-    for iterations in (0, 1, 3, 40):
+    for iterations in (0, 1, 3, entry.many):
         solution = entry.solve(max_iterations=iterations)
         assert solution.iterations <= iterations
         entry.check(solution)
@@ -158,7 +170,7 @@ def test_a_saved_run_opens_as_it_was(entry):
 
 def test_resuming_keeps_what_was_proven(entry):
     first = entry.solve(max_iterations=2, out="run")
-    resumed = feint.resume("run", max_iterations=40, threads=2)
+    resumed = feint.resume("run", max_iterations=entry.many, threads=2)
     assert resumed.history[: len(first.history)] == first.history
     entry.check(resumed)
     entry.check(feint.open_run("run"))
@@ -180,7 +192,9 @@ def test_a_resumed_run_has_its_policies_from_the_checkpoint(entry):
 
 
 def test_threads_agree(entry):
-    one, three = (entry.solve(max_iterations=10, threads=threads) for threads in (1, 3))
+    one, three = (
+        entry.solve(max_iterations=entry.many // 4, threads=threads) for threads in (1, 3)
+    )
     assert three.bounds == pytest.approx(one.bounds, abs=1e-9)
     entry.check(three)
 
@@ -194,7 +208,9 @@ def test_other_names_in_another_order(entry):
 @pytest.mark.parametrize("scale", [2.0**-30, 2.0**30])
 def test_scaled_payoffs(entry, scale):
     """Powers of two round nothing, so the method has no cause to go another way."""
-    plain, scaled = (entry.solve(entry.case.game(by), max_iterations=10) for by in (1, scale))
+    plain, scaled = (
+        entry.solve(entry.case.game(by), max_iterations=entry.many // 4) for by in (1, scale)
+    )
     assert [bound / scale for bound in scaled.bounds] == pytest.approx(plain.bounds, abs=1e-6)
     assert scaled.lower / scale - 1e-7 <= value(entry.case) <= scaled.upper / scale + 1e-7
     scaled.verify()
