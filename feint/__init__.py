@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from feint.experiments.runs.kinds import open_run as open_run
     from feint.experiments.runs.observer_solution import ObserverSolution as ObserverSolution
     from feint.experiments.runs.solution import Solution as Solution
+    from feint.experiments.sensors.place import place as place
+    from feint.experiments.sensors.plan import SensorPlan as SensorPlan
     from feint.experiments.studies.detect import Detection as Detection
     from feint.experiments.studies.detect import detect as detect
     from feint.experiments.studies.evaluate import evaluate as evaluate

@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from feint.experiments.cli import answers, concealment, games, runs
+from feint.experiments.cli import answers, concealment, games, runs, sensors
 from feint.experiments.runs.display import say
 from feint.solver.core.errors import FeintError, InputError
 
@@ -47,6 +47,7 @@ for command in (
     runs.resume,
     runs.log,
     games.sweep,
+    sensors.place,
     answers.show,
     answers.simulate,
     answers.report,
@@ -59,7 +60,7 @@ for command in (
     answers.schema,
     runs.ui,
 ):
-    strict = command.__module__ in (answers.__name__, concealment.__name__)
+    strict = command.__module__ in (answers.__name__, concealment.__name__, sensors.__name__)
     app.command(cls=OnceEach if strict else None)(command)
 
 

@@ -357,6 +357,8 @@ def _from_columns(
     for key in required:
         if key not in columns:
             raise place.error(f"the column {key!r} is missing; it needs {', '.join(required)}")
+    if not columns:
+        raise place.error(f"has none of the columns {', '.join(known)}; add a header")
     filled = np.any([column.codes >= 0 for column in columns.values()], axis=0)
     rows = Rows(len(filled), columns, lambda i: Place(f"{place}, row {i + 1} below the header"))
     return rows if filled.all() else rows.take(np.flatnonzero(filled))
@@ -369,7 +371,7 @@ def _encode_arrow(cells: pa.ChunkedArray, place: Place, header: str) -> Column:
     if pa.types.is_dictionary(cells.type) and pa.types.is_floating(cells.type.value_type):
         return _encode_arrow(cells.cast(cells.type.value_type), place, header)
     if cells.type == pa.float64():
-        return Column(_renumbered(cells.is_valid().to_numpy()), cells.drop_null().to_numpy())
+        return Column(renumbered(cells.is_valid().to_numpy()), cells.drop_null().to_numpy())
     try:
         if pa.types.is_dictionary(cells.type):  # its own dictionary may hold more, in any order
             labels = cells.combine_chunks()
@@ -384,10 +386,10 @@ def _encode_arrow(cells: pa.ChunkedArray, place: Place, header: str) -> Column:
             f"the column {header!r} holds {cells.type}; use text or numbers"
         ) from None
     filled = pc.not_equal(pc.utf8_trim_whitespace(words), "").fill_null(False)
-    codes = _renumbered(np.append(filled.to_numpy(False), False))
+    codes = renumbered(np.append(filled.to_numpy(False), False))
     return Column(codes[encoded.indices.fill_null(-1).to_numpy()], words.filter(filled).to_pylist())
 
 
-def _renumbered(kept: Flags) -> Ints:
+def renumbered(kept: Flags) -> Ints:
     """Each item's position among those that are kept, or -1."""
     return np.where(kept, np.cumsum(kept, dtype=np.int32) - 1, -1)

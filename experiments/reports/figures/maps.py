@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -46,8 +46,8 @@ def captioned(game: SwarmGame, totals: pa.Table) -> pa.Table:
 
 def flow_map(game: SwarmGame, totals: pa.Table) -> Figure:
     """Width is flow and colour is the share hidden. A ring around a node is waiting there."""
-    layout = lay_out(game)
-    at, points = layout.at, layout.points
+    figure, axes, layout, small = blank_map(game)
+    at = layout.at
     ends = {name: pair for name, pair in _ends(game).items() if pair[0] in at and pair[1] in at}
     rows = [row for row in totals.to_pylist() if row["edge"] in ends][:_MOST_ARROWS]
     rows = [
@@ -55,10 +55,6 @@ def flow_map(game: SwarmGame, totals: pa.Table) -> Figure:
         for row in rows
         if row["agents"] >= _FAINTEST * rows[0]["agents"]
     ]
-    wide, tall = np.ptp(points, axis=0) + 1e-12
-    height = 8.5 * (tall / wide + 0.2) + 0.5 if layout.mapped else 3.5 + 0.6 * tall
-    figure = Figure(figsize=(10, np.clip(height, 4, 8)), layout="constrained")
-    axes, small = figure.subplots(), min(1.0, 6 / math.sqrt(len(points)))
     used = {frozenset(ends[row["edge"]]) for row in rows}
     idle = [(at[x], at[y]) for x, y in ends.values() if x != y and {x, y} not in used]
     axes.add_collection(LineCollection(idle, colors="#dde1e5", linewidths=0.8, zorder=0))
@@ -67,19 +63,41 @@ def flow_map(game: SwarmGame, totals: pa.Table) -> Figure:
     if game.network.sensors is not None:
         keys["no sensor"] = Line2D([], [], color=GREY, lw=3)
         keys |= _sensors(axes, layout, game.network.sensors, small)
-    dot: dict[str, Any] = {"ls": "", "mec": "black", "mew": 0.8, "zorder": 3}
-    axes.plot(*points.T, "o", ms=6.7 * small, color="white", **dot)
-    marked = _start_and_goal(game, layout)
-    for role, nodes in marked.items():
-        (marker, colour), size = _ENDS[role], max(small, 0.6) * (18 if role == "goal" else 10)
-        x, y = np.array([at[node] for node in nodes]).T
-        (keys[role],) = axes.plot(x, y, marker, ms=size, color=colour, **dot)
-    _frame(axes, layout)
-    _label(axes, layout, _labels(game, layout, rows, marked))
+    keys |= mark_nodes(axes, game, layout, rows, small)
     shades = ScalarMappable(Normalize(0, 1), _SHADES)
     figure.colorbar(shades, ax=axes, shrink=0.6, label="share hidden")
     figure.legend(keys.values(), keys, loc="outside lower center", ncols=6, frameon=False)
     return figure
+
+
+def blank_map(game: SwarmGame) -> tuple[Figure, Axes, Layout, float]:
+    """A figure in the graph's proportions, and the scale of marks that suits its nodes."""
+    layout = lay_out(game)
+    wide, tall = np.ptp(layout.points, axis=0) + 1e-12
+    height = 8.5 * (tall / wide + 0.2) + 0.5 if layout.mapped else 3.5 + 0.6 * tall
+    figure = Figure(figsize=(10, np.clip(height, 4, 8)), layout="constrained")
+    return figure, figure.subplots(), layout, min(1.0, 6 / math.sqrt(len(layout.first)))
+
+
+def mark_nodes(
+    axes: Axes,
+    game: SwarmGame,
+    layout: Layout,
+    rows: list[_Row],
+    small: float,
+    clear: Sequence[Any] = (),
+) -> dict[str, Line2D]:
+    """Draw the nodes and the frame, and names away from the points `clear`. Returns the legend."""
+    dot: dict[str, Any] = {"ls": "", "mec": "black", "mew": 0.8, "zorder": 3}
+    axes.plot(*layout.points.T, "o", ms=6.7 * small, color="white", **dot)
+    marked, keys = _start_and_goal(game, layout), {}
+    for role, nodes in marked.items():
+        (marker, colour), size = _ENDS[role], max(small, 0.6) * (18 if role == "goal" else 10)
+        x, y = np.array([layout.at[node] for node in nodes]).T
+        (keys[role],) = axes.plot(x, y, marker, ms=size, color=colour, **dot)
+    _frame(axes, layout)
+    _label(axes, layout, _labels(game, layout, rows, marked), clear)
+    return keys
 
 
 def _sensors(
@@ -168,15 +186,18 @@ def _labels(
     # A node's bare number says less than an edge's caption.
     first = [x for nodes in marked.values() for x in nodes[:4]]
     first += [x for x in chain(*busy) if not names[x].isdigit()]
+    rest = [x for x in layout.first if not (names[x].isdigit() and game.captions)]
     names = junction_titles(names, game.captions)
     yield from ((names[x], at[x], False) for x in first)
     for tail, head in busy + in_play:
         if caption := game.captions.get((tail, head)):
             yield caption, np.add(at[tail], at[head]) / 2, True
-    yield from ((names[x], at[x], False) for x in chain(*busy, layout.first))
+    yield from ((names[x], at[x], False) for x in chain(*busy, rest))
 
 
-def _label(axes: Axes, layout: Layout, labels: Iterable[tuple[str, Any, bool]]) -> None:
+def _label(
+    axes: Axes, layout: Layout, labels: Iterable[tuple[str, Any, bool]], clear: Sequence[Any]
+) -> None:
     """Write each text once, above a node or below an edge, where it covers no earlier one."""
     span = np.ptp(layout.points, axis=0) + 1e-12
     room = np.array([0.13, 0.04]) * (span.max() if layout.mapped else span)
@@ -185,7 +206,7 @@ def _label(axes: Axes, layout: Layout, labels: Iterable[tuple[str, Any, bool]]) 
         if len(taken) == _MOST_LABELS:
             return
         spot = np.add(point, (0, room[1] * (-0.6 if of_edge else 0.6)))
-        near = abs(np.reshape(list(taken.values()), (-1, 2)) - spot) < room
+        near = abs(np.reshape([*taken.values(), *clear], (-1, 2)) - spot) < room
         if (text, of_edge) not in taken and not near.all(axis=1).any():
             taken[text, of_edge] = spot
             axes.annotate(

@@ -2,8 +2,9 @@
 
 import bisect
 import copy
-import re
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -19,9 +20,10 @@ from feint.solver.core.units import format_count
 from feint.solver.files.graphs import Nodes
 from feint.solver.observer.model import Model, ObserverGame, Outline
 from feint.solver.observer.swarm.attributes import ATTRIBUTES
+from feint.solver.observer.swarm.captions import Ends, stretch_titles
 from feint.solver.observer.swarm.counts import placements, ways
 from feint.solver.observer.swarm.expanded import ExpandedGraph, Prior, expand
-from feint.solver.observer.swarm.layers import Edge, Layer, Shape, layer_dag, unroll
+from feint.solver.observer.swarm.layers import Edge, Layer, Shape, layer_dag, unroll, watched_by
 from feint.solver.observer.swarm.magnitudes import SwarmMagnitudes
 from feint.solver.observer.swarm.names import SwarmNames, spell_states
 from feint.solver.observer.swarm.outline import outline_swarm
@@ -31,6 +33,7 @@ from feint.solver.observer.swarm.schema import (
     read_positions,
     read_prior,
 )
+from feint.solver.observer.swarm.sensors import Sensor
 from feint.solver.observer.swarm.stages import Built, build_stage
 
 _MOST_LISTED = 1000  # agents
@@ -51,7 +54,8 @@ class SwarmGame(ObserverGame):
     def __init__(self, data: dict[str, Any], place: Place, name: str) -> None:
         spec = SwarmFile.read(data, place)
         self.name, self.agents = to_title(name), spec.agents
-        self.network, nodes, self.captions, self._sensors, self._unread = read_network(spec, place)
+        self.network, self.sites, self._sensors, self._unread = read_network(spec, place)
+        nodes, self.captions = self.sites.nodes, dict(self.sites.nodes.captions)
         self.positions = read_positions(spec.positions, nodes, place / "positions")
         self._unrolling: dict[str, Any] = {}
         if spec.horizon is None:
@@ -195,11 +199,32 @@ class SwarmGame(ObserverGame):
     @cached_property
     def idle_sensors(self) -> list[str]:
         """The sensors on edges that lie on no route from a start to a goal within the horizon."""
-        layers = {id(layer): layer for layer in self.layers}.values() if self._sensors else ()
-        used = {re.sub(r"#\d+$", "", name) for layer in layers for name in layer.legs}
-        used |= {f"{x}->{x}" for x in self.layers[-1].positions}  # their exits
-        edges = [[self.network.name(Edge(*ends, 0)) for ends in sorted(x)] for x in self._sensors]
-        return [x[0] for x in edges if used.isdisjoint(x)]
+        return self.titles([x for x in self._sensors if self.edges_in_play.isdisjoint(x.edges)])
+
+    @cached_property
+    def edges_in_play(self) -> set[Ends]:
+        """Those that agents can use. Waiting at a node, and its exit, count as a loop."""
+        layers = {id(layer): layer for layer in self.layers}.values()
+        return {edge[:2] for layer in layers for edge in layer.edges}
+
+    def titles(self, sensors: Sequence[Sensor]) -> list[str]:
+        """Each sensor's name or, if it has none, its street and its ends."""
+        unnamed = [sensor.edges for sensor in sensors if not sensor.name]
+        found = iter(stretch_titles(self.network.quoted, self.captions, unnamed))
+        return [sensor.name or next(found) for sensor in sensors]
+
+    def with_sensors(self, edges: Iterable[Ends]) -> "SwarmGame":
+        """The same game, with these edges observed as well."""
+        game, network = copy.copy(self), self.network
+        for key in vars(self):
+            if isinstance(getattr(SwarmGame, key, None), cached_property):
+                delattr(game, key)
+        if network.sensors is not None:
+            game.network = replace(network, sensors={*network.sensors, *edges})
+            distinct = {id(layer): layer for layer in self.layers}
+            changed = {key: watched_by(game.network, layer) for key, layer in distinct.items()}
+            game.layers = [changed[id(layer)] for layer in self.layers]
+        return game
 
     @cached_property
     def fingerprint(self) -> str:

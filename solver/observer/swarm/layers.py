@@ -48,11 +48,12 @@ class Shape(NamedTuple):
 
 
 class Layer(NamedTuple):
-    """A shape with the names of its positions and legs."""
+    """A shape with the names of its positions and legs, and the edge that each leg lies along."""
 
     shape: Shape
     positions: tuple[str, ...]
     legs: tuple[str, ...]
+    edges: tuple[Edge, ...]  # an exit counts as waiting
 
 
 @dataclass(frozen=True)
@@ -107,17 +108,27 @@ def _layer(
     """The layer of the positions `here`. With nothing `ahead`, it is the last: all legs exit."""
     index = {position: i for i, position in enumerate(ahead)}
     names = [network.quoted[x] if isinstance(x, int) else x[1] for x in here]
-    legs, leg_names = [], []
+    legs, leg_names, edges = [], [], []
     for i, position in enumerate(here):
         if not ahead and isinstance(position, int):
-            legs.append(network.leg(network.waiting(position)[0], i, -1))
+            edges.append(network.waiting(position)[0])
+            legs.append(network.leg(edges[-1], i, -1))
             leg_names.append(f"{names[i]}->exit")
         for edge, name, to in steps(position):
             if to in index:
+                edges.append(edge)
                 legs.append(network.leg(edge, i, index[to]))
                 leg_names.append(name)
     weights = tuple(network.weights[x] if isinstance(x, int) else 1.0 for x in here)
-    return Layer(Shape(weights, tuple(legs), len(ahead)), tuple(names), tuple(leg_names))
+    shape = Shape(weights, tuple(legs), len(ahead))
+    return Layer(shape, tuple(names), tuple(leg_names), tuple(edges))
+
+
+def watched_by(network: Network, layer: Layer) -> Layer:
+    """The same layer, under this network's sensors."""
+    along = zip(layer.edges, layer.shape.legs, strict=True)
+    legs = tuple(network.leg(edge, leg.tail, leg.head) for edge, leg in along)
+    return layer._replace(shape=layer.shape._replace(legs=legs))
 
 
 def layer_dag(network: Network, place: Place) -> tuple[list[Layer], list[int]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -11,7 +11,7 @@ from feint.solver.core import fields
 from feint.solver.core.arrays import Flags, Floats
 from feint.solver.core.fields import Name, Number, Schema, show
 from feint.solver.core.places import Place
-from feint.solver.files.rows import Column, Rows
+from feint.solver.files.rows import Column, Rows, renumbered
 
 _DIGITS = 9  # a product that is whole to so many decimals is whole: 0.07 × 100 is 7, not 8
 
@@ -20,6 +20,9 @@ class FromAttribute(Schema):
     attribute: Name = Field(description="An attribute of the edges, or a column of their table.")
     scale: Annotated[Number, Field(ge=0)] = Field(1.0, description="What it is multiplied by.")
     default: Number | None = Field(None, description="The value for an edge that lacks it.")
+    merge: Literal["min", "max", "mean", "sum"] | None = Field(
+        None, description="What to take of an edge's list of values, as OSMnx makes in merging."
+    )
 
 
 def _is_duration(stages: Any) -> Any:
@@ -54,18 +57,19 @@ class Rule(NamedTuple):
     default: float | None  # with none, each of them must have the attribute
     attribute: str | None = None
     scale: float = 1.0
+    merge: str | None = None
 
     @classmethod
     def read(cls, key: str, given: Any, place: Place) -> "Rule":
-        quantity, attribute, scale = QUANTITIES[key], None, 1.0
+        quantity, attribute, scale, merge = QUANTITIES[key], None, 1.0, None
         if isinstance(given, Mapping):
             source = FromAttribute.read(given, place)
-            attribute, scale = source.attribute.casefold(), source.scale
+            attribute, scale, merge = source.attribute.casefold(), source.scale, source.merge
             given, place = source.default, place / "default"
         if given is None:
-            return cls(key, None if attribute else quantity.usual, attribute, scale)
+            return cls(key, None if attribute else quantity.usual, attribute, scale, merge)
         try:
-            return cls(key, quantity.convert(given), attribute, scale)
+            return cls(key, quantity.convert(given), attribute, scale, merge)
         except ValueError as error:
             raise place.error(f"{show(given)} is not valid; {error}") from None
 
@@ -99,9 +103,22 @@ class Rule(NamedTuple):
     def _scaled(self, rows: Rows, attribute: str, own: Floats) -> Floats:
         if not self.scale:  # the attribute need not even be a number
             return np.zeros(rows.count)
-        product = np.where(np.isnan(own), rows.numbers(attribute, np.nan) * self.scale, np.nan)
+        numbers = rows.checked(attribute, np.nan, fields.is_number, self._merged)
+        product = np.where(np.isnan(own), numbers * self.scale, np.nan)
         if whole := QUANTITIES[self.key].whole:
             product = np.where(product < 0, product, whole(product.round(_DIGITS)))
         given, title = ~np.isnan(product), f"{self.key} from {attribute}"
-        column = Column(np.where(given, np.cumsum(given) - 1, -1), product[given])
+        column = Column(renumbered(given), product[given])
         return self._checked(replace(rows, columns={title: column}), title)
+
+    def _merged(self, cell: str) -> float:
+        """A number, or one for a list such as `['2', '3']`."""
+        if not (cell.startswith("[") and cell.endswith("]")):
+            return fields.to_number(cell)
+        if self.merge is None:
+            raise ValueError(
+                "that is a list, as OSMnx writes for an edge merged from several ways; add "
+                f"`merge: min` to {self.key!r}, or max, mean or sum"
+            )
+        numbers = [fields.to_number(item.strip(" '\"")) for item in cell[1:-1].split(",")]
+        return float(getattr(np, self.merge)(numbers))

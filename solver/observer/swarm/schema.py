@@ -35,9 +35,17 @@ from feint.solver.observer.swarm.attributes import (
     refuse_split_nodes,
     unread_attributes,
 )
+from feint.solver.observer.swarm.captions import Junctions
 from feint.solver.observer.swarm.layers import MOST_LEGS, Edge, Network, check_legs
 from feint.solver.observer.swarm.rules import FromAttribute, Rule
-from feint.solver.observer.swarm.sensors import CaptionRow, find_nodes, read_captions, read_sensors
+from feint.solver.observer.swarm.sensors import (
+    CaptionRow,
+    Sensor,
+    SensorRow,
+    Sites,
+    find_nodes,
+    read_captions,
+)
 
 MOST_AGENTS = 1_000_000
 
@@ -76,7 +84,7 @@ class SwarmFile(GameFile):
     graph: Annotated[Any, written_as(str)] = Field(
         None, description="Instead of edges: a GraphML, GML or node-link JSON file."
     )
-    sensors: Annotated[Any, written_as(EndsRow.table(also=str))] = Field(
+    sensors: Annotated[Any, written_as(EndsRow.table(also=str | SensorRow))] = Field(
         None, description="Only these edges are observed, by ends or by caption. Default: all."
     )
     hide: Annotated[Any, written_as(Count | FromAttribute)] = Field(
@@ -116,9 +124,8 @@ class SwarmFile(GameFile):
 
 class Reading(NamedTuple):
     network: Network
-    nodes: Nodes  # how to look up the network's nodes
-    captions: dict[tuple[int, int], str]  # what reports call the edges
-    sensors: list[set[tuple[int, int]]]  # the (tail, head) pairs that each one watches
+    sites: Sites  # how to look up the network's nodes and edges
+    sensors: list[Sensor]
     unread: list[str]  # the graph's attributes that are no part of the game
 
 
@@ -147,12 +154,15 @@ def read_network(spec: SwarmFile, place: Place) -> Reading:
         ends = None if spec.horizon is None else [spec.start or [], spec.goal or []]
         refuse_split_nodes(graph, ends, source)
         refuse_near_misses(graph, read, spec.sensors is not None, source)
-    edges, weights = _edges(graph, rows, rules, source), _weights(spec, graph, place)
     captions = read_captions(spec.captions, nodes, place / "captions")
-    sensors = read_sensors(spec.sensors, graph, captions, place / "sensors")
-    watched = None if spec.sensors is None else set[tuple[int, int]]().union(*sensors)
+    nodes = Junctions(nodes.names, nodes.index, nodes.ambiguous, nodes.positions, captions)
+    graph = graph._replace(nodes=nodes)
+    edges, weights = _edges(graph, rows, rules, source), _weights(spec, graph, place)
+    sites = Sites(nodes, graph.edges)
+    sensors = [] if spec.sensors is None else sites.read(spec.sensors, place / "sensors")
+    watched = None if spec.sensors is None else {ends for x in sensors for ends in x.edges}
     network = Network(nodes.names, weights, edges, int(rules[0].usual), watched)
-    return Reading(network, nodes, dict(captions), sensors, unread_attributes(graph, read))
+    return Reading(network, sites, sensors, unread_attributes(graph, read))
 
 
 def _weights(spec: SwarmFile, graph: Graph, place: Place) -> list[float]:

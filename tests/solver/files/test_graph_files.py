@@ -323,7 +323,7 @@ def test_a_sensor_watches_both_ways_only_on_an_undirected_edge():
 def test_sensors_that_watch_nothing_are_reported():
     sensors = [["a", "b"], ["b", "c"], ["a", "a"], ["b", "b"]]
     game = load(GML, sensors=sensors, horizon=1, goal="b")
-    assert game.describe()[-1].endswith("watch nothing that agents can use: b->c, a->a")
+    assert game.describe()[-1].endswith("watch nothing that agents can use: b<->c, a->a")
     assert not load(GML, sensors=sensors, goal="c").idle_sensors
 
 

@@ -175,3 +175,47 @@ def test_a_duration_that_means_something_else_can_be_ignored():
     graph = nx.DiGraph([("a", "c", {"duration": "00:25"})])
     game = feint.swarm_game(**TRIP, graph=graph, duration={"attribute": "duration", "scale": 0})
     assert values(game, "duration") == [1]
+
+
+def test_idle_sensors_are_named_by_their_streets():
+    sensors = ["Goss Street", ["b", "a"], "Wood Street"]
+    game = feint.swarm_game(**TRIP | {"horizon": 2}, graph=town(), sensors=sensors)
+    assert game.idle_sensors == ["Goss Street", "Chase Street & Goss Street from b to a"]
+
+
+@pytest.mark.parametrize(
+    "sensors, message",
+    [
+        ("Chase Street", r"put captions in a list, as in \[Chase Street\]"),
+        ([101], r"sensors\[0\]: no edge has the caption '101'"),
+        (["a", "b"], r"'a' is a node, and a sensor watches edges; write \[from, to\]"),
+    ],
+)
+def test_sensors_in_the_wrong_form_get_the_right_one(sensors, message):
+    with pytest.raises(feint.InputError, match=message):
+        feint.swarm_game(**TRIP, graph=town(), sensors=sensors)
+
+
+@pytest.mark.parametrize("lanes", [["2", "5"], "['2', '5']", "[2, 5]"])
+def test_the_values_of_merged_ways_are_merged_as_asked(lanes):
+    graph = nx.DiGraph([("a", "c", {"lanes": lanes})])
+    with pytest.raises(feint.InputError, match=r"a->c: 'lanes' is .* add `merge: min` to 'hide'"):
+        feint.swarm_game(**TRIP, graph=graph, hide={"attribute": "lanes"})
+    for merge, hide in {"min": 2, "max": 5, "mean": 3, "sum": 7}.items():
+        game = feint.swarm_game(**TRIP, graph=graph, hide={"attribute": "lanes", "merge": merge})
+        assert values(game, "hide") == [hide]
+
+
+def test_a_junction_answers_to_its_streets():
+    graph = nx.Graph()
+    for name, path in ("Elm", [1, 2, 3]), ("Oak", [4, 2, 5]), ("Ash", [3, 5]):
+        nx.add_path(graph, path, name=name)
+
+    def game(start, goal):
+        return feint.swarm_game(agents=1, graph=graph, horizon=2, start=start, goal=goal)
+
+    assert game("oak & Elm", "Ash & Oak").fingerprint == game(2, 5).fingerprint
+    with pytest.raises(feint.InputError, match="2 nodes are on 'Ash'; name one of 'Ash & Elm', "):
+        game("Ash", 1)
+    with pytest.raises(feint.InputError, match="did you mean 'Elm & Oak'"):
+        game("Elm and Oak", 1)

@@ -6,6 +6,7 @@ branches.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -31,7 +32,17 @@ class _Stage(NamedTuple):
     observation: pa.DictionaryArray
 
 
-def swarm_side(game: SwarmGame, routes: Routes, mixture: Mixture) -> Side:
+@dataclass(frozen=True, kw_only=True)
+class FlowSide(Side):
+    """With the policy's trees, and the play that is worst for the upper bound, if one was found."""
+
+    mixture: Mixture
+    worst_play: tuple[Floats, Floats] | None
+
+
+def swarm_side(
+    game: SwarmGame, routes: Routes, mixture: Mixture, worst_play: tuple[Floats, Floats] | None
+) -> Side:
     controller, stages = _Controller(game, routes, mixture), len(game.layers)
     makers: dict[str, Callable[[int], Columns]] = {
         tables.SWARM: controller.moves,
@@ -42,7 +53,8 @@ def swarm_side(game: SwarmGame, routes: Routes, mixture: Mixture) -> Side:
         name: by_stage(make, range(stages)) for name, make in makers.items()
     }
     links = by_stage(controller.links, range(-1, stages - 1))
-    return Side(FLOW_FORM, made | {tables.SWARM_TRANSITIONS: links})
+    made[tables.SWARM_TRANSITIONS] = links
+    return FlowSide(FLOW_FORM, made, mixture=mixture, worst_play=worst_play)
 
 
 class _Controller:

@@ -18,17 +18,32 @@ _LEAST_EFFORT = 500
 
 def violated_cuts(graph: ExpandedGraph, hidden: Floats, error: Floats) -> Cuts:
     """At most one for each node."""
+    node, start, arcs, _ = _flows(graph, hidden, error, np.zeros(0))
+    return Cuts(node, Ragged(start, arcs // 2), arcs % 2 == 1)
+
+
+def reliance(graph: ExpandedGraph, hidden: Floats, error: Floats, cover: Floats) -> Floats:
+    """[leg] the most weighted error that this play loses if the leg has only this cover."""
+    return _flows(graph, hidden, error, cover)[3]
+
+
+def _flows(
+    graph: ExpandedGraph, hidden: Floats, error: Floats, cover: Floats
+) -> tuple[Ints, Ints, Ints, Floats]:
     wanted = np.where(graph.weight > 0, error - _TOLERANCE * (1 + error), 0)
     effort = max(_EFFORT // graph.nodes, _LEAST_EFFORT)
-    node, start, arcs = _minimum_cuts(graph, graph.node_stage, hidden, wanted, effort)
-    return Cuts(node, Ragged(start, arcs // 2), arcs % 2 == 1)
+    return _minimum_cuts(graph, graph.node_stage, hidden, wanted, effort, cover)
 
 
 @kernel
 def _minimum_cuts(
-    graph: ExpandedGraph, stage: Ints, hidden: Floats, wanted: Floats, effort: int
-) -> tuple[Ints, Ints, Ints]:
-    """The nodes from which less than `wanted` can flow, and the arcs of their cuts."""
+    graph: ExpandedGraph, stage: Ints, hidden: Floats, wanted: Floats, effort: int, cover: Floats
+) -> tuple[Ints, Ints, Ints, Floats]:
+    """The nodes from which less than `wanted` can flow, and the arcs of their cuts.
+
+    Last comes what all the flows carry beyond half of `cover`, unless that is empty.
+    """
+    beyond = np.zeros(len(cover))
     outside, search = len(stage), 0
     carried, carrier = np.zeros(len(hidden)), np.full(len(hidden), -1)  # along a leg, from a node
     queue, via, reached = (
@@ -76,4 +91,7 @@ def _minimum_cuts(
                 nodes.append(v)
                 start.append(len(found) - 1)
                 break
-    return np.array(nodes)[1:], np.array(start), np.array(found)[1:]
+        for e in range(len(cover)):
+            if carrier[e] == v:
+                beyond[e] += graph.weight[v] * max(abs(carried[e]) - cover[e] / 2, 0)
+    return np.array(nodes)[1:], np.array(start), np.array(found)[1:], beyond

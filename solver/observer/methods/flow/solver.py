@@ -82,7 +82,7 @@ class FlowSearch(Solver):
 
     def answer(self, gather: bool) -> Pair:
         self.cuts.stop()
-        swarm = swarm_side(self.game, self.routes, self.trees.mixture)
+        swarm = swarm_side(self.game, self.routes, self.trees.mixture, self.cuts.worst_play)
         return Pair(swarm, cuts_side(self.game, self._certified[1]), Recall())
 
     def save(self) -> Iterator[tuple[str, Floats]]:

@@ -4,6 +4,7 @@ import weakref
 from threading import Event, Thread
 
 from feint.solver.core import highs
+from feint.solver.core.arrays import Floats
 from feint.solver.observer.methods.flow.cut_program import (
     CutProgram,
     Groups,
@@ -28,6 +29,7 @@ class CuttingPlanes:
         self.routes, self.prior, self.groups = routes, prior, Groups.of(routes.graph, prior)
         first = [(o.bound(routes.graph, prior), o) for o in first_observers(routes, self.groups)]
         self.best = min(first, key=lambda pair: pair[0])
+        self.worst_play: tuple[Floats, Floats] | None = None  # of the last program
         self.finished = not routes.graph.weight.any()
         self._thread: Thread | None = None
         self._error: BaseException | None = None
@@ -82,4 +84,5 @@ class CuttingPlanes:
         if self._stop.is_set() or (found := highs.optimum(solver)) is None:
             return None
         self.offer(problem.observer(found[1]))
-        return violated_cuts(self.routes.graph, *problem.worst_play(found[0]))
+        self.worst_play = problem.worst_play(found[0])
+        return violated_cuts(self.routes.graph, *self.worst_play)

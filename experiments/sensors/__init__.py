@@ -1,0 +1,1 @@
+"""`feint place`: choosing sensors, with its workers, its folder and its MLflow run."""

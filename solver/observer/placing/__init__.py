@@ -1,0 +1,1 @@
+"""Where the observer of a swarm should put more sensors."""
