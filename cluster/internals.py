@@ -1,5 +1,7 @@
 """Every use of Ray's private names. They may change in any release, so Ray's version is capped."""
 
+import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +11,9 @@ import ray
 from ray._common.usage.usage_lib import get_cluster_metadata
 from ray._private import ray_constants, services, state, utils, worker
 from ray._raylet import AuthenticationTokenLoader, GcsClient  # type: ignore[attr-defined]
+from ray.autoscaler.v2.sdk import get_cluster_status
+from ray.autoscaler.v2.utils import is_autoscaler_v2
+from ray.experimental.internal_kv import _internal_kv_get
 
 _VITAL = "gcs_server", "raylet"
 
@@ -55,3 +60,21 @@ def check_head(address: str) -> None:
 def free_resources() -> list[dict[str, float]]:
     """What no job holds on each node."""
     return list(state.available_resources_per_node().values())  # type: ignore[no-untyped-call]
+
+
+def nodes_starting() -> int | None:
+    """How many nodes the autoscaler is starting, or None if the cluster has no autoscaler.
+
+    Without one, a monitor still writes a status, in which nodes have no type or instance.
+    """
+    if is_autoscaler_v2(fetch_from_server=True):
+        status = get_cluster_status(ray.get_runtime_context().gcs_address)
+        if not any(node.instance_id for node in (*status.active_nodes, *status.idle_nodes)):
+            return None
+        return len(status.pending_nodes) + sum(launch.count for launch in status.pending_launches)
+    stored = _internal_kv_get(ray_constants.DEBUG_AUTOSCALING_STATUS)
+    if not (report := json.loads(stored or "{}").get("autoscaler_report")):
+        return 0  # it may have only just started
+    if all(re.fullmatch("node_[0-9a-f]{56}", kind) for kind in report["active_nodes"]):
+        return None
+    return len(report["pending_nodes"]) + int(sum(report["pending_launches"].values()))

@@ -18,9 +18,18 @@ def room_for(threads: int) -> int:
     return sum(int(node.get("CPU", 0) // threads) for node in nodes())
 
 
-def memory() -> list[int]:
-    """The bytes that Ray allots to tasks and actors on each node that has CPUs."""
-    return [int(node.get("memory", 0)) for node in nodes() if node.get("CPU")]
+def largest_memory(threads: int) -> int:
+    """The most bytes that Ray allots to the tasks of any node with this many CPUs."""
+    return max(int(node.get("memory", 0)) for node in nodes() if node.get("CPU", 0) >= threads)
+
+
+def memory_each(workers: int, threads: int) -> int:
+    """The bytes that each worker can count on, when Ray deals them out over the nodes in turn."""
+    live = [(int(node.get("CPU", 0) // threads), int(node.get("memory", 0))) for node in nodes()]
+    rounds = next(
+        n for n in range(1, workers + 1) if sum(min(room, n) for room, _ in live) >= workers
+    )
+    return min(memory // min(room, rounds) for room, memory in live if room)
 
 
 def free_room(threads: int) -> int:
@@ -36,6 +45,7 @@ def require_cpus(actors: int, threads: int) -> None:
             busy = f", and other jobs leave room for {free}" if total >= actors else ""
             raise InputError(
                 f"{actors} workers with {threads} threads each need {actors * threads} CPUs; the "
-                f"Ray cluster has room for {total} such workers{busy}; ask for fewer"
+                f"Ray cluster has room for {total} such workers{busy}; "
+                + ("ask for fewer" if free else "add nodes, or see `ray status`")
             )
         time.sleep(0.1)

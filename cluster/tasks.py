@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from feint.cluster.resources import nodes
+from feint.cluster.autoscaling import Growth
+from feint.cluster.resources import nodes, room_for
 from feint.solver.core.errors import SolverError, TooLargeError
 from feint.solver.core.units import format_bytes
+
+_QUEUED = 8
 
 
 class Call(NamedTuple):
@@ -21,18 +24,24 @@ class Call(NamedTuple):
 
 
 def run_calls(
-    function: Callable[..., Any], calls: Sequence[Call], at_once: int, stop: Callable[[], bool]
+    function: Callable[..., Any],
+    calls: Sequence[Call],
+    at_once: int | None,
+    stop: Callable[[], bool],
 ) -> Iterator[tuple[int, Any]]:
     """Each call's index and its result or exception, as they end.
 
-    Once `stop` is true no more start, and those that are running get a Ctrl-C.
+    Without `at_once`, some more are submitted than there is room for, which makes an autoscaler add
+    nodes. Once `stop` is true no more start, and those that are running get a Ctrl-C.
     """
     options: dict[str, Any] = {"max_retries": 1, "scheduling_strategy": "SPREAD"}
     usual: Any = ray.remote(**options)(function)
     last: Any = ray.remote(max_calls=1, **options)(_call)  # Ray counts calls by function
     waiting, running, cancelled = list(enumerate(calls)), dict[Any, int](), False
+    growth: dict[int, Growth] = {}  # for each call that no live node is large enough for
     while running or (waiting and not stop()):
-        while waiting and len(running) < at_once and not stop():
+        most = at_once or room_for(calls[0].cpus) + _QUEUED
+        while waiting and len(running) < most and not stop():
             index, call = waiting.pop(0)
             task, first = (last, [function]) if call.last else (usual, [])
             placed = task.options(num_cpus=call.cpus, memory=call.memory)
@@ -40,7 +49,9 @@ def run_calls(
         alive = nodes()  # asked each time: the only node that was large enough may have died
         for reference, index in list(running.items()):
             cpus, memory = calls[index].cpus, calls[index].memory
-            if not any(n.get("CPU", 0) >= cpus and n.get("memory", 0) >= memory for n in alive):
+            if any(n.get("CPU", 0) >= cpus and n.get("memory", 0) >= memory for n in alive):
+                growth.pop(index, None)
+            elif not growth.setdefault(index, Growth()).expected():
                 ray.cancel(reference, force=True)
                 del running[reference]
                 wanted = f"{cpus} CPUs and {format_bytes(memory)} of RAM"

@@ -7,10 +7,13 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
-from feint.experiments.runs.display import Display
+from feint.experiments.runs.display import Display, say
 from feint.experiments.runs.signals import Signals
+from feint.solver.core import budget
 from feint.solver.core.errors import InputError
+from feint.solver.core.footprint import ClusterSettings
 from feint.solver.core.game import Game
 from feint.solver.core.hosts import Host, ThreadHost
 from feint.solver.core.method import Plan
@@ -21,21 +24,33 @@ from feint.solver.families import method_class
 
 @contextmanager
 def connected(game: Game, settings: Settings) -> Iterator[Settings]:
-    """Join the cluster that the settings name, if any. A sharded game may then use all its RAM."""
+    """Join the cluster that the settings name, if any, and find the workers and their memory."""
     if settings.address is None:
         yield settings
         return
     if settings.workers == 0:
         raise InputError("--workers 0 solves in this process, and --address on a cluster; keep one")
-    from feint.cluster import joining, resources
+    from feint.cluster import autoscaling, joining, resources
 
     with joining.joined_ray(settings.address):
-        sharded = settings.window or settings.memory
-        divisible = method_class(game, settings.method).most_workers is None
-        if sharded and divisible and not settings.max_ram:
-            used = sorted(resources.memory())[: settings.workers]
-            settings = settings.model_copy(update={"max_ram": sum(used) or None})
+        most, threads = method_class(game, settings.method).most_workers, settings.threads or 1
+        workers = settings.workers or 1
+        if most is not None:
+            workers, threads = min(workers, most), 1
+        tell = partial(say, file=sys.stderr)
+        autoscaling.grow(workers, threads, tell, _out_of_time)
+        if most is None:
+            workers = settings.workers or max(resources.free_room(threads), 1)
+        resources.require_cpus(workers, threads)
+        settings = settings.model_copy(update={"workers": workers})
+        if workers and not settings.max_ram:
+            ram = resources.memory_each(workers, threads)
+            settings = ClusterSettings.model_construct(**dict(settings), worker_ram=ram)
         yield settings
+
+
+def _out_of_time() -> bool:
+    return time.perf_counter() > budget.current().began + budget.current().time_limit
 
 
 @dataclass(frozen=True)
@@ -58,10 +73,6 @@ class Workers:
     def __init__(self, plan: Plan, settings: Settings, display: Display, signals: Signals) -> None:
         self._threads, self._display, self._signals = settings.threads, display, signals
         self.count = settings.workers or 0  # the Ray actors that a solver may have
-        if settings.address and not self.count:
-            from feint.cluster.resources import free_room
-
-            self.count = max(free_room(settings.threads or 1), 1)
         self.plan, self.placement = plan, self._place(plan, self.count)  # of the latest host
         self.ready = time.perf_counter()  # when that was given
         self._ray, self._actors = ExitStack(), ExitStack()
@@ -81,6 +92,9 @@ class Workers:
         """From now on, make do with as many actors as there is room for."""
         self._lost = True
 
+    def _stopped(self) -> bool:
+        return bool(self._signals.received) or _out_of_time()
+
     def _place(self, plan: Plan, workers: int) -> Placement:
         """On one machine threads beat actors, whose start and exchanges cost more."""
         if plan.most_workers is not None:
@@ -94,11 +108,14 @@ class Workers:
         host: Host = ThreadHost(placement.threads)
         if cpus := placement.workers * placement.threads:
             from feint.cluster.actors import RayHost
+            from feint.cluster.autoscaling import grow
 
             if cpus > self._cpus:
                 self._ray.close()
                 self._ray.enter_context(_watched_ray(cpus, self._signals))
                 self._cpus = cpus
+            # Nodes may have been lost, or have been let go while they stood idle.
+            grow(placement.workers, placement.threads, self._display.tell, self._stopped)
             actors = RayHost(placement.workers, placement.threads, self._lost)
             host = self._actors.enter_context(closing(actors))
         self.plan, self.placement, self.ready = plan, placement, time.perf_counter()

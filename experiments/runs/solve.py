@@ -168,7 +168,8 @@ class Run:
             store = self.folder.checkpoints if self.folder else None
             if store is None and self.workers.count:
                 store = Checkpoints(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-            every, size = self.settings.checkpoint_every, self.method.size.figures["bytes"]
+            every, figures = self.settings.checkpoint_every, self.method.size.figures
+            size = figures.get("bytes_alone", figures["bytes"])
             checkpointer = Checkpointer(store, every, size, self.display.warn)
             losses: list[int] = []  # how many checkpoints had been saved at each
             while True:

@@ -12,6 +12,7 @@ from typing import Any
 
 from feint.experiments.examples.catalogue import named_game
 from feint.experiments.sweeps.options import Option
+from feint.experiments.sweeps.room import Room
 from feint.solver.core.errors import InputError
 from feint.solver.core.game import Game
 from feint.solver.core.memory import Memory
@@ -74,7 +75,7 @@ class Grid:
     methods: Sequence[str] = ()
     seeds: Sequence[int | str] = ()
 
-    def trials(self, common: Settings) -> list[Trial]:
+    def trials(self, common: Settings, room: Room) -> list[Trial]:
         """An observer game also gets a trial of the true game, unless one of its own is that."""
         observers: list[dict[str, Any]] = [{"window": window} for window in self.windows]
         observers += [{"memory": memory} for memory in self.memories]
@@ -96,7 +97,7 @@ class Grid:
             options = dict(zip(self.options, chosen, strict=True))
             game, error = self._game({key: option.value for key, option in options.items()})
             own = [Trial(options, game, _suited(game, settings), error) for settings in variants]
-            if game and game.has_observer and not any(map(_is_true_game, own)):
+            if game and game.has_observer and not any(_is_true_game(each, room) for each in own):
                 true = Settings.read(shared, FlagPlace(""))
                 own.append(Trial(options, game, _suited(game, true)))
             trials |= {trial.slug: trial for trial in own}
@@ -145,11 +146,12 @@ def _suited(game: Game | None, settings: Settings) -> Settings:
     return settings.model_copy(update={"best_response": Settings().best_response})
 
 
-def _is_true_game(trial: Trial) -> bool:
+def _is_true_game(trial: Trial, room: Room) -> bool:
     """Whether it will bound the true game: a tree may be too large."""
     settings = trial.settings
     if trial.game is None or settings.memory or settings.window not in (None, "full"):
         return False
+    settings = room.planned(trial.game, settings)
     try:
         return bool(make_method(trial.game, settings).size.figures["bytes"] <= settings.ram)
     except InputError:

@@ -64,7 +64,9 @@ def tabulate(rows: Sequence[Row]) -> pa.Table:
             best = true[game_of(row)]
             for end, tighter in (("lower", max), ("upper", min)):
                 if row[end] is not None:
-                    best[f"true_{end}"] = tighter(row[end], best.get(f"true_{end}", row[end]))
+                    best[f"true_{end}"] = tighter(
+                        row[end], best.setdefault(f"true_{end}", row[end])
+                    )
     varied = [f"set_{key}" for key in keys_of(rows[0])]
     varied += [
         f"name_{key}"

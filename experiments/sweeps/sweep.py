@@ -26,6 +26,7 @@ from feint.experiments.sweeps.record import (
     remarks,
     tabulate,
 )
+from feint.experiments.sweeps.room import Room
 from feint.experiments.sweeps.trials import run_trials
 from feint.solver.core.budget import grace
 from feint.solver.core.errors import FeintError, TooLargeError
@@ -33,6 +34,7 @@ from feint.solver.core.game import Game
 from feint.solver.core.memory import Memory
 from feint.solver.core.places import Place
 from feint.solver.core.settings import Settings
+from feint.solver.core.units import format_bytes
 from feint.solver.observer.recall import Recall
 from feint.tracking.folder.atomic import replacing, write_json
 from feint.tracking.folder.claims import MANIFEST, locked, new_path
@@ -125,11 +127,13 @@ def run_sweep(
     signals: Signals,
 ) -> Sweep:
     deadline = time.perf_counter() + common.seconds
-    trials = grid.trials(common)
-    name = next(trial.game.name for trial in trials if trial.game)
-    path = out or new_path(name, f"sweep-{identity(trials)}")
-    read_record(path, name)  # refuses a folder that is not a sweep's, before it is touched
     with ExitStack() as stack:
+        trials = grid.trials(common, room := Room(common, display, stack))
+        name = next(trial.game.name for trial in trials if trial.game)
+        path = out or new_path(name, f"sweep-{identity(trials)}")
+        read_record(path, name)  # refuses a folder that is not a sweep's, before it is touched
+        if room.node_ram:
+            display.tell([f"The largest node has {format_bytes(room.node_ram)} for a trial."])
         stack.enter_context(locked(path))
         stack.enter_context(signals)
         record = read_record(path, name)
@@ -143,7 +147,8 @@ def run_sweep(
             parent = record["id"], mlflow.name or f"{name} sweep", params
             log = _Log(mlflow, parent, path, display, signals, stack)
         display.tell([f"{name}: {len(trials)} trial{'s' * (len(trials) > 1)}, in {path}"])
-        for done, trial in enumerate(run_trials(trials, path / "trials", common, signals), start=1):
+        ending = run_trials(trials, path / "trials", common, room, signals)
+        for done, trial in enumerate(ending, start=1):
             if trial.peak:
                 record["peaks"][trial.slug] = max(trial.peak, record["peaks"].get(trial.slug, 0))
                 write_json(path / RECORD, record)

@@ -13,6 +13,7 @@ from feint.experiments.runs.display import Display
 from feint.experiments.runs.signals import Signals
 from feint.experiments.runs.solve import Output, execute, go_on, prepare
 from feint.experiments.sweeps.grid import Trial
+from feint.experiments.sweeps.room import Room
 from feint.solver.core.errors import FeintError
 from feint.solver.core.resources import cores
 from feint.solver.core.settings import Settings
@@ -30,7 +31,7 @@ _loaded: set[tuple[str, bool]] = set()  # the methods whose kernels this process
 
 
 def run_trials(
-    trials: Sequence[Trial], root: Path, common: Settings, signals: Signals
+    trials: Sequence[Trial], root: Path, common: Settings, room: Room, signals: Signals
 ) -> Iterator[Trial]:
     """Yield each trial when it is done with, or found to be. A failure is kept in its `error`."""
     pending = []
@@ -38,7 +39,7 @@ def run_trials(
         if signals.received:
             return
         try:
-            if trial.game is not None and _needs_work(trial, root / trial.slug):
+            if trial.game is not None and _needs_work(trial, root / trial.slug, room):
                 trial.settings = _timed(trial.settings, RunFolder.open(root / trial.slug).manifest)
                 pending.append(trial)
                 continue
@@ -51,9 +52,9 @@ def run_trials(
         yield from _run_on_ray(pending, root, common, signals)
 
 
-def _needs_work(trial: Trial, path: Path) -> bool:
+def _needs_work(trial: Trial, path: Path, room: Room) -> bool:
     assert trial.game is not None
-    prepare(trial.game, trial.settings, path)
+    prepare(trial.game, room.planned(trial.game, trial.settings), path)
     folder, settings = RunFolder.open(path), trial.settings
     manifest, result = folder.manifest, folder.manifest.result
     if not (result and (point := folder.last_point())):
@@ -105,31 +106,27 @@ def _run_here(trials: Sequence[Trial], root: Path, signals: Signals) -> Iterator
 def _run_on_ray(
     trials: list[Trial], root: Path, common: Settings, signals: Signals
 ) -> Iterator[Trial]:
-    from feint.cluster import embedded, joining, resources, tasks
+    from feint.cluster import embedded, resources, tasks
 
     def needs(trial: Trial) -> int:
         return int(RunFolder.open(root / trial.slug).manifest.size["bytes"]) + IDLE_BYTES
 
     def arguments(trial: Trial) -> tuple[Path, _Files | None, Settings]:
         path = (root / trial.slug).resolve()
-        return path, _pack(path) if len(resources.nodes()) > 1 else None, _changes(trial.settings)
+        spread = common.address or len(resources.nodes()) > 1
+        return path, _pack(path) if spread else None, _changes(trial.settings)
 
     threads = common.threads or 1
     trials.sort(key=needs, reverse=True)
     at_once = common.workers or max(cores() // threads, 1)
     ram = common.ram + IDLE_BYTES * min(at_once, len(trials))
-    ray = (
-        joining.joined_ray(common.address)
-        if common.address
-        else embedded.local_ray(min(at_once, len(trials)) * threads, ram)
-    )
-    with ray:
+    with embedded.local_ray(min(at_once, len(trials)) * threads, ram):  # unless one is joined
         calls = [
             tasks.Call(partial(arguments, trial), threads, room, room > IDLE_BYTES + _SLIGHT)
             for trial, room in zip(trials, map(needs, trials), strict=True)
         ]
-        at_once = common.workers or max(resources.room_for(threads), 1)
-        for index, result in tasks.run_calls(_task, calls, at_once, lambda: bool(signals.received)):
+        ending = tasks.run_calls(_task, calls, common.workers, lambda: bool(signals.received))
+        for index, result in ending:
             trial = trials[index]
             if not isinstance(result, BaseException):
                 trial.peak, files = result

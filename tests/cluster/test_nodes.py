@@ -7,12 +7,12 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import pytest
-from conftest import GAMES, feint_command, started, wait_for
+from conftest import GAMES, feint_command, feint_json, started, wait_for
 
 import feint
 from feint.cluster.embedded import OFFLINE
@@ -20,25 +20,35 @@ from feint.cluster.embedded import OFFLINE
 pytestmark = pytest.mark.ray
 
 
-@pytest.fixture
-def cluster(monkeypatch):
-    """The cluster's process, its address, and its two raylets."""
+@contextmanager
+def running(monkeypatch, script, *arguments):
+    """A script that starts a cluster: its process, and the words of its first line."""
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")  # no cloud metadata lookups
         monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
         with subprocess.Popen(
-            [sys.executable, Path(__file__).with_name("two_nodes.py")],
+            [sys.executable, Path(__file__).with_name(script), *arguments],
             env=dict(os.environ) | OFFLINE | {"HOME": home, "RAY_TMPDIR": home},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
         ) as process:
-            address, *raylets = process.stdout.readline().split()
+            words = process.stdout.readline().split()
             family = psutil.Process(process.pid).children(recursive=True)
-            yield process, address, [psutil.Process(int(pid)) for pid in raylets]
-        for member in family:  # a killed node leaves its agents behind
-            with suppress(psutil.NoSuchProcess):
-                member.kill()
+            try:
+                yield process, words
+            finally:
+                family += psutil.Process(process.pid).children(recursive=True)
+                for member in family:  # a killed node leaves its agents behind
+                    with suppress(psutil.NoSuchProcess):
+                        member.kill()
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """The cluster's process, its address, and its two raylets."""
+    with running(monkeypatch, "two_nodes.py") as (process, (address, *raylets)):
+        yield process, address, [psutil.Process(int(pid)) for pid in raylets]
 
 
 def actors(raylet):
@@ -73,6 +83,21 @@ def test_a_run_outlives_an_actor_and_a_node(cluster, monkeypatch):
     assert result["status"] == "converged"
     assert result["lower"] <= 34.497465 <= result["upper"]
     feint.open_run("run").verify()
+
+
+@pytest.mark.slow
+def test_an_autoscaler_is_asked_for_nodes_and_games_are_sized_against_them(monkeypatch):
+    """Both games are refused for the new nodes' 900 MB, so that no node has kernels to compile."""
+    with running(monkeypatch, "autoscaled.py", "v2") as (_, [address]):
+        on_cluster = ["example:mesh", "--address", address, "--no-track", "--time-limit", 120]
+        tree = ["--set", "horizon=6", "--window", "full", "--workers", 2]
+        refusal = feint_command("solve", *on_cluster, *tree, status=2).stderr
+        assert "Waiting for the cluster's autoscaler" in refusal
+        assert "the cluster's nodes have 900.0 MB for each" in refusal
+
+        wide = ["--set", "lanes=4", "--set", "agents=5", "--set", "loss=0.1"]
+        [trial] = feint_json("sweep", *on_cluster, *wide)["trials"]
+        assert trial["status"] == "too_large" and "620.0 MB is allowed" in trial["error"]
 
 
 def test_an_address_with_no_cluster_is_refused():

@@ -7,18 +7,21 @@ from typing import Any
 
 from feint.solver.core import budget
 from feint.solver.core.errors import InputError, TooLargeError
+from feint.solver.core.footprint import Footprint
 from feint.solver.core.method import Measure, Method, Plan
 from feint.solver.core.settings import Settings
-from feint.solver.core.units import format_bytes, format_count, format_ram
+from feint.solver.core.units import format_bytes, format_count
 from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.recall import Recall
 from feint.solver.observer.sequence_form.branching import Brancher
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph, window_graph
-from feint.solver.observer.sequence_form.size import Size, window_size
+from feint.solver.observer.sequence_form.size import OVERHEAD_BYTES, Size, window_size
 from feint.solver.observer.sequence_form.tabulated import tabulated_graph
 from feint.solver.registry import KINDS, resolve
 
 _PER_STAGE = 12_000  # bytes of Python objects; see benchmarks/fits/sequence_form_bytes.py
+# Bytes of a worker's copy of the memory graph, as it is received; see benchmarks/fits/actors.py.
+_GRAPH_PER_MEMORY, _GRAPH_PER_DECISION = 60, 16
 SECONDS_PER_BYTE = 3e-9  # to build the stages' tables; see benchmarks/fits/overhead.py
 
 
@@ -32,6 +35,7 @@ class Sizing:
         window = settings.window if isinstance(settings.window, int) else None
         self.recall = Recall(window, settings.memory.name if settings.memory else None)
         self.window, self.brancher = window or game.outline().stages, Brancher()
+        self.workers = settings.workers or 0
         self.tables_fit = not game.unlisted and game.outline().bytes <= self.ram
 
     @cached_property
@@ -65,6 +69,12 @@ class Sizing:
         """The bytes of the stages' tables, and of this much beside them."""
         outline = self.game.outline()
         return outline.bytes + max(more - outline.scratch, 0) + _PER_STAGE * outline.stages
+
+    def shard_bytes(self, size: Size) -> tuple[int, int]:
+        """Of a sequence form: what every shard has a copy of, and what the shards divide."""
+        graph = _GRAPH_PER_MEMORY * size.memories + _GRAPH_PER_DECISION * size.distinct
+        on_driver = OVERHEAD_BYTES["memories"] * size.memories
+        return self.with_tables(0) + graph + 8 * size.payoffs, size.bytes - on_driver
 
     def require_tables(self, method: Method) -> None:
         """Refuse a game whose stages' tables would take too much memory, or too long to build."""
@@ -125,9 +135,24 @@ class ListingMethod(Method):
         """Further lines about the game's size."""
         return []
 
+    def worker_bytes(self) -> tuple[int, int]:
+        """What each Ray worker holds besides its slice, and how much of `bytes` the slices share.
+
+        By default every worker has the stages' tables, and nothing leaves the driver.
+        """
+        if "window" in self.takes and self.most_workers is None:
+            return self.sizing.shard_bytes(self.sizing.size)
+        return self.sizing.with_tables(0), 0
+
+    @property
+    def footprint(self) -> Footprint:
+        workers = min(self.sizing.workers, self.most_workers or self.sizing.workers)
+        return Footprint(self.bytes, workers, *self.worker_bytes())
+
     @property
     def fits(self) -> bool:
-        return self.sizing.tables_fit and self.bytes <= self.sizing.ram
+        sizing = self.sizing
+        return sizing.tables_fit and not self.footprint.shortage(self.settings, sizing.ram)
 
     @cached_property
     def size(self) -> Measure:
@@ -143,10 +168,10 @@ class ListingMethod(Method):
             "states": max(stage.states for stage in stages),
             "moves": max(len(stage.reward) for stage in stages),
             "guesses": max(stage.payoff.shape[1] for stage in stages),
-            "bytes": self.bytes,
+            **self.footprint.figures(),
         }
         tables = "per stage: up to {states:,} states, {moves:,} moves and {guesses:,} guesses"
-        total = f"{sizing.recall}: {extent}, in {format_ram(self.bytes)}"
+        total = f"{sizing.recall}: {extent}, in {self.footprint}"
         lines = [*game.describe(), tables.format(**figures), total, *self.advice()]
         return Measure(figures | counts, lines)
 
@@ -161,10 +186,12 @@ class ListingMethod(Method):
         sizing.require_tables(self)
         if self.fits:
             return
-        remedies = sizing.offers(self)
+        if sizing.workers and self.bytes <= sizing.ram:
+            remedies = "use fewer --workers"
+        elif (remedies := sizing.offers(self)) and sizing.workers:
+            remedies = f"in one process, {remedies}"
         raise TooLargeError(
-            f"{self.game.name}: {sizing.recall} means {self.counts()[1]}, which need about "
-            f"{format_bytes(self.bytes)} of RAM, and {format_bytes(sizing.ram)} is allowed "
-            "(--max-ram); "
+            f"{self.game.name}: {sizing.recall} means {self.counts()[1]}, which "
+            f"{self.footprint.shortage(self.settings, sizing.ram)}; "
             + (remedies or "no window fits: raise the limit, or shrink the game or its horizon")
         )

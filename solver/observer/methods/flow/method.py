@@ -5,10 +5,11 @@ from functools import cached_property
 
 from feint.solver.core.budget import Overhead
 from feint.solver.core.errors import InputError, TooLargeError
+from feint.solver.core.footprint import Footprint
 from feint.solver.core.method import Measure, Method, Plan, Runtime, Solver
 from feint.solver.core.resources import cores
 from feint.solver.core.settings import Settings
-from feint.solver.core.units import format_bytes, format_count, format_ram
+from feint.solver.core.units import format_bytes, format_count
 from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.recall import Recall
 from feint.solver.observer.swarm.game import SwarmGame
@@ -17,6 +18,7 @@ from feint.solver.observer.swarm.game import SwarmGame
 SECONDS_PER_WORK = 4e-9
 _RATES = (3e-5, 5e-6), (1e-5,), (3.5e-3, 3e-6, 5e-7, 5e-6)  # seconds for each of `terms`
 _BYTES_PER_LEG, _PER_LEG_AND_WORKER, _PER_CELL, _PER_START = 5000, 500, 40, 4500
+_PER_LEG_AND_ACTOR = 500  # its copy of the graph; see benchmarks/fits/actors.py
 _MOST_CELLS = 20_000_000  # at one stage, whose labels must fit one Arrow array
 _WORTH_ALL_CORES = 200  # legs; shorter annealings spend much of their time in Python
 
@@ -48,6 +50,13 @@ class FlowMethod(Method):
         return self.legs * per_leg + self.game.start_count * self._per_start
 
     @property
+    def footprint(self) -> Footprint:
+        copied = self.legs * (
+            _PER_LEG_AND_ACTOR + _PER_LEG_AND_WORKER * (self.settings.threads or 1)
+        )
+        return Footprint(self.bytes, self.settings.workers or 0, copied)
+
+    @property
     def _per_start(self) -> int:
         return _PER_START + _PER_CELL * self.legs
 
@@ -57,7 +66,8 @@ class FlowMethod(Method):
         starts, ram = self.game.start_count, self.settings.ram
         most = _MOST_CELLS // max(len(layer.legs) for layer in self.game.layers)
         if self.bytes <= ram and starts <= most:
-            return None
+            shortage = self.footprint.shortage(self.settings, ram)
+            return shortage and f"flow's searches {shortage}; use fewer --workers"
         room = ram - self.bytes + self._per_start * starts
         if (most := min(most, room // self._per_start)) > 0:
             return (
@@ -81,11 +91,12 @@ class FlowMethod(Method):
         nodes, starts = sum(len(layer.positions) for layer in game.layers), game.start_count
         figures = {key: getattr(outline, key) for key in ("stages", "states", "moves", "guesses")}
         figures |= {"decisions": outline.stages * outline.moves, "estimated": True}
-        figures |= {"nodes": nodes, "edges": self.legs, "start_states": starts, "bytes": self.bytes}
+        figures |= {"nodes": nodes, "edges": self.legs, "start_states": starts}
+        figures |= self.footprint.figures()
         extent = (
             f"{Recall()}: flows and cuts on {nodes:,} nodes and {self.legs:,} edges over all "
             f"stages, from {format_count(starts)} start state{'s' * (starts > 1)}, in "
-            f"{format_ram(self.bytes)}"
+            f"{self.footprint}"
         )
         advice = "flow lists no moves, so it suits any number of agents; expect a gap to remain"
         return Measure(
