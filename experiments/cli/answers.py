@@ -39,8 +39,12 @@ def show(
 
 
 @taking(
-    flag("--swarm", "POLICY", "Another run, never-hide, always-hide or uniform."),
-    flag("--observer", "POLICY", "Another run, bayes or uniform."),
+    flag(
+        "--swarm",
+        "POLICY",
+        "FILE.py:NAME, a table, a run, shortest-path, never-hide, always-hide or uniform.",
+    ),
+    flag("--observer", "POLICY", "FILE.py:NAME, a table, a run, bayes or uniform."),
     _PLAYER,
     _OPPONENT,
     flag("--episodes", "N", "How many (default 1000)."),
@@ -54,7 +58,7 @@ def simulate(
     as_json: options.Json = False,
     **flags: Any,
 ) -> None:
-    """Play seeded episodes with a run's policies, or against others."""
+    """Play seeded episodes with a run's policies, or with your own or others."""
     from feint.experiments.reports.runs import solution_of
     from feint.experiments.reports.simulate import FORMATS, simulate_at
     from feint.experiments.reports.text import table_lines
@@ -62,12 +66,13 @@ def simulate(
 
     if out is not None:
         require_new(out, FORMATS)
-    played = simulate_at(FlagPlace(""), solution_of(run), flags)
+    with redirect_stdout(sys.stderr):  # a user's function may print
+        played = simulate_at(FlagPlace(""), solution_of(run), flags)
     if out is not None:
         played.save(out)
     more = f"; {out} has all" if out else "; --out FILE.csv writes all"
     fields = played.summary() | {"file": str(out.resolve()) if out else None}
-    options.answer(as_json, fields, [*table_lines(played.steps, 15, more), "", *played.lines])
+    options.answer(as_json, fields, [*played.lines, "", *table_lines(played.steps, 15, more)])
 
 
 @taking(_PLAYER, _OPPONENT, options.TRACKING_URI, options.EXPERIMENT, options.NO_TRACK)

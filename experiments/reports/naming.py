@@ -1,6 +1,7 @@
 """What policies, and the tables that sum them up, are called in results."""
 
 from os import PathLike
+from types import FunctionType
 from typing import Any
 
 from feint.solver.core.loop import Status
@@ -25,4 +26,6 @@ CAPTIONS = {
 def policy_name(run: Result | None, policy: Any, fallback: str = "given") -> str:
     """The user's own word or path. A run's own policy is an equilibrium only if it converged."""
     name = str(policy) if isinstance(policy, str | PathLike) else fallback
+    if isinstance(policy, FunctionType) and policy.__name__.isidentifier():
+        name = policy.__name__
     return UNCONVERGED if name == STORED and run and run.status != Status.CONVERGED else name

@@ -2,30 +2,25 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from feint.experiments.reports.naming import STORED
 from feint.experiments.reports.pages import Section
+from feint.experiments.reports.pairing import Pairing
 from feint.experiments.reports.presenter import Episodes, Presenter, digest_section, require_room
-from feint.experiments.reports.runs import solution_of
-from feint.experiments.reports.simulate import interval
+from feint.experiments.reports.text import interval
 from feint.experiments.runs.observer_solution import ObserverSolution
-from feint.solver.core.errors import suggest
 from feint.solver.core.places import Place
 from feint.solver.files.sheets import plain
 from feint.solver.observer.policies import baselines
 from feint.solver.observer.policies.counted import rules_of
 from feint.solver.observer.policies.digests import at_stage
 from feint.solver.observer.policies.episodes import play
-from feint.solver.observer.policies.forms import stored_pair
 from feint.solver.observer.policies.policy import Observer
 from feint.solver.observer.policies.traffic import Traffic
 from feint.solver.observer.swarm.game import SwarmGame
-from feint.tracking.folder.atomic import examining
 
 _FULLEST = (
     "Of the sampled episodes with the most agents, the one with the median payoff. The figure "
@@ -37,9 +32,9 @@ class ObserverPresenter(Presenter):
     sides = "swarm", "observer"
 
     def __init__(self, solution: ObserverSolution) -> None:
-        self.game, self.recall = solution.game, solution.observer
+        self.solution, self.game = solution, solution.game
         self.stages, self.lower = solution.size["stages"], solution.lower
-        self.policies = stored_pair(self.game, solution.answer.facts(), solution.tables)
+        self.policies = solution.policies
         self.rules = rules_of(self.game)
         self.graph = graph = self.game if isinstance(self.game, SwarmGame) else None
         # How many short rows a step's labels are worth: they name each edge that agents are on.
@@ -79,41 +74,7 @@ class ObserverPresenter(Presenter):
 
     def play(self, place: Place, given: Mapping[str, Any], episodes: int, seed: int) -> Episodes:
         require_room(episodes, self.stages, self.width)
-        swarms = baselines.baseline_swarms(self.policies.swarm)
-        swarm = self._policy("swarm", given["swarm"], swarms, place)
-        observers = baselines.baseline_observers(self.rules, swarm)
-        observer = self._policy("observer", given["observer"], observers, place)
-        (steps,) = play(self.rules, swarm, [observer], episodes, self.stages, seed)
-        paid, rewards = (
-            steps[key].to_numpy().reshape(episodes, -1).sum(axis=1) for key in ("payoff", "reward")
-        )
-        values, notes = paid + rewards, list(swarm.caveats)
-        if self.graph and rewards.any():
-            parts = f"the observer's error, {paid.mean():.6g}, less travel costs of"
-            notes.insert(0, f"The swarm's mean is {parts} {-rewards.mean():.6g}.")
-        totals = pa.table({"episode": np.arange(episodes), "total": values})
-        value = f"the value against {self.recall}"
-        return Episodes(steps, totals, values, "the swarm earns", value, notes=notes)
-
-    def _policy(self, side: str, given: Any, named: Mapping[str, Any], place: Place) -> Any:
-        """The run's own policy, a baseline, or another run's."""
-        named, place = {STORED: getattr(self.policies, side), **named}, place / side
-        if isinstance(given, str):
-            if given in named:
-                return named[given]
-            with examining(Path(given)):
-                is_folder = Path(given).is_dir()
-            if not is_folder:
-                remedy = suggest(given, named)
-                raise place.error(
-                    f"{given!r} is neither a run folder nor a policy's name; {remedy}"
-                )
-        other = solution_of(given)
-        if other.game.fingerprint != self.game.fingerprint:
-            raise place.error(
-                "that run is of another game; give one that differs only in its settings"
-            )
-        return getattr(stored_pair(self.game, other.answer.facts(), other.tables), side)
+        return Pairing(self.solution, self.rules, self.width, place, given).episodes(episodes, seed)
 
     def sections(self, place: Place, given: Mapping[str, Any]) -> list[Section]:
         swarm, observer = self.policies

@@ -21,8 +21,10 @@ class Episodes(NamedTuple):
     values: Floats  # [episode] what the mean is taken of
     quantity: str  # those in words, with a verb: "the swarm earns"
     value: str = "the value"  # what the run's bounds are on
+    facts: Mapping[str, Any] = {}  # more figures of the result
+    findings: Sequence[str] = ()  # those in words
+    notes: Sequence[str] = ()  # what to bear in mind
     win_rate: float | None = None
-    notes: Sequence[str] = ()
 
 
 class Presenter(ABC):

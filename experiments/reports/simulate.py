@@ -13,9 +13,8 @@ from pydantic import Field
 
 from feint.experiments.reports.naming import STORED, UNCONVERGED, policy_name
 from feint.experiments.reports.runs import Run, solution_of
-from feint.experiments.reports.text import strict
+from feint.experiments.reports.text import estimate, interval, strict
 from feint.experiments.runs.solution import Solution
-from feint.solver.core.arrays import Floats
 from feint.solver.core.fields import Count, Schema
 from feint.solver.core.places import Place
 from feint.solver.files.sheets import PARQUET, plain, write_csv
@@ -47,6 +46,16 @@ class Simulation:
     facts: Mapping[str, Any] = field(repr=False)
     lines: list[str] = field(repr=False)
 
+    @property
+    def exact(self) -> float | None:
+        """The expectation that `mean` estimates, if a side was replaced and its cases are few."""
+        return self.facts.get("exact")
+
+    @property
+    def against_bayes(self) -> Mapping[str, Any] | None:
+        """The `mean`, `ci95` and `exact` of another swarm against the Bayes observer."""
+        return self.facts.get("against_bayes")
+
     def summary(self) -> dict[str, Any]:
         """The result as strict JSON values."""
         figures = {"episodes": len(self.totals), "mean": self.mean, "ci95": self.ci95}
@@ -68,9 +77,11 @@ class Simulation:
 def simulate(run: Run, **settings: Any) -> Simulation:
     """Play `episodes` (1,000) with `seed`. Each side plays the run's policy unless it is named.
 
-    `swarm` may be another run of the game, "never-hide", "always-hide" or "uniform", and `observer`
-    another run, "bayes" or "uniform". In a concealment game, `player` and `opponent` take any form
-    that `evaluate` does. "never-hide" and "always-hide" keep the routes of the run's own policy.
+    `swarm` and `observer` may each be a function, a table, or a run of this or a neighbouring game.
+    The functions are `swarm(stage, state)` and `observer(stage, observation)`. The baselines are
+    "shortest-path", "never-hide", "always-hide" and "uniform" for the swarm, and "bayes" and
+    "uniform" for the observer. In a concealment game, `player` and `opponent` take any form that
+    `evaluate` does.
     """
     return simulate_at(Place("simulate"), solution_of(run), settings)
 
@@ -92,23 +103,15 @@ def simulate_at(place: Place, solution: Solution, settings: Mapping[str, Any]) -
     mean, ci95 = map(float, interval(values)) if np.isfinite(values).all() else (math.inf,) * 2
     sides = " against ".join(f"{role} {name}" for role, name in named.items())
     lines = [
-        f"In {match.episodes:,} episodes of {sides}, {played.quantity} {mean:.6g} ± "
-        f"{ci95:.2g} (95% confidence).",
+        f"In {match.episodes:,} episodes of {sides}, {played.quantity} {estimate(mean, ci95)}.",
+        *played.findings,
         *(f"The player wins {rate:.2%} of them." for rate in extra.values()),
         "The run proves that {} is in [{}, {}].".format(played.value, *solution.bounds.text()),
     ]
     if UNCONVERGED in named.values():
         lines.append("It has not converged, so its policies may be far from an equilibrium.")
     lines += played.notes
-    facts = {"game": solution.game.name, **named, "seed": match.seed, **extra}
+    facts = {"game": solution.game.name, **named, "seed": match.seed, **extra, **played.facts}
     if warnings := solution.summary().get("warnings"):
         facts, lines = {"warnings": warnings, **facts}, [*warnings, *lines]
     return Simulation(mean, ci95, plain(played.steps), played.totals, facts, lines)
-
-
-def interval(values: Floats) -> tuple[Floats, Floats]:
-    """The mean over the first axis, and the half-width of Student's 95% confidence interval."""
-    from scipy.special import stdtrit
-
-    error = values.std(axis=0, ddof=1) / math.sqrt(len(values))
-    return values.mean(axis=0), stdtrit(len(values) - 1, 0.975) * error

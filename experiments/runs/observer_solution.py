@@ -39,7 +39,7 @@ class ObserverSolution(Solution):
 
     @property
     def observer_policy(self) -> pa.Table:
-        return self.tables[self._policies.observer.table]
+        return self.tables[self.policies.observer.table]
 
     @property
     def occupancy(self) -> pa.Table:
@@ -52,11 +52,11 @@ class ObserverSolution(Solution):
 
     def swarm_player(self, seed: int | None = None) -> SwarmPlayer:
         """The swarm's policy, to be stepped: `step(state)` gives a move and its observation."""
-        return SwarmPlayer(self._policies.swarm, seed)
+        return SwarmPlayer(self.policies.swarm, seed)
 
     def observer_player(self, seed: int | None = None) -> ObserverPlayer:
         """The observer's policy, to be stepped: `step(observation)` gives a guess."""
-        return ObserverPlayer(self._policies.observer, seed)
+        return ObserverPlayer(self.policies.observer, seed)
 
     def presenter(self) -> "Presenter":
         from feint.experiments.reports.observer import ObserverPresenter
@@ -64,5 +64,6 @@ class ObserverSolution(Solution):
         return ObserverPresenter(self)
 
     @cached_property
-    def _policies(self) -> StoredPair:
+    def policies(self) -> StoredPair:
+        """Both sides, as episodes play them."""
         return stored_pair(self.game, self.answer.facts(), self.tables)

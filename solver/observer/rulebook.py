@@ -27,6 +27,15 @@ class Move(NamedTuple):
     next_states: Mapping[str, float]
 
 
+class Way(NamedTuple):
+    """An edge at one stage: where it leads (None at the last), how many can hide, and its cost."""
+
+    to: str | None
+    hide: int
+    cost: float
+    watched: bool
+
+
 class _Lookup(Mapping[str, Any]):
     """A mapping that is listed only if it is iterated over. `one` gives None for a wrong key."""
 
@@ -59,6 +68,7 @@ class Rulebook:
         self._index = cache(self._state_index)
         self._guesses = cache(lambda stage: game.model.names[stage].guess.all().to_pylist())
         self._moves = lru_cache(_KEPT)(self._spell_moves)
+        self._edges = lru_cache(2)(self._list_edges)
 
     @cached_property
     def prior(self) -> dict[str, float]:
@@ -71,16 +81,33 @@ class Rulebook:
     def moves(self, stage: int, state: str) -> Mapping[str, Move]:
         """The swarm's moves in a state, by name."""
         self._check(stage)
+        state = str(state)
         listed = partial(self._moves, stage, state)
         return _Lookup(listed, partial(self._move, stage, state)) if self._swarm else listed()
 
     def payoffs(self, stage: int, state: str) -> Mapping[str, float]:
         """What the swarm earns in a state from each guess."""
         self._check(stage)
+        state = str(state)
         listed = partial(self._payoffs, stage, state)
         if self._swarm and not self._swarm.tables_are_slight:
             return _Lookup(listed, partial(self._payoff, stage, state))
         return listed()
+
+    def edges(self, stage: int) -> Mapping[str, Mapping[str, Way]]:
+        """In a swarm game: each place where agents can be, with the edges that they can take."""
+        self._check(stage)
+        return self._edges(stage)
+
+    def _list_edges(self, stage: int) -> Mapping[str, Mapping[str, Way]]:
+        if not isinstance(game := self._game, SwarmGame):
+            raise InputError("only a swarm game has edges; use `moves(stage, state)`")
+        layer = game.layers[stage]
+        found: dict[str, dict[str, Way]] = {name: {} for name in layer.positions}
+        for name, leg in zip(layer.legs, layer.shape.legs, strict=True):
+            to = game.layers[stage + 1].positions[leg.head] if stage < self.horizon else None
+            found[layer.positions[leg.tail]][name] = Way(to, leg.hide, leg.cost, leg.watched)
+        return MappingProxyType({name: MappingProxyType(ways) for name, ways in found.items()})
 
     def _move(self, stage: int, state: str, name: str) -> Move | None:
         assert self._swarm

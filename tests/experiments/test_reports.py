@@ -65,7 +65,7 @@ def test_another_runs_policy():
     assert held.mean + 2 * held.ci95 < true.upper < forgetful.lower
     assert held.mean == feint.simulate(true, swarm=forgetful, episodes=3000).mean
     assert held.mean != feint.simulate(forgetful, observer=true, episodes=3000, seed=1).mean
-    with pytest.raises(feint.InputError, match="another game"):
+    with pytest.raises(feint.InputError, match="the same horizon"):
         feint.simulate(true, observer=feint.solve(feint.example("line")))
     with pytest.raises(feint.InputError, match="did you mean 'bayes'"):
         feint.simulate(true, observer="baeys")

@@ -1,20 +1,18 @@
 """Policies that no run stores, to play against those that runs do."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from feint.solver.core.arrays import Ints, offsets, renumber
-from feint.solver.observer.controllers.distributions import Distributions
-from feint.solver.observer.labels import Labels, among_cases, distinct_cases
-from feint.solver.observer.policies.bayes import condition, propagate
+from feint.solver.core.arrays import Ints
+from feint.solver.observer.labels import Labels
 from feint.solver.observer.policies.digests import summed
+from feint.solver.observer.policies.filtering import BayesObserver
 from feint.solver.observer.policies.lotteries import Dice, Lotteries, LotteryTable
 from feint.solver.observer.policies.policy import Observer, Rule, StoredSwarm, Swarm
 from feint.solver.observer.policies.rules import ListedRules, Rules
+from feint.solver.observer.policies.shortest import RewardSeekingSwarm, ShortestPathSwarm
 from feint.solver.observer.swarm.game import SwarmGame
 from feint.solver.observer.swarm.names import read_counts, spell_moves, spell_sights, watched
 from feint.solver.observer.tables import OCCUPANCY
@@ -27,6 +25,9 @@ def baseline_swarms(own: StoredSwarm) -> dict[str, Swarm]:
     if isinstance(game, SwarmGame):
         found["never-hide"] = NaiveSwarm(game, own, hide=False)
         found["always-hide"] = NaiveSwarm(game, own, hide=True)
+        found["shortest-path"] = ShortestPathSwarm(game)
+    else:
+        found["shortest-path"] = RewardSeekingSwarm(ListedRules(game), game.model)
     return found
 
 
@@ -96,71 +97,3 @@ class UniformObserver(Observer):
 
     def step(self, t: int, node: Labels, observation: Labels, dice: Dice) -> tuple[Labels, Labels]:
         return self.rules.random_guesses(t, len(observation), dice.rng), node
-
-
-class _Knowledge(NamedTuple):
-    """What the Bayes observer knows before a stage. The terms are those of `bayes`."""
-
-    group: Ints  # [episode]
-    beliefs: Distributions  # [group] over cases
-    node: Labels  # [case]
-    state: Labels  # [case]
-
-
-@dataclass(eq=False)
-class BayesObserver(Observer):
-    """Knows the swarm's policy, forgets nothing, and makes the best guess.
-
-    Its node gives its knowledge when called, so none is worked out for after the last stage.
-    """
-
-    rules: Rules
-    swarm: Swarm
-
-    def start(self, episodes: int) -> Callable[[], _Knowledge]:
-        prior = self.rules.prior()
-        count = len(prior.weight)
-        beliefs = Distributions(offsets([count]), np.arange(count), prior.probability)
-        group = np.zeros(episodes, np.int64)
-        return lambda: _Knowledge(group, beliefs, self.swarm.start(count), prior.every())
-
-    def step(
-        self, t: int, node: Callable[[], _Knowledge], observation: Labels, dice: Dice
-    ) -> tuple[Labels, Callable[[], _Knowledge]]:
-        known, swarm = node(), self.swarm
-        if swarm.enter:
-            links = swarm.enter(t, known.node, known.state)
-            state_of_link = known.state.take(links.case)
-            known = _onward(known.group, known.beliefs, links, links.every(), state_of_link)
-        moves = swarm.moves(t, known.node, known.state)
-        example, shown = distinct_cases(observation)
-        row, shows = among_cases([moves.every(1)], [observation.take(example)])
-        order = np.lexsort((shows, case := moves.case[row]))
-        row, shows, case = row[order], shows[order], case[order]  # [play]
-        start = offsets(np.bincount(case, minlength=len(known.state)))
-        groups, group = np.unique(known.group * len(example) + shown, return_inverse=True)
-        plays = Distributions(start, shows, moves.probability[row])
-        joint = condition(known.beliefs, *np.divmod(groups, len(example)), plays)
-        distinct, state = distinct_cases(known.state)
-        posteriors = propagate(joint, Distributions.pure(state[case]), len(distinct))
-        guess = self.rules.best_guesses(t, known.state.take(distinct), posteriors)
-
-        def later() -> _Knowledge:
-            play, number = renumber(joint.items)  # only those that some group finds possible
-            node, state = known.node.take(case[play]), known.state.take(case[play])
-            if swarm.leave:
-                node = dice.follow(swarm.leave, t, node, observation.take(example[shows[play]]))
-            links = self.rules.next_states(t, state, moves.outcomes[0](row[play]))
-            possible = joint._replace(items=number.astype(np.int64))
-            return _onward(group, possible, links, node.take(links.case), links.every())
-
-        return guess.take(group), later
-
-
-def _onward(
-    group: Ints, beliefs: Distributions, links: Lotteries, node: Labels, state: Labels
-) -> _Knowledge:
-    """The beliefs after lotteries whose rows lead to these nodes and states."""
-    example, case = distinct_cases(node, state)
-    beliefs = propagate(beliefs, Distributions(links.start, case, links.probability), len(example))
-    return _Knowledge(group, beliefs, node.take(example), state.take(example))

@@ -8,8 +8,13 @@ import pyarrow as pa
 from feint.solver.core.errors import InputError, suggest
 from feint.solver.observer import tables
 from feint.solver.observer.labels import Labels, distinct_cases
-from feint.solver.observer.policies.lotteries import Dice, LotteryTable
-from feint.solver.observer.policies.policy import Rule, StoredObserver, StoredSwarm
+from feint.solver.observer.policies.lotteries import Dice, Lotteries, LotteryTable, each
+from feint.solver.observer.policies.policy import (
+    ExplicitObserver,
+    Rule,
+    StoredObserver,
+    StoredSwarm,
+)
 from feint.solver.observer.stored import StageRows
 
 
@@ -47,7 +52,7 @@ class ControllerSwarm(StoredSwarm):
         return verify_swarm_controller(self.run.game.model, self.run.tables)
 
 
-class ControllerObserver(StoredObserver):
+class ControllerObserver(StoredObserver, ExplicitObserver):
     @cached_property
     def _guesses(self) -> LotteryTable:
         return self.run.table(tables.OBSERVER, ["node", "observation"], ["guess"])
@@ -60,6 +65,15 @@ class ControllerObserver(StoredObserver):
     @cached_property
     def _fallbacks(self) -> LotteryTable:
         return self.run.table(tables.OBSERVER_NODES, ["node"], ["fallback"])
+
+    def opening(self) -> Lotteries:
+        return self._links(-1, self.start(1))
+
+    def guesses(self, t: int, node: Labels, observation: Labels) -> Lotteries:
+        return each(self._guesses, t, self._replying(t, node, observation), observation)
+
+    def onward(self, t: int, node: Labels, observation: Labels) -> Lotteries:
+        return each(self._links, t, self._replying(t, node, observation), observation)
 
     def step(self, t: int, node: Labels, observation: Labels, dice: Dice) -> tuple[Labels, Labels]:
         if t == 0:

@@ -1,24 +1,29 @@
-"""The rules of a swarm game with no losses, worked out from the counts in its labels."""
+"""The rules of a swarm game, worked out from the counts in its labels."""
 
-from typing import cast
+from collections import Counter
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 
 from feint.solver.core.arrays import Floats, Ints, kernel
+from feint.solver.core.errors import listing
 from feint.solver.observer.controllers.distributions import Distributions
 from feint.solver.observer.labels import Labels, distinct_cases
 from feint.solver.observer.model import ObserverGame
-from feint.solver.observer.policies.lotteries import Lotteries
-from feint.solver.observer.policies.rules import ListedRules, Rules
+from feint.solver.observer.policies.lotteries import Dice, Lotteries
+from feint.solver.observer.policies.notation import parts
+from feint.solver.observer.policies.rules import IllegalError, ListedRules, Rules
 from feint.solver.observer.swarm.game import SwarmGame
+from feint.solver.observer.swarm.layers import Layer
 from feint.solver.observer.swarm.moves import CountedMoves
 from feint.solver.observer.swarm.names import read_counts, spell_states
+from feint.solver.observer.swarm.stages import _arrivals
 
 
 def rules_of(game: ObserverGame) -> Rules:
-    """The rules from counts where those suffice, since then no table need be built."""
-    return CountedRules(cast(SwarmGame, game)) if game.counts_suffice else ListedRules(game)
+    """A swarm's rules come from counts, which need no table and cover every legal move."""
+    return CountedRules(game) if isinstance(game, SwarmGame) else ListedRules(game)
 
 
 class CountedRules(Rules):
@@ -30,13 +35,47 @@ class CountedRules(Rules):
         return Lotteries(np.array([0, len(odds)]), odds, [lambda row: self._spell(0, states[row])])
 
     def next_states(self, t: int, state: Labels, move: Labels) -> Lotteries:
-        ahead = self._advance(t, state, move)[1]
-        return Lotteries(np.arange(len(move) + 1), np.ones(len(move)), [ahead.take])
+        if self._game.counts_suffice:
+            return Lotteries.sure(self._advance(t, state, move)[1])
+        flows = CountedMoves.read(layer := self._layers[t], move.compact.values).flows
+        outcomes, chance, ahead = _arrivals(layer.shape, flows, self._game.agents)
+        start, link = outcomes.entries(move.compact.codes)
+        states = self._spell(t + 1, ahead).take(outcomes.items[link])
+        return Lotteries(start, chance[link], [states.take])
 
     def advance(
         self, t: int, state: Labels, move: Labels, rng: np.random.Generator
     ) -> tuple[Floats, Labels]:
-        return self._advance(t, state, move)
+        if self._game.counts_suffice or t + 1 == len(self._layers):
+            return self._advance(t, state, move)
+        return self.rewards(t, state, move), Dice(rng).draw(self.next_states, t, state, move)[0]
+
+    def rewards(self, t: int, state: Labels, move: Labels) -> Floats:
+        return CountedMoves.read(self._layers[t], move.compact.values).rewards[move.compact.codes]
+
+    def legal_moves(self, t: int, state: Labels, move: Labels) -> tuple[Labels, Labels]:
+        layer, (example, case) = self._layers[t], distinct_cases(state, move)
+        state, move = state.take(example), move.take(example)
+        index = {name: i for i, name in enumerate(layer.legs)}
+        flows, hidden = np.zeros((2, len(example), len(index)), np.int64)
+        for row, labels in enumerate(zip(state.tolist(), move.tolist(), strict=True)):
+            if fault := _fault(layer, index, *labels):
+                raise IllegalError.move(t, *labels, fault)
+            for name, agents, unseen in parts(labels[1]):
+                flows[row, index[name]], hidden[row, index[name]] = agents, unseen
+        made = CountedMoves(layer, flows, hidden)
+        return Labels(made.names(), case), Labels(made.observations(), case)
+
+    def legal_guesses(self, t: int, observation: Labels, guess: Labels) -> Labels:
+        index, guess = {name: i for i, name in enumerate(self._layers[t].positions)}, guess.compact
+        counts = np.zeros((len(guess.values), len(index)), np.int64)
+        for row, label in enumerate(guess.values.to_pylist()):
+            if fault := _wrong_guess(index, self._game.agents, label):
+                seen = observation.take(np.flatnonzero(guess.codes == row)).item
+                raise IllegalError.guess(t, seen, label, fault)
+            for name, agents, _ in parts(label):
+                counts[row, index[name]] = agents
+        return self._spell(t, counts).take(guess.codes)
 
     def payoffs(self, t: int, state: Labels, guess: Labels) -> Floats:
         example, case = distinct_cases(state, guess)
@@ -68,6 +107,49 @@ class CountedRules(Rules):
 
     def _spell(self, t: int, counts: Ints) -> Labels:
         return Labels.of(spell_states(self._layers[t].positions, counts))
+
+
+def _fault(layer: Layer, legs: Mapping[str, int], state: str, move: str) -> str | None:
+    """Why a move is illegal. To hide where no sensor looks is legal, and changes nothing."""
+    here, sent, named = {x: n for x, n, _ in parts(state)}, Counter[str](), set()
+
+    def leaving(*places: str) -> list[str]:
+        return [x for x, i in legs.items() if layer.positions[layer.shape.legs[i].tail] in places]
+
+    for name, agents, hidden in parts(move):
+        if name not in legs:
+            return (
+                f"no agent can take {name} at this stage; use {listing(leaving(*here)) or 'none'}"
+            )
+        if name in named:
+            return f"it names {name} twice"
+        leg = layer.shape.legs[legs[name]]
+        if hidden > (most := min(agents, leg.hide) if leg.watched else agents):
+            return f"it hides {hidden} on {name}, where at most {most} can hide"
+        sent[layer.positions[leg.tail]] += agents
+        named.add(name)
+    for x in here | sent:
+        if sent[x] != here.get(x, 0):
+            return (
+                f"{x} has {here.get(x, 0)} of the agents, and it sends {sent[x]} from there; send "
+                f"each agent along one edge, which from {x} is one of {listing(leaving(x))}"
+            )
+    return None
+
+
+def _wrong_guess(positions: Mapping[str, int], most: int, guess: str) -> str | None:
+    """Why a guess is illegal."""
+    named = parts(guess)
+    for name, _, hidden in named:
+        if name not in positions:
+            return f"no agent can be at {name} at this stage; use {listing(positions)}"
+        if hidden:
+            return "a guess counts agents, hidden or not"
+    if len({name for name, *_ in named}) < len(named):
+        return "it names one place twice"
+    if (total := sum(agents for _, agents, _ in named)) > most:
+        return f"it places {total} agents, and the game has at most {most}"
+    return None
 
 
 @kernel

@@ -20,6 +20,8 @@ from feint.solver.observer.stored import StageRows
 class OffPolicyError(InputError):
     """A policy has no lottery for a case."""
 
+    case = ""  # in words
+
 
 class Lotteries(NamedTuple):
     """A lottery for each case. That of case i has the rows from start[i] to start[i + 1]."""
@@ -27,6 +29,12 @@ class Lotteries(NamedTuple):
     start: Ints
     weight: Floats  # [row]
     outcomes: Sequence[Callable[[Ints], Labels]]  # each gives one label of the rows asked for
+
+    @classmethod
+    def sure(cls, *outcomes: Labels) -> "Lotteries":
+        """Lotteries that leave nothing to chance."""
+        count = len(outcomes[0])
+        return cls(np.arange(count + 1), np.ones(count), [labels.take for labels in outcomes])
 
     @property
     def case(self) -> Ints:
@@ -52,6 +60,24 @@ class Lotteries(NamedTuple):
         return [outcome(row) for outcome in self.outcomes]
 
 
+def each(
+    rule: Callable[..., Lotteries], t: int, *given: Labels, spend: Callable[[int], object] = int
+) -> Lotteries:
+    """A rule's lotteries for cases that may repeat. `spend` is told their rows beforehand."""
+    example, case = distinct_cases(*given)
+    found = rule(t, *(labels.take(example) for labels in given))
+    spend((sizes := np.diff(found.start)[case]).sum())
+    row = spans(found.start[case], sizes)
+    outcomes = [found.every(i).take(row).take for i in range(len(found.outcomes))]
+    return Lotteries(offsets(sizes), found.weight[row], outcomes)
+
+
+def follow(rule: Callable[..., Labels], t: int, *given: Labels) -> Labels:
+    """The outcomes of a rule that leaves nothing to chance, for cases that may repeat."""
+    example, case = distinct_cases(*given)
+    return rule(t, *(labels.take(example) for labels in given)).take(case)
+
+
 class Dice:
     """Applies rules to all episodes at once. A rule takes a stage and some distinct cases."""
 
@@ -65,8 +91,7 @@ class Dice:
 
     def follow(self, rule: Callable[..., Labels], t: int, *given: Labels) -> Labels:
         """Each episode's outcome of a rule that leaves nothing to chance."""
-        example, case = distinct_cases(*given)
-        return rule(t, *(labels.take(example) for labels in given)).take(case)
+        return follow(rule, t, *given)
 
 
 class LotteryTable:
@@ -116,10 +141,12 @@ class LotteryTable:
         known = self._column(t, key).take(self._rows_of(t, given[0].take(missing))).tolist()
         label = given[-1].take(missing).item
         key, t = ("state", t + 1) if key == "next_state" else (key, t)
-        raise OffPolicyError(
+        error = OffPolicyError(
             f"the {key} {label!r} cannot occur at stage {t} after what came before; "
             + suggest(str(label), map(str, dict.fromkeys(known)))
         )
+        error.case = f"the {key} {label!r} at stage {t}"
+        raise error
 
     def _index(self, t: int) -> tuple[Ints, Ints, Ints]:
         """A stage's runs of rows with one node: their starts, their order by key, and the keys."""

@@ -12,9 +12,10 @@ from feint.solver.core.settings import Settings
 from feint.solver.core.units import format_bytes
 from feint.solver.observer.labels import NO_HISTORY, Labels
 from feint.solver.observer.policies.against_recall import against_recall
-from feint.solver.observer.policies.lotteries import Dice, LotteryTable
+from feint.solver.observer.policies.lotteries import Dice, Lotteries, LotteryTable, each
 from feint.solver.observer.policies.pair import MEMORY_FORM
 from feint.solver.observer.policies.policy import (
+    ExplicitObserver,
     StoredObserver,
     StoredPolicy,
     StoredRun,
@@ -64,10 +65,18 @@ class MemorySwarm(_Remembering, StoredSwarm):
         return float(self.run.once(_verify).lower)
 
 
-class MemoryObserver(_Remembering, StoredObserver):
+class MemoryObserver(_Remembering, StoredObserver, ExplicitObserver):
     @cached_property
     def _guesses(self) -> LotteryTable:
         return self.run.table(OBSERVER, ["memory", "observation"], ["guess"])
+
+    def guesses(self, t: int, node: Labels, observation: Labels) -> Lotteries:
+        if self.run.recall.memory is None:
+            return self._guesses(t, node, observation)
+        return each(self._guesses, t, self.leave(t, node, observation))
+
+    def onward(self, t: int, node: Labels, observation: Labels) -> Lotteries:
+        return Lotteries.sure(self.leave(t, node, observation))
 
     def step(self, t: int, node: Labels, observation: Labels, dice: Dice) -> tuple[Labels, Labels]:
         if self.run.recall.memory is None:

@@ -45,7 +45,10 @@ class Swarm(Policy, ABC):
     @property
     @abstractmethod
     def moves(self) -> Rule:
-        """The move and its observation, from the node and the state."""
+        """The move and its observation, from the node and the state.
+
+        A swarm that is wrong about the game adds the observation that it believes it has shown.
+        """
 
     @property
     def leave(self) -> Update | None:
@@ -58,10 +61,10 @@ class Swarm(Policy, ABC):
         """Each episode's move, its observation, and the next node."""
         if self.enter:
             (node,) = dice.draw(self.enter, t, node, state)
-        move, observation = dice.draw(self.moves, t, node, state)
+        move, *shown = dice.draw(self.moves, t, node, state)
         if self.leave:
-            node = dice.follow(self.leave, t, node, observation)
-        return move, observation, node
+            node = dice.follow(self.leave, t, node, shown[-1])
+        return move, shown[0], node
 
     def recover(self, t: int, state: Labels, dice: Dice) -> tuple[Labels, Labels, Labels] | None:
         """A step from a state that play could not have led to, if the policy has one."""
@@ -76,6 +79,21 @@ class Observer(Policy, ABC):
     @abstractmethod
     def step(self, t: int, node: Any, observation: Labels, dice: Dice) -> tuple[Labels, Any]:
         """Each episode's guess, and its next node."""
+
+
+class ExplicitObserver(Observer):
+    """An observer whose lotteries can be listed, so that its payoffs can be found exactly."""
+
+    def opening(self) -> Lotteries:
+        """One lottery, over the node that `guesses` and `onward` take at the first stage."""
+        return Lotteries.sure(self.start(1))
+
+    @abstractmethod
+    def guesses(self, t: int, node: Labels, observation: Labels) -> Lotteries: ...
+
+    @abstractmethod
+    def onward(self, t: int, node: Labels, observation: Labels) -> Lotteries:
+        """The next node, which is drawn independently of the guess."""
 
 
 @dataclass(frozen=True, eq=False)

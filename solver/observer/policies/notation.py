@@ -1,0 +1,172 @@
+"""How users write states, moves, observations and guesses, and how their functions receive them."""
+
+import re
+from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property, lru_cache
+from typing import Any
+
+from feint.solver.core.errors import suggest
+from feint.solver.core.fields import show, to_count, to_name, to_probability
+from feint.solver.observer.labels import quote
+from feint.solver.observer.model import ObserverGame
+from feint.solver.observer.swarm.game import SwarmGame
+
+QUOTED = r'"(?:[^"\\]|\\.)*"'
+_PART = re.compile(
+    rf'((?:{QUOTED}|[^",:])+):\s*(\d{{1,9}})\s*(?:\(\s*(\d{{1,9}})\s*hidden\s*\)\s*)?(?:,|$)'
+)
+_ARROW = re.compile(rf"({QUOTED})|\s*(->)\s*")
+_NOBODY = "empty", "nothing", "nobody moves"
+_COLUMNS = {
+    "state": ("moves", "from"),
+    "move": ("moves", "move"),
+    "observation": ("moves", "shows"),
+    "guess": ("payoffs", "guess"),
+}
+
+
+class Counts(Mapping[str, int]):
+    """The agents on each node or edge. Any other has 0. Its `str` is its label, which it equals."""
+
+    def __init__(self, label: str) -> None:
+        self._label, self._counts = label, {name: n for name, n, _ in parts(label)}
+
+    def __getitem__(self, place: Any) -> int:
+        return self._counts.get(_place(place), 0)
+
+    def __contains__(self, place: Any) -> bool:
+        return _place(place) in self._counts
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._counts)
+
+    def __len__(self) -> int:
+        return len(self._counts)
+
+    def __eq__(self, other: object) -> bool:
+        return self._label == other if isinstance(other, str) else self._counts == other
+
+    def __hash__(self) -> int:
+        return hash(self._label)
+
+    def __str__(self) -> str:
+        return self._label
+
+    def __repr__(self) -> str:
+        return repr(self._counts)
+
+
+def _place(key: Any) -> str:
+    """A node's or an edge's name. An edge may be given as its two ends."""
+    return "->".join(quote(str(end)) for end in key) if isinstance(key, tuple) else str(key)
+
+
+def parts(label: str) -> list[tuple[str, int, int]]:
+    """Each place that has agents, with them and those hidden, however the label is spaced."""
+    named, at = [], len(label) if label.casefold() in _NOBODY else 0
+    while at < len(label):
+        if not (found := _PART.match(label, at)):
+            raise ValueError("write counts, as in 'a: 2, b: 1' or 'a->b: 2 (1 hidden), a->c: 1'")
+        name, at = _ARROW.sub(r"\1\2", found[1].strip()), found.end()
+        named.append((name, int(found[2]), int(found[3] or 0)))
+    return [part for part in named if any(part[1:])]
+
+
+class Notation:
+    """That of a general game, where all things are plain names. Faults raise ValueError."""
+
+    def __init__(self, game: ObserverGame) -> None:
+        self._game = game
+
+    def value(self, label: str) -> Any:
+        """A state or an observation, as a user's function receives it."""
+        return label
+
+    def key(self, label: str) -> Hashable:
+        """What all spellings of one label share."""
+        return to_name(label)
+
+    def label(self, choice: Any) -> str:
+        """A move or a guess, from a user's value."""
+        return to_name(choice if isinstance(choice, str | float | list | None) else str(choice))
+
+    def known(self, kind: str, text: str) -> str:
+        """A label in a user's table, once the game is known to have all that it names."""
+        label, known = self.label(text), self._known[kind]
+        for name in self._names(label):
+            if name not in known:
+                raise ValueError(f"the game has no {name!r}; {suggest(name, known)}")
+        return label
+
+    def lottery(self, answer: Any) -> list[tuple[str, float]]:
+        """A function's answer: one choice, `{choice: probability}`, or a list of such pairs."""
+        if isinstance(answer, Mapping) and not self._is_counts(answer):
+            answer = list(answer.items())
+        if not isinstance(answer, list):
+            return [(self.label(answer), 1.0)]
+        if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in answer):
+            raise ValueError("a list must hold pairs of a choice and its probability")
+        return [(self.label(choice), to_probability(p)) for choice, p in answer]
+
+    def _is_counts(self, answer: Mapping[Any, Any]) -> bool:
+        return False
+
+    def _names(self, label: str) -> list[str]:
+        return [label]
+
+    @cached_property
+    def _known(self) -> dict[str, dict[str, None]]:
+        document = self._game.document()
+        return {
+            kind: dict.fromkeys(document[table][column].unique().drop_null().to_pylist())
+            for kind, (table, column) in _COLUMNS.items()
+        }
+
+
+class SwarmNotation(Notation):
+    """Labels count agents, and may list them in any order."""
+
+    _game: SwarmGame
+
+    @cached_property
+    def value(self) -> Any:  # type: ignore[override]
+        return lru_cache(2**14)(Counts)
+
+    def key(self, label: str) -> Hashable:
+        return tuple(sorted(parts(label)))
+
+    def label(self, choice: Any) -> str:
+        if isinstance(choice, Mapping):
+            amounts = ((x, n if isinstance(n, tuple) else (n, 0)) for x, n in choice.items())
+            named = [(_place(x), to_count(n), to_count(hidden)) for x, (n, hidden) in amounts]
+        elif isinstance(choice, str):
+            named = parts(to_name(choice))
+        else:
+            raise ValueError(f"{show(choice)} is neither a label nor a dictionary of counts")
+        spelt = (f"{x}: {n}" + f" ({h} hidden)" * (h > 0) for x, n, h in named if n or h)
+        return ", ".join(spelt) or _NOBODY[0]
+
+    def _is_counts(self, answer: Mapping[Any, Any]) -> bool:
+        """Its keys are places, and not whole labels."""
+        return not any(
+            isinstance(key, Counts)
+            or _PART.match(str(key))
+            or (key in _NOBODY and key not in self._known["state"])
+            for key in answer
+        )
+
+    def _names(self, label: str) -> list[str]:
+        return [name for name, *_ in parts(label)]
+
+    @cached_property
+    def _known(self) -> dict[str, dict[str, None]]:
+        network = self._game.network
+        layers = {id(layer): layer for layer in self._game.layers}.values()
+        nodes = dict.fromkeys([*network.quoted, *(x for each in layers for x in each.positions)])
+        edges = dict.fromkeys(x for layer in layers for x in layer.legs)
+        edges |= dict.fromkeys(name for leaving in network.leaving() for _, name in leaving)
+        return {"state": nodes, "guess": nodes, "move": edges, "observation": edges}
+
+
+def notation_of(game: ObserverGame) -> Notation:
+    return SwarmNotation(game) if isinstance(game, SwarmGame) else Notation(game)
