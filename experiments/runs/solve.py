@@ -87,6 +87,12 @@ def prepare(game: Game, settings: Settings, path: Path) -> None:
         resumed_method(RunFolder.open(path), game, settings)
 
 
+def lacks_resamples(folder: RunFolder) -> bool:
+    """Whether a run stopped during its bootstrap, and so has work left even if it converged."""
+    found = getattr(folder.manifest.result, "bootstrap", None)
+    return bool(found and found["resamples"] < found["asked"])
+
+
 class Run:
     """A game that is known to fit, and the state of its solve. `stack` closes what it opens."""
 
@@ -137,7 +143,8 @@ class Run:
             self.tracker = stack.enter_context(tracker)
             self.tracker.keep_to(budget.current().end)
         stored = folder.last_point()
-        if stored and self.stopping.closed(stored) == folder.manifest.status:
+        closed = stored and self.stopping.closed(stored) == folder.manifest.status
+        if closed and not lacks_resamples(folder):
             self.display.tell(["This run has already reached that gap."])
             self._open_record()
             self._log(folder.history())

@@ -13,7 +13,7 @@ from feint.experiments.reports.figures.basics import BLUE, GREY, ORANGE, literal
 
 _COLOURS = BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"
 _DASHES = "-", "--", "-.", (0, (1, 1)), (0, (5, 1, 1, 1, 1, 1))
-_BELOW = {"loc": "outside lower center", "frameon": False, "fontsize": 9}
+_BELOW: dict[str, Any] = {"loc": "outside lower center", "frameon": False, "fontsize": 9}
 
 
 def roc_curves(roc: pa.Table, tests: Sequence[Mapping[str, Any]], rate: float) -> Figure:
@@ -29,9 +29,10 @@ def roc_curves(roc: pa.Table, tests: Sequence[Mapping[str, Any]], rate: float) -
         # Between two thresholds a test mixes them, which is no straight line on this axis.
         at = np.union1d(grid, false[false > least])
         colour = players.index(player) if len(players) > 1 else counts.index(runs)
-        style = {"color": _COLOURS[colour % len(_COLOURS)]}
         dash = _DASHES[counts.index(runs) % len(_DASHES)]
-        lines += axes.plot(at, np.interp(at, false, true), linestyle=dash, **style)
+        lines += axes.plot(
+            at, np.interp(at, false, true), linestyle=dash, color=_COLOURS[colour % len(_COLOURS)]
+        )
         who = f"{literal(player)}, " * (len(players) > 1)
         labels.append(f"{who}{runs:,} run{'s' * (runs > 1)}: AUC {test['auc']:.4f}")
     lines += axes.plot(grid, grid, ":", color=GREY)

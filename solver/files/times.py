@@ -23,7 +23,7 @@ _SHORT_YEARS = [
     for mark in "/."
     for time in ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
 ]
-_TIDYING = (r"^\[(.*)\]$", r"\1"), (r" ?(UTC|GMT)$", "Z"), (r"(:\d\d),(\d)", r"\1.\2")
+_TIDYING = (r"^\[(.*)\]$", r"\1"), (r"( \+0000)? ?(UTC|GMT)$", "Z"), (r"(:\d\d),(\d)", r"\1.\2")
 
 
 class Times(NamedTuple):
@@ -33,8 +33,8 @@ class Times(NamedTuple):
 
 def read_times(rows: Rows, key: str, form: str | None, how: str) -> Times:
     """`form` is a format of strptime, and `how` says how a user gives one."""
-    codes, values = rows.columns.get(key) or (np.full(rows.count, -1), [])
-    if form is None and not (len(values) and _is_date(values[0])):
+    codes = rows.codes(key)
+    if (codes < 0).all() or (form is None and _is_number(rows.columns[key].values[0])):
         return _numbers(rows, key)
     texts = pc.utf8_trim_whitespace(pa.array(rows.columns[key].texts(), pa.string()))
 
@@ -72,11 +72,11 @@ def read_times(rows: Rows, key: str, form: str | None, how: str) -> Times:
     return Times(np.append(times.view(np.int64), 0)[codes], clock=True)
 
 
-def _is_date(value: object) -> bool:
+def _is_number(value: object) -> bool:
     with suppress(ValueError):
         to_number(value)
-        return False
-    return bool(re.search(r"\d.*[-/:. ]|[-/:. ].*\d\d", str(value))) and "," not in str(value)[:2]
+        return True
+    return False
 
 
 def _numbers(rows: Rows, key: str) -> Times:
@@ -98,14 +98,15 @@ def _forms(first: str) -> list[str]:
     """The formats that a column with this first cell could have, days or months first."""
     from pandas.tseries.api import guess_datetime_format
 
-    if re.match(r"\d{4}-\d\d?-\d", first) and not first.upper().endswith("M"):
+    plain, half_day = re.subn(r"(?i) ?[AP]M$", "", first)  # pandas often misses a 12-hour clock
+    if re.match(r"\d{4}-\d\d?-\d", first) and not half_day:
         return [_ISO]
     with warnings.catch_warnings(action="ignore"):  # that the day is not where it was expected
-        guesses = [guess_datetime_format(first, dayfirst) for dayfirst in (False, True)]
-    # A guess from 12:00 AM or 01:00 PM can miss the 12-hour clock.
-    guesses += [re.sub(r"%H(.*)([AP]M|%p)", r"%I\1%p", guess) for guess in guesses if guess]
-    forms = dict.fromkeys([*filter(None, guesses), _SERVERS, *_SHORT_YEARS])
-    plausible = (form for form in forms if not re.match(r"%Y.?%d|.*%H.*([AP]M|%p)", form))
+        guesses = list(filter(None, (guess_datetime_format(plain, day) for day in (False, True))))
+    if half_day:
+        guesses = [guess.replace("%H", "%I") + end for guess in guesses for end in (" %p", "%p")]
+    forms = dict.fromkeys([*guesses, _SERVERS, *_SHORT_YEARS])
+    plausible = (form for form in forms if not re.match("%Y.?%d", form))
     return [form for form in plausible if not np.isnat(_parse(pa.array([first]), form)[0])]
 
 

@@ -66,4 +66,5 @@ def counts_by_run(run: Ints, action: Ints, count: Ints, side: ActionSets) -> spa
 def shares(side: ActionSets, weights: Floats) -> Floats:
     """Each action's share of its state's weight. A state with none has no permissible choice."""
     total = side.total(weights)[side.state]
-    return np.divide(weights, total, out=(side.sizes == 1)[side.state] * 1.0, where=total > 0)
+    alone: Floats = (side.sizes == 1)[side.state] * 1.0
+    return np.divide(weights, total, out=alone, where=total > 0)

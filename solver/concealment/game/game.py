@@ -203,6 +203,8 @@ class ConcealmentGame(Game):
         cells = _pair(_pair(actions[model.cell_action], replies[model.cell_reply]), outcomes)
         parts = (cells, _pair(actions, self.average.view(np.uint64)), states[model.winning])
         facts = [*(int(part.sum()) for part in parts), model.states[model.initial], self.alpha]
+        if self.estimate and self.estimate.resamples is not None:  # a run must have as many
+            facts.append(self.estimate.resamples)
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 

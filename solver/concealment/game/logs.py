@@ -1,5 +1,6 @@
 """Recorded runs: tables of `run, step, state, player, opponent`, checked against the game."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,7 @@ from feint.solver.files.rows import Headers, Rows, read_rows
 from feint.solver.files.times import Times, read_times
 
 _REQUIRED, _OPTIONAL = ("run", "step", "state", "player"), ("opponent",)
+_MOST_SUGGESTED = 100  # unknown states for which a similar name is sought, which is slow
 
 
 def _to_columns(given: Any) -> Any:
@@ -134,23 +136,31 @@ def _cells(rows: Rows, model: MarkovGame) -> tuple[Steps, list[Fault]]:
         Fault(rows, rows.blank(key), (), lambda _, key=key: f"{key!r} is missing; add it")  # type: ignore[misc]
         for key in ("run", "step", "state")
     ]
+    asked = itertools.count()
+
+    def unknown(row: int) -> str:
+        name = rows.name("state", row)
+        if next(asked) < _MOST_SUGGESTED:
+            return unknown_state(name, model.index)
+        return f"no transition names the state {name!r}"
+
     faults.append(
         Fault(
             rows,
             (found < 0) & ~blank,
             (rows.codes("state"),),
-            lambda row: unknown_state(rows.name("state", row), model.index),
+            unknown,
         )
     )
     options = []
     for side in (model.player, model.opponent):
-        option, unknown = find_options(rows, side.role, side, state)
+        option, absent = find_options(rows, side.role, side, state)
         options.append(option)
 
         def lacks(row: int, side: Any = side) -> str:
             return str(side.lacks(state[row], model.states[state[row]], rows.name(side.role, row)))
 
-        wrong = unknown & (found >= 0) & ~model.over[state]
+        wrong = absent & (found >= 0) & ~model.over[state]
         faults.append(Fault(rows, wrong, (state, rows.codes(side.role)), lacks))
     action, reply = options
     only = (action >= 0) & (model.opponent.sizes[state] == 1)

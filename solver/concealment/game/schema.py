@@ -122,7 +122,7 @@ def read_game(data: dict[str, Any], place: Place, name: str) -> ConcealmentGame:
                 "{action: p, ...} for each"
             )
     if stated := spec.estimated:
-        dropped = stated.dropped and Dropped(**stated.dropped.model_dump())
+        dropped = Dropped(**stated.dropped.model_dump()) if stated.dropped else None
         if counts is not None:
             estimate = Estimate(counts, stated.smoothing, stated.resamples, dropped)
         if not (estimate and np.allclose(estimate.average(model.player), average, 1e-9, 0)):
@@ -142,7 +142,7 @@ def _with_dotted_keys(data: dict[str, Any], place: Place) -> dict[str, Any]:
     dotted = {key: value for key, value in data.items() if str(key).startswith("average.")}
     if not dotted:
         return data
-    if not _is_logged(average := data.get("average")):
+    if not _is_logged(average := data.get("average", {})):
         raise (place / next(iter(dotted))).error("the average player has no log; leave it out")
     inner = {key.removeprefix("average."): value for key, value in dotted.items()}
     return {key: data[key] for key in data if key not in dotted} | {"average": average | inner}

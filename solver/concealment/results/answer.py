@@ -79,7 +79,9 @@ class Equilibrium:
         if game.dropped:
             facts["dropped"] = game.dropped._asdict()
         if self.resamples is not None:
-            facts["bootstrap"] = bootstrap.intervals(game, self.resamples, self.asked)
+            ends = (float(proof.values[game.model.initial]) for proof in (self.lower, self.upper))
+            own = facts | dict(zip(Bounds._fields, map(finite, ends), strict=True))
+            facts["bootstrap"] = bootstrap.intervals(game, self.resamples, self.asked, own)
         if unseen := unseen_facts(game, self.upper.policy):
             facts["unseen_actions"] = unseen
             if unseen["needed"]:

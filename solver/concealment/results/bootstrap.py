@@ -3,7 +3,11 @@
 A resample draws as many runs as the log has, with replacement, estimates the average player from
 them and solves that game. Resampling alone never varies an action that the log lacks, so each
 action's smoothing is drawn too, from a gamma distribution with that mean. With the default of 1/2,
-that is Jeffreys' prior. These intervals are statistics, and prove nothing.
+that is Jeffreys' prior.
+
+Noise at each of many states adds up to a bias, which can take most resamples to one side of the
+log's own result. So an interval covers both the middle 95% of the resamples, and the same range
+moved until their median is at that result. These intervals are statistics, and prove nothing.
 """
 
 import math
@@ -95,28 +99,37 @@ def _averages(game: ConcealmentGame, rng: np.random.Generator) -> Iterator[Float
         yield shares(game.model.player, seen + np.maximum(smoothing, floor))
 
 
-def intervals(game: ConcealmentGame, resamples: pa.Table, asked: int) -> dict[str, Any]:
-    """The result's field `bootstrap`. An infinite end is None."""
+def intervals(
+    game: ConcealmentGame, resamples: pa.Table, asked: int, own: Mapping[str, float | None]
+) -> dict[str, Any]:
+    """The result's field `bootstrap`, given the log's `own` figures. An infinite end is None."""
     assert game.estimate is not None
-    lower, upper, kl, win = (column.to_numpy() for column in resamples.columns)
+    drawn = {key: resamples[key].to_numpy() for key in COLUMNS.names}
+
+    def interval(low: str, high: str, most: float) -> dict[str, float | None] | None:
+        """From the k-th least of B values to the k-th greatest, for k = 2.5% of B + 1."""
+        if len(resamples) < LEAST or np.isnan(drawn[low]).any():
+            return None
+        k = (len(resamples) + 1) // (LEAST + 1)
+        least = np.sort(drawn[low])[k - 1] - max(bias(low), 0)
+        greatest = np.sort(drawn[high])[-k] - min(bias(high), 0)
+        return {"low": finite(float(max(least, 0))), "high": finite(float(min(greatest, most)))}
+
+    def bias(key: str) -> float:
+        median, figure = finite(float(np.median(drawn[key]))), own[key]
+        return 0.0 if median is None or figure is None else median - figure
+
+    most = math.inf if game.alpha is None else game.alpha
     return {
         "level": 0.95,
         "runs": game.estimate.counts.shape[0],
         "asked": asked,
         "resamples": len(resamples),
-        "infinite": int(np.isinf(lower).sum()),
-        "value": _interval(lower, upper),
-        "kl": _interval(kl, kl),
-        "win_probability": _interval(win, win),
+        "infinite": int(np.isinf(drawn["lower"]).sum()),
+        "value": interval("lower", "upper", most),
+        "kl": interval("kl", "kl", most),
+        "win_probability": interval("win_probability", "win_probability", 1.0),
     }
-
-
-def _interval(lows: Floats, highs: Floats) -> dict[str, float | None] | None:
-    """From the k-th least of B values to the k-th greatest, for k = 2.5% of B + 1."""
-    if len(lows) < LEAST or np.isnan(lows).any():
-        return None
-    k = (len(lows) + 1) // (LEAST + 1)
-    return {"low": finite(float(np.sort(lows)[k - 1])), "high": finite(float(np.sort(highs)[-k]))}
 
 
 def describe_bootstrap(facts: Mapping[str, Any]) -> list[str]:
@@ -132,8 +145,8 @@ def describe_bootstrap(facts: Mapping[str, Any]) -> list[str]:
             why = f"the game is slow to solve; ask for one with --set average.resamples={LEAST}"
         else:
             why = (
-                f"the run stopped after {done:,} resamples, and it takes {LEAST}; solve again "
-                "with a higher limit"
+                f"the run stopped after {done:,} resamples, and it takes {LEAST}; `feint resume` "
+                "finishes them, given the time"
             )
         return [f"{opening}, and the bounds ignore that error. There is no interval for it: {why}."]
     titles = {"value": "the value"}
@@ -152,8 +165,11 @@ def describe_bootstrap(facts: Mapping[str, Any]) -> list[str]:
             f"The value is infinite in {found['infinite']:,} resamples, which lack a rare action "
             "that a sure win needs."
         )
-    if runs < RARE:
-        lines.append(f"With under {RARE} runs, that interval is itself rough.")
+    if runs < RARE or facts["rarely_seen"]:
+        lines.append(
+            f"That interval is rough, and may miss more often, as the log has under {RARE} "
+            + ("runs." if runs < RARE else "steps at some states.")
+        )
     return lines
 
 

@@ -11,6 +11,7 @@ from scipy.stats import beta
 
 import feint
 from feint.experiments.studies.figures import resampled
+from feint.solver.concealment.results import bootstrap
 from feint.solver.families import family
 
 RULES = [
@@ -67,6 +68,7 @@ def test_columns_are_mapped_and_the_others_ignored(form):
         ],
         ["28/02/2026 23:59", "01/03/2026 00:00", "01/03/2026 00:01"],
         ["1/2/2026 12:59:00 AM", "1/2/2026 11:59:00 AM", "1/2/2026 1:00:00 PM"],
+        ["2026-01-02 11:00:00 AM", "2026-01-02 01:00:00 PM", "2026-01-03 12:00:00 AM"],
         ["31.12.25 23:59", "01.01.26 00:00", "01.01.26 00:01"],
         ["1772323199.5", "1772323200", "1772323200.25"],
         [1772323200000000001, 1772323200000000002, 1772323200000000003],
@@ -219,6 +221,19 @@ def test_rare_actions_widen_the_interval():
     assert f"{solution.bootstrap['infinite']} more are infinite" in axes.get_xlabel()
 
 
+def test_noise_at_many_states_does_not_take_the_interval_past_the_value():
+    """Each of 60 states has its safe action in 5 runs of 50, and the value is -60 log 0.1."""
+    rules = [{"from": n, "player": a, "to": n + 1} for n in range(60) for a in ("safe", "fast")]
+    rules = [rule | {"p": 0.5 if rule["player"] == "fast" else 1} for rule in rules]
+    rules += [{"from": n, "player": "fast", "to": "lost", "p": 0.5} for n in range(60)]
+    log = [[f"{n}-{k}", 0, n, "safe" if k < 5 else "fast"] for n in range(60) for k in range(50)]
+    average = {"log": log, "resamples": 39}
+    game = feint.concealment_game(initial=0, winning=60, transitions=rules, average=average)
+    solution = feint.solve(game)
+    assert solution.bootstrap["value"]["low"] < solution.lower < 60 * math.log(10)
+    assert solution.bootstrap["value"]["high"] > 60 * math.log(10)
+
+
 def test_the_bootstrap_is_seeded_stored_and_guarded():
     log = buyers(10, 30)
     solution = feint.solve(gate(log, resamples=39), out="run")
@@ -238,8 +253,18 @@ def test_the_bootstrap_ends_at_the_time_limit():
     cut = feint.solve(gate(buyers(10, 30), resamples=100_000), time_limit=0.3, out="run")
     assert cut.bootstrap["resamples"] < cut.bootstrap["asked"] and "stopped after" in str(cut)
     cut.verify()
+    none = feint.solve(gate(buyers(10, 30), resamples=39), time_limit=0, out="none")
+    assert none.bootstrap["value"] is None and "There is no interval" in str(none)
     assert feint.solve(gate(buyers(1, 0))).bootstrap["value"] is None
     assert feint.solve(gate([["a", 0, "home", None]]), out="empty").verify()
+
+
+def test_a_converged_run_goes_on_with_its_bootstrap():
+    game = gate(buyers(10, 30), resamples=39)
+    with pytest.MonkeyPatch.context() as patch:  # as if the time ran out once it had converged
+        patch.setattr(bootstrap, "resample", lambda *_: bootstrap.COLUMNS.empty_table())
+        assert feint.solve(game, out="run").status == "converged"
+    assert feint.resume("run").bootstrap["resamples"] == 39 and feint.open_run("run").verify()
 
 
 def test_a_key_of_the_average_can_be_set_alone():
