@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from ray.util import placement_group, remove_placement_group
 
+from feint.cluster.gpus import free_gpus
 from feint.cluster.internals import nodes_starting
 from feint.cluster.resources import free_room
 
@@ -30,15 +31,25 @@ class Growth:
         return starting is not None and recent
 
 
+def room(threads: int, gpu: bool) -> int:
+    """How many workers could start now."""
+    return min(free_room(threads), free_gpus()) if gpu else free_room(threads)
+
+
 def grow(
-    workers: int, threads: int, tell: Callable[[list[str]], None], stop: Callable[[], bool]
+    workers: int,
+    threads: int,
+    gpu: bool,
+    tell: Callable[[list[str]], None],
+    stop: Callable[[], bool],
 ) -> None:
     """Return when there is room for these workers, or when it is clear that none will come."""
-    if free_room(threads) >= workers or nodes_starting() is None:
+    if room(threads, gpu) >= workers or nodes_starting() is None:
         return
-    news = [f"Waiting for the cluster's autoscaler (CPUs needed: {workers * threads:,})."]
+    news = [f"Waiting for the cluster's autoscaler (workers needed: {workers:,})."]
     # Unlike request_resources, a placement group ends with its job and overrides no other's demand.
-    group, growth = placement_group([{"CPU": threads}] * workers), Growth()
+    bundle: dict[str, float] = {"CPU": threads, "GPU": 1} if gpu else {"CPU": threads}
+    group, growth = placement_group([bundle] * workers), Growth()
     try:
         while not (placed := group.wait(0.5)) and growth.expected() and not stop():
             if news and nodes_starting():
@@ -46,5 +57,5 @@ def grow(
     finally:
         remove_placement_group(group)
     deadline = time.monotonic() + 5  # CPUs that were just let go take a moment to show
-    while placed and free_room(threads) < workers and time.monotonic() < deadline:
+    while placed and room(threads, gpu) < workers and time.monotonic() < deadline:
         time.sleep(0.1)

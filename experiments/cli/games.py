@@ -118,7 +118,7 @@ def _varied(values: dict[str, str], names: dict[str, str]) -> dict[str, list["Op
     return varied
 
 
-@taking(*options.RECALL, options.METHOD, options.WORKERS, options.MAX_RAM)
+@taking(*options.RECALL, options.METHOD, options.WORKERS, options.MAX_RAM, options.DEVICE)
 def size(
     game: options.GameName,
     overrides: options.Overrides = None,

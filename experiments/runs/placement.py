@@ -15,7 +15,8 @@ from feint.solver.core import budget
 from feint.solver.core.errors import InputError
 from feint.solver.core.footprint import ClusterSettings
 from feint.solver.core.game import Game
-from feint.solver.core.hosts import Host, ThreadHost
+from feint.solver.core.gpus import gpus
+from feint.solver.core.hosts import Host
 from feint.solver.core.method import Plan
 from feint.solver.core.resources import cores
 from feint.solver.core.settings import Settings
@@ -33,14 +34,13 @@ def connected(game: Game, settings: Settings) -> Iterator[Settings]:
     from feint.cluster import autoscaling, joining, resources
 
     with joining.joined_ray(settings.address):
-        most, threads = method_class(game, settings.method).most_workers, settings.threads or 1
+        most, gpu = method_class(game, settings.method).most_workers, settings.device == "cuda"
+        threads = (most is None and not gpu and settings.threads) or 1
         workers = settings.workers or 1
-        if most is not None:
-            workers, threads = min(workers, most), 1
-        tell = partial(say, file=sys.stderr)
-        autoscaling.grow(workers, threads, tell, _out_of_time)
-        if most is None:
-            workers = settings.workers or max(resources.free_room(threads), 1)
+        workers = workers if most is None else min(workers, most)
+        autoscaling.grow(workers, threads, gpu, partial(say, file=sys.stderr), _out_of_time)
+        if most is None and not settings.workers:
+            workers = max(autoscaling.room(threads, gpu), 1)
         resources.require_cpus(workers, threads)
         settings = settings.model_copy(update={"workers": workers})
         if workers and not settings.max_ram:
@@ -72,6 +72,7 @@ class Workers:
 
     def __init__(self, plan: Plan, settings: Settings, display: Display, signals: Signals) -> None:
         self._threads, self._display, self._signals = settings.threads, display, signals
+        self._address = settings.address
         self.count = settings.workers or 0  # the Ray actors that a solver may have
         self.plan, self.placement = plan, self._place(plan, self.count)  # of the latest host
         self.ready = time.perf_counter()  # when that was given
@@ -99,31 +100,34 @@ class Workers:
         """On one machine threads beat actors, whose start and exchanges cost more."""
         if plan.most_workers is not None:
             return Placement(min(workers, plan.most_workers), 1)
+        if plan.gpu:
+            return Placement(workers, 1)
         threads = 1 if workers else min(plan.useful_threads, cores())
         return Placement(workers, self._threads or threads)
 
     def _start(self, plan: Plan, placement: Placement) -> Host:
         self._actors.close()
-        self._display.tell([f"method: {plan.method}, {placement}"])
-        host: Host = ThreadHost(placement.threads)
+        self._display.tell([f"method: {plan.method}, {placement}{', on a GPU' * plan.gpu}"])
+        host: Host = plan.local(placement.threads)
         if cpus := placement.workers * placement.threads:
             from feint.cluster.actors import RayHost
             from feint.cluster.autoscaling import grow
 
             if cpus > self._cpus:
                 self._ray.close()
-                self._ray.enter_context(_watched_ray(cpus, self._signals))
+                own_gpus = gpus() if plan.gpu and not self._address else 0
+                self._ray.enter_context(_watched_ray(cpus, own_gpus, self._signals))
                 self._cpus = cpus
             # Nodes may have been lost, or have been let go while they stood idle.
-            grow(placement.workers, placement.threads, self._display.tell, self._stopped)
-            actors = RayHost(placement.workers, placement.threads, self._lost)
+            grow(placement.workers, placement.threads, plan.gpu, self._display.tell, self._stopped)
+            actors = RayHost(placement.workers, placement.threads, self._lost, plan.local, plan.gpu)
             host = self._actors.enter_context(closing(actors))
         self.plan, self.placement, self.ready = plan, placement, time.perf_counter()
         return host
 
 
 @contextmanager
-def _watched_ray(cpus: int, signals: Signals) -> Iterator[None]:
+def _watched_ray(cpus: int, own_gpus: int, signals: Signals) -> Iterator[None]:
     """An embedded Ray, unless one is connected."""
     from feint.cluster.embedded import local_ray
     from feint.cluster.internals import has_died
@@ -136,7 +140,7 @@ def _watched_ray(cpus: int, signals: Signals) -> Iterator[None]:
                 os._exit(128 + signals.received)
 
     done = threading.Event()
-    with local_ray(cpus):
+    with local_ray(cpus, gpus=own_gpus):
         threading.Thread(target=watch, daemon=True).start()
         try:
             yield

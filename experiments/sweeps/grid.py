@@ -15,6 +15,7 @@ from feint.experiments.sweeps.options import Option
 from feint.experiments.sweeps.room import Room
 from feint.solver.core.errors import InputError
 from feint.solver.core.game import Game
+from feint.solver.core.gpus import gpus
 from feint.solver.core.memory import Memory
 from feint.solver.core.places import FlagPlace
 from feint.solver.core.settings import DEFAULT_METHOD, Settings
@@ -85,6 +86,13 @@ class Grid:
             raise InputError(f"the sweep has {count:,} trials; give from 1 to {MOST_TRIALS:,}")
         if len({memory.name for memory in self.memories}) < len(self.memories):
             raise InputError("--memory: two memories have one name; rename one")
+        if common.device == "cuda":
+            if common.workers or common.address:
+                raise InputError(
+                    "a sweep with --device cuda runs its trials one by one on this machine's GPU; "
+                    "leave out --workers and --address"
+                )
+            gpus()
         shared = common.model_dump(exclude_unset=True) | {"workers": 0, "address": None}
         shared["threads"] = common.threads or 1
 
@@ -98,7 +106,7 @@ class Grid:
             game, error = self._game({key: option.value for key, option in options.items()})
             own = [Trial(options, game, _suited(game, settings), error) for settings in variants]
             if game and game.has_observer and not any(_is_true_game(each, room) for each in own):
-                true = Settings.read(shared, FlagPlace(""))
+                true = Settings.read(shared | {"device": "auto"}, FlagPlace(""))
                 own.append(Trial(options, game, _suited(game, true)))
             trials |= {trial.slug: trial for trial in own}
         if all(trial.game is None for trial in trials.values()):
@@ -140,10 +148,11 @@ def _built(build: Builder, values: dict[str, Any]) -> Game:
 
 
 def _suited(game: Game | None, settings: Settings) -> Settings:
-    """A sweep's `--best-response` is only for those of its methods that take it."""
-    if game is None or "best_response" in method_class(game, settings.method).takes:
+    """A sweep's `--best-response` and `--device` are only for those methods that take them."""
+    if game is None:
         return settings
-    return settings.model_copy(update={"best_response": Settings().best_response})
+    others = {"best_response", "device"} - set(method_class(game, settings.method).takes)
+    return settings.model_copy(update={key: getattr(Settings(), key) for key in others})
 
 
 def _is_true_game(trial: Trial, room: Room) -> bool:

@@ -174,7 +174,7 @@ def readable(table: pa.Table) -> pa.Table:
         def resampled(key: str) -> str:
             low, high = row.get(f"{key}_low"), row.get(f"{key}_high")
             return (
-                "" if low is None else f" ({low:.3g} to {math.inf if high is None else high:.3g})"
+                "" if low is None else f" ({low:.4g} to {math.inf if high is None else high:.4g})"
             )
 
         bounds = bounds_of(row)

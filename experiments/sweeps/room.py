@@ -27,7 +27,7 @@ class Room:
 
         self._stack.enter_context(joining.joined_ray(address))
         if not resources.room_for(threads):
-            autoscaling.grow(1, threads, self._display.tell, lambda: False)
+            autoscaling.grow(1, threads, False, self._display.tell, lambda: False)
         if not resources.room_for(threads):
             raise InputError(
                 f"--address: no node of the cluster has {threads} CPU{'s' * (threads > 1)} for a "

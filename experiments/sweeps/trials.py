@@ -34,7 +34,7 @@ def run_trials(
     trials: Sequence[Trial], root: Path, common: Settings, room: Room, signals: Signals
 ) -> Iterator[Trial]:
     """Yield each trial when it is done with, or found to be. A failure is kept in its `error`."""
-    pending = []
+    pending, on_gpu = [], common.device == "cuda"
     for trial in trials:
         if signals.received:
             return
@@ -46,7 +46,7 @@ def run_trials(
         except FeintError as error:
             trial.error = error
         yield trial
-    if common.workers == 0 or not pending:
+    if common.workers == 0 or on_gpu or not pending:
         yield from _run_here(pending, root, signals)
     else:
         yield from _run_on_ray(pending, root, common, signals)
@@ -79,7 +79,7 @@ def _timed(settings: Settings, manifest: Manifest) -> Settings:
 def _changes(settings: Settings) -> Settings:
     """What a trial's run takes from this command rather than from its folder."""
     keys = "gap", "time_limit", "max_iterations", "threads", "max_ram", "checkpoint_every"
-    return Settings(**{key: getattr(settings, key) for key in keys})
+    return Settings(**{key: getattr(settings, key) for key in (*keys, "device")})
 
 
 def _resume(path: Path, changes: Settings, signals: Signals) -> None:
