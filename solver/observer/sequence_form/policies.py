@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from feint.solver.core.arrays import Floats, Ints, among, owners, runs, spans
+from feint.solver.core.arrays import Floats, Ints, among, offsets, owners, runs, spans
 from feint.solver.core.hosts import Exchange, Host
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
 from feint.solver.observer.sequence_form.shard import Shard
@@ -129,7 +129,7 @@ def _guesses(shard: Shard, t: int, first: int, end: int) -> GuessRows:
     memory, observation, support = layer.infosets(own[first:end])
     position, infoset = supports.guesses.positions(support)
     weight, stored = np.ones(len(infoset)), supports.has_choice[support][infoset]
-    begin = held[t].first_choice + layer.sum_over_infosets(supports.choices, own[:first]).sum()
+    begin = held[t].first_choice + _first_choices(shard, t)[first]
     weight[stored] = shard.best.observer[begin : begin + stored.sum()]
     probability = _normalised(weight, supports.guesses.sizes[support])
     played = np.flatnonzero(probability)
@@ -139,6 +139,15 @@ def _guesses(shard: Shard, t: int, first: int, end: int) -> GuessRows:
         guess=supports.guesses.items[position[played]].astype(np.int32),
         probability=probability[played],
     )
+
+
+def _first_choices(shard: Shard, t: int) -> Ints:
+    """Where each own memory's choices start among a stage's. The latest stage's are kept."""
+    if shard.read_out[0] != t:
+        layer = shard.graph.layers[t]
+        own = shard.slice.stages[t + layer.merges].memories
+        shard.read_out = t, offsets(layer.sum_over_infosets(layer.infoset_supports.choices, own))
+    return shard.read_out[1]
 
 
 def _normalised(weight: Floats, counts: Ints) -> Floats:

@@ -82,6 +82,7 @@ class Shard:
             self.forward += [Pass(FORWARD, *block.stages), *[Swap(i, True)] * bool(block.ghosts)]
             self.backward += [Pass(BACKWARD, *block.stages), *[Swap(i, False)] * bool(block.ghosts)]
         self.backward.reverse()
+        self.read_out = -1, EMPTY  # see `policies._first_choices`
         self.prepare()
 
     def prepare(self) -> None:
