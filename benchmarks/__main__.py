@@ -19,6 +19,7 @@ PARTS = {
         rivals.highs,
         rivals.concealment,
         scaling.iteration,
+        scaling.devices,
         scaling.memory,
         scaling.horizon,
         scaling.belief,

@@ -20,6 +20,8 @@ from benchmarks.measures import (
     to_gap,
 )
 from feint.experiments.api import size, solve
+from feint.solver.core.errors import InputError
+from feint.solver.core.resources import cores
 
 
 def iteration(bench: Bench) -> Iterator[str]:
@@ -28,6 +30,20 @@ def iteration(bench: Bench) -> Iterator[str]:
     copy = timed(partial(np.copyto, target, source), 9)
     seconds = per_iteration(bench.terrain, window=4)
     yield f"terrain, 4: {seconds * 1e3:.0f} ms / {copy * 1e3:.1f} ms = {seconds / copy:.1f}"
+
+
+def devices(bench: Bench) -> Iterator[str]:
+    """an iteration of regret on one thread, over that on more threads and on a GPU"""
+    one = per_iteration(bench.terrain, window=4, threads=1)
+    others: list[dict[str, Any]] = [{"threads": 2**n} for n in range(1, cores().bit_length())]
+    for settings in (*others, {"device": "cuda"}):
+        try:
+            seconds = per_iteration(bench.terrain, window=4, **settings)
+        except InputError as error:
+            yield f"terrain, 4, {settings}: {error}"
+        else:
+            times = f"{one * 1e3:.0f} ms / {seconds * 1e3:.1f} ms"
+            yield f"terrain, 4, {settings}: {times} = {one / seconds:.1f}×"
 
 
 def _peak(game: list[str], **settings: Any) -> int:

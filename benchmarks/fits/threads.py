@@ -19,6 +19,8 @@ CASES: list[tuple[str, dict[str, Any], dict[str, Any]]] = [
     ("mesh", {"horizon": 3}, REGRET | {"window": "full"}),
     ("line", {"horizon": 13}, REGRET | {"window": "full"}),
     ("mesh", {"horizon": 4}, REGRET | {"window": "full"}),
+    ("mesh", {"horizon": 20}, REGRET | {"window": 2}),
+    ("mesh", {"horizon": 20, "agents": 4}, REGRET | {"window": 2}),
     ("mesh", {"horizon": 20}, REGRET | {"window": 3}),
     ("terrain", {"horizon": 20, "agents": 4}, REGRET | {"window": 3}),
     ("line", {"horizon": 20}, BELIEF),
