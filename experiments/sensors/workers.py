@@ -48,8 +48,8 @@ class TrialRunner:
         def arguments(trial: Trial) -> tuple[SwarmGame, Trial, Settings]:
             """No trial may take all the time that is left."""
             left = max(until - time.perf_counter(), 0) / min(len(trials), 2)
-            ram = self._settings.max_ram or self._settings.ram // max(self.workers, 1)
-            limits = {"time_limit": left, "max_ram": None if self._settings.address else ram}
+            share = None if self._settings.address else self._settings.ram // max(self.workers, 1)
+            limits = {"time_limit": left, "max_ram": self._settings.max_ram or share}
             return self._game, trial, self._settings.model_copy(update=limits)
 
         if not self.workers and self._ray_pays(len(trials)):
@@ -91,7 +91,7 @@ class TrialRunner:
         from feint.cluster import tasks
 
         placed = [tasks.Call(arguments, 1, self._ram, False) for arguments in calls]
-        for index, result in tasks.run_calls(_task, placed, self.workers, stop):
+        for index, result in tasks.run_calls(_task, placed, self._settings.workers, stop):
             if isinstance(result, Finding) or not stop():
                 known = isinstance(result, Finding | FeintError)
                 yield index, result if known else SolverError(repr(result))

@@ -42,14 +42,19 @@ def sensor_map(game: SwarmGame, sensors: Sequence[Sensor]) -> Figure:
         return [(at[x], at[y]) for x, y in sorted(edges) if x in at and y in at]
 
     keys: dict[str, Any] = {}
-    for name, edges, colour, width in (
-        ("no sensor", {edge[:2] for edge in game.network.edges}, "#dde1e5", 1.2),
-        ("watched before", set(game.network.sensors or ()) - new, GREY, 2.5),
-        ("new sensor", new, ORANGE, 4),
+    old = set(game.network.sensors or ()) - new
+    bare = {edge[:2] for edge in game.network.edges} - old - new
+    one_way = {(x, y) for x, y in old if (y, x) in bare}
+    for name, edges, colour, width, dashes in (
+        ("no sensor", bare, "#dde1e5", 1.2, "-"),
+        ("watched before, one way", one_way, GREY, 2.5, ":"),
+        ("watched before", old - one_way, GREY, 2.5, "-"),
+        ("new sensor", new, ORANGE, 4, "-"),
     ):
         if drawn := lines(edges):
-            axes.add_collection(LineCollection(drawn, colors=colour, linewidths=width, zorder=1))
-            keys[name] = Line2D([], [], color=colour, lw=width)
+            look: dict[str, Any] = {"color": colour, "lw": width, "ls": dashes}
+            axes.add_collection(LineCollection(drawn, zorder=1, **look))
+            keys[name] = Line2D([], [], **look)
     badge = {"boxstyle": "circle,pad=0.2", "fc": ORANGE, "ec": "white"}
     style: dict[str, Any] = {"ha": "center", "va": "center", "color": "white", "weight": "bold"}
     badges, names = list[Any](), dict[str, Any]()
