@@ -11,12 +11,15 @@ STORED, UNCONVERGED = "equilibrium", "unconverged"
 CAPTIONS = {
     "earnings": "What the swarm's policy is sure to earn, in its two parts.",
     "routes": "The routes that carry the most agents, on average. Agents are alike, so where "
-    "routes cross, these are one of several ways to tell the same traffic.",
+    "routes cross, these are one of several ways to tell the same traffic. Other policies, "
+    "with other routes, may do as well.",
     "swarm": "The swarm's moves: the chance of each state, and of each move there. They are "
-    "averaged over what the swarm remembers; the table swarm_policy has the policy itself.",
+    "averaged over what the swarm remembers, and leave out the solver's residue; the table "
+    "swarm_policy has the policy itself. Other policies may do as well.",
     "observer": "The observer's guesses after each observation, as seen in sampled episodes. They "
     "are averaged over what it remembers; the policy itself is in the run's tables.",
-    "player": "The player's policy beside the average player's, the most visited states first.",
+    "player": "The player's policy beside the average player's, the most visited states first. "
+    "Other policies may do as well.",
     "opponent": "The opponent's policy, where it has a choice.",
     "values": "Bounds on the value from each state, and its expected visits in a run.",
     "states": "Which states are winning, traps, and in the almost-sure winning set.",

@@ -11,6 +11,7 @@ import yaml
 from conftest import GAMES, feint_json
 
 import feint
+from feint.solver.core.places import Place
 
 PATROL = yaml.safe_load((GAMES / "patrol.yaml").read_text())
 FORK = [("s", "a"), ("s", "b"), ("a", "t"), ("b", "t")]
@@ -276,3 +277,53 @@ def test_the_command_line_takes_a_file_and_keeps_stdout_for_the_result():
     for reference, message in (("own.py:clam", "did you mean 'calm'"), ("own.py", "own.py:NAME")):
         with pytest.raises(feint.InputError, match=message):
             feint.simulate("run", swarm=reference)
+
+
+def sections(run):
+    return {part.name: part for part in run.presenter().sections(Place("report"), {})}
+
+
+@pytest.mark.parametrize("most", [10**6, 60, 0])
+def test_errors_are_exact_as_far_as_they_can_be_and_never_in_the_wrong_order(monkeypatch, most):
+    monkeypatch.setattr("feint.experiments.reports.observer._MOST_EXACT", most)
+    run = patrol(window=1)
+    swarm = stored(run.swarm_policy, "state", "move")
+    observer = stored(run.observer_policy, "observation", "guess")
+    forgetful = [lambda t, x, seen, f=f: f(t, x, ()) for f in (swarm, observer)]
+    errors = sections(run)["errors"].table.to_pandas()
+    for key, policies in (("stored", forgetful), ("bayes", forgetful[:1])):
+        paid = [payoff for payoff, _ in enumerated(*policies)]
+        assert (abs(errors[key] - paid) <= 2 * errors[f"{key}_ci95"] + 1e-6).all()
+    assert (errors.bayes <= errors.stored).all()
+    assert errors.bayes_ci95.any() == (most < 10**6)
+
+
+def test_beliefs_follow_bayes_rule():
+    """A coin that is fair or has two heads. Each head in a row halves the odds that it is fair."""
+    game = feint.observer_game_from_functions(
+        horizon=29,
+        prior={"fair heads": 0.05, "fair tails": 0.05, "loaded heads": 0.9},
+        moves=lambda t, x: ["toss"],
+        shows=lambda t, x, move: x.split()[1],
+        transition=lambda t, x, move: {"fair heads": 0.5, "fair tails": 0.5} if "fair" in x else x,
+        guesses=["fair", "loaded"],
+        payoff=lambda t, x, guess: float(guess not in x),
+    )
+    part = sections(feint.solve(game, window=1))["beliefs"]
+    loaded = part.table.to_pandas().query("state == 'loaded heads'")
+    assert list(loaded.belief) == exactly([0.9 / (0.9 + 0.05 / 2**t) for t in range(30)])
+    assert loaded.is_true.all() and "The first 25 of 30 stages" in part.figure.axes[0].get_title()
+
+
+def test_digests_drop_the_solvers_residue_but_not_what_the_prior_makes_rare():
+    edges = [{"from": x, "to": y} for x, y in FORK] + [{"from": "s", "to": "c", "cost": 1.5}]
+    prior = [{"at": {"s": 1}, "p": 1 - 1e-6}, {"at": {"s": 0}, "p": 1e-6}]
+    run = fork("regret", edges=[*edges, {"from": "c", "to": "t"}], prior=prior)
+    assert any("c" in move for move in run.swarm_policy["move"].to_pylist())
+    shown = feint.show(run)
+    assert not shown["swarm"].move.str.contains("c").any()
+    assert set(shown["routes"].route) == {"s > a > t", "s > b > t"}
+    assert list(shown["swarm"].query("state == 'empty'").chance) == exactly([1e-6] * 3)
+    assert shown["earnings"].lower.iloc[-1] == run.lower
+    words = " ".join(sections(run)["flows"].words)
+    assert "exact" not in words and "optimal" not in words and "may do as well" in words

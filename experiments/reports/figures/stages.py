@@ -1,5 +1,8 @@
 """Figures of an observer game, stage by stage."""
 
+import re
+from collections import Counter
+
 import numpy as np
 import pyarrow as pa
 from matplotlib.figure import Figure
@@ -11,24 +14,69 @@ from feint.solver.observer.swarm.game import SwarmGame
 from feint.solver.observer.swarm.names import read_counts
 
 _MOST_ROWS, _MOST_STAGES = 24, 25
+OBSERVERS = {"stored": "the run's observer", "bayes": "the Bayes observer"}
 
 
 def error_by_stage(errors: pa.Table, quantity: str) -> Figure:
     """Each observer's mean at each stage, in a band of its confidence interval."""
     figure = Figure(figsize=(9, 3.4), layout="constrained")
     axes, stage = figure.subplots(), errors["stage"].to_numpy()
-    for key, label, colour in (
-        ("stored", "the run's observer", BLUE),
-        ("bayes", "the Bayes observer", ORANGE),
-    ):
+    for (key, label), colour in zip(OBSERVERS.items(), (BLUE, ORANGE), strict=True):
         mean, ci95 = errors[key].to_numpy(), errors[f"{key}_ci95"].to_numpy()
-        axes.plot(stage, mean, ".-" if key == "stored" else ".--", color=colour, label=label)
+        label += " (sampled, with a 95% band)" if ci95.any() else ""
+        style, width = (".-", 3) if key == "stored" else (".--", 1.5)  # both show where they agree
+        axes.plot(stage, mean, style, color=colour, label=label, lw=width, ms=4 * width)
         axes.fill_between(stage, mean - ci95, mean + ci95, color=colour, alpha=0.18, lw=0)
     axes.axhline(0, color="black", lw=0.5)
     axes.locator_params("x", integer=True)
     axes.set(xlabel="stage", ylabel=quantity)
     axes.legend()
     return figure
+
+
+def beliefs_over_time(beliefs: pa.Table) -> Figure:
+    """Each state's chance at each stage of one episode, with what was seen and the truth."""
+    everything = beliefs.to_pylist()
+    cells = [cell for cell in everything if cell["stage"] < _MOST_STAGES]
+    seen = {cell["stage"]: cell["observation"] for cell in cells}
+    weight = Counter[str]()
+    for cell in cells:
+        weight[cell["state"]] += cell["belief"] + len(seen) * cell["is_true"]
+    likeliest = dict(weight.most_common(_MOST_STAGES))  # so every true state is among them
+    states = sorted(likeliest, key=_natural)
+    grid = np.zeros((len(states), len(seen)))
+    size = max(6, 2.8 + 0.45 * len(seen)), 2 + 0.36 * len(states)
+    axes = (figure := Figure(figsize=size, layout="constrained")).subplots()
+    for cell in (cell for cell in cells if cell["state"] in likeliest):
+        x, y, belief = cell["stage"], states.index(cell["state"]), cell["belief"]
+        grid[y, x] = belief
+        if belief >= 0.005 or cell["is_true"]:
+            ring = {"boxstyle": "round", "fc": "none", "ec": ORANGE, "lw": 1.5}
+            marked = ring if cell["is_true"] else None
+            axes.text(x, y, f"{belief:.2f}", ha="center", va="center", size=8, bbox=marked)
+    axes.imshow(grid, "Blues", vmin=0, vmax=1.8, aspect="auto")
+    ticks = [f"{t}: {literal(observation, 16)}" for t, observation in seen.items()]
+    axes.set_xticks(range(len(seen)), ticks, size=8, rotation=40, ha="right")
+    axes.set_yticks(range(len(states)), [literal(x, 26) for x in states], size=8)
+    axes.set(xlabel="stage: observation", ylabel="state")
+    title = "The Bayes observer's belief in one episode; the truth is ringed"
+    cuts = [
+        *part_shown("first", len(seen), everything[-1]["stage"] + 1, "stages"),
+        *part_shown("likeliest", len(states), len(weight), "states"),
+    ]
+    axes.set_title("\n".join([title, *cuts]), size=10)
+    return figure
+
+
+def _natural(name: str) -> list[tuple[float, str]]:
+    """An order for names in which the numbers in them count as numbers."""
+    parts = enumerate(re.split(r"(-?\d+(?:\.\d+)?)", name))
+    return [(float(part), "") if i % 2 else (0.0, part) for i, part in parts]
+
+
+def part_shown(which: str, shown: int, total: int, things: str) -> list[str]:
+    """A line for a figure that leaves some things out."""
+    return [f"The {which} {shown:,} of {total:,} {things}"] * (shown < total)
 
 
 def fullest_episodes(game: SwarmGame, steps: pa.Table) -> Ints:
@@ -75,4 +123,6 @@ def episode(game: SwarmGame, steps: pa.Table) -> Figure:
         axes.set(title=title, xlabel="stage")
         axes.locator_params("x", integer=True)
         axes.set_yticks(range(len(rows)), [literal(x, 26) for x in rows], size=8)
+    for line in part_shown("first", stages, len(steps), "stages"):
+        figure.suptitle(line, size=10)
     return figure

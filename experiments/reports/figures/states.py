@@ -8,6 +8,7 @@ import pyarrow as pa
 from matplotlib.figure import Figure
 
 from feint.experiments.reports.figures.basics import BLUE, GREY, ORANGE, literal
+from feint.experiments.reports.figures.stages import part_shown
 
 _MOST_PANELS, _MOST_ACTIONS, _MOST_BARS = 12, 10, 30
 
@@ -30,11 +31,13 @@ def policy_beside_average(player: pa.Table, name: str) -> Figure:
             axes.barh(at + shift, [row[key] for row in shown], 0.4, color=colour)
         axes.set_yticks(at, [literal(row["action"], 16) for row in shown], size=9)
         axes.set(xlim=(0, 1), ylim=(len(shown) - 0.4, -0.6), xticks=[0, 0.5, 1])
-        axes.set_title(literal(shown[0]["state"], 26), size=10)
+        cut = part_shown("likeliest", len(shown), len(actions), "actions")
+        axes.set_title("\n".join([literal(shown[0]["state"], 26), *cut]), size=10)
     labels = [name, "average player"]
     keys = [bars[0] for bars in axes.containers]
     figure.legend(keys, labels, loc="outside upper center", ncols=2, frameon=False)
-    figure.supxlabel("probability", size=10)
+    cut = part_shown("most visited", len(states), len(player["state"].unique()), "states")
+    figure.supxlabel("\n".join(["probability", *cut]), size=10)
     return figure
 
 
@@ -49,4 +52,5 @@ def state_values(values: pa.Table) -> Figure:
     axes.set_yticks(range(len(rows)), [literal(row["state"]) for row in rows], size=9)
     axes.set(xlabel="value from this state, in nats (lower bound)", ylim=(len(rows) - 0.4, -0.6))
     axes.margins(x=0.15)
+    axes.set_title("".join(part_shown("most visited", len(rows), len(values), "states")), size=10)
     return figure

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feint.solver.core.arrays import Floats, Ints
+from feint.solver.core.arrays import Floats
 from feint.solver.observer.labels import Labels, distinct_cases
 from feint.solver.observer.policies.filtering import Allowance, BayesObserver
 from feint.solver.observer.policies.lotteries import Lotteries, each
@@ -99,7 +99,6 @@ def _histories(bayes: BayesObserver, stages: int) -> Iterator[float]:
         yield float(chance @ posterior.payoffs(bayes.rules, t, posterior.guess))
         if t + 1 < stages:
             known = posterior.later()
-            first: Ints
             _, first, same = np.unique(known.beliefs.keys(1e-13), True, True)
             chance = np.bincount(same[known.group], chance)
             known = known._replace(beliefs=known.beliefs.take(first))

@@ -17,7 +17,7 @@ from feint.solver.core.errors import VerificationError
 from feint.solver.core.result import Tables
 from feint.solver.observer.labels import Labels
 from feint.solver.observer.model import ObserverGame
-from feint.solver.observer.policies.digests import at_stage, conditional
+from feint.solver.observer.policies.digests import conditional
 from feint.solver.observer.policies.lotteries import Dice, Lotteries, LotteryTable
 from feint.solver.observer.recall import Recall
 from feint.solver.observer.tables import OBSERVER, OCCUPANCY
@@ -141,10 +141,6 @@ class StoredSwarm(StoredPolicy, Swarm):
     def occupancy(self) -> pa.Table:
         """How often each move is played in each state, in one row or several."""
         return self.run.tables[OCCUPANCY]
-
-    def digest(self, stage: int | None = None) -> pa.Table:
-        """The chance of each state, and of each move there."""
-        return conditional(at_stage(self.occupancy, stage), "state", "move", "occupancy")
 
 
 class StoredObserver(StoredPolicy, Observer):

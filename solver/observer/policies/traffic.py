@@ -55,18 +55,19 @@ class Traffic:
         table = _table(rows, edge="string", agents="double", share_hidden="double")
         return table.sort_by([("agents", "descending")])
 
-    def routes(self) -> pa.Table:
+    def routes(self, least: float = DUST) -> pa.Table:
         """Take the route that carries the most agents, remove those, and go on with the rest.
 
         Agents are alike, so where routes cross, these are one of several ways to tell the traffic.
+        It stops at the share `least` of the first route. A last row has any more than that in all.
         """
-        graph, left, rows = self.graph, self.agents.copy(), []
+        graph, left, rows = self.graph, self.agents.copy(), list[tuple[Any, ...]]()
         names = [name for layer in self.game.layers for name in layer.positions]
         quoted = self.game.network.quoted
         titles = dict(zip(quoted, junction_titles(quoted, self.game.captions), strict=True))
         for _ in range(int(np.clip(_MOST_WORK // len(left), 1, _MOST_ROUTES))):
             legs = _widest(graph, left)
-            if (agents := left[legs].min()) <= DUST:
+            if (agents := left[legs].min()) <= max(DUST, least * rows[0][0] if rows else 0):
                 break
             left[legs] -= agents
             stays = ((x, len(list(run))) for x, run in groupby(names[v] for v in graph.tail[legs]))
@@ -75,6 +76,8 @@ class Traffic:
             )
             share = self.hidden[legs].sum() / self.agents[legs].sum()
             rows.append((agents, share, graph.cost[legs].sum(), route))
+        if rows and (rest := left[slice(*graph.first_leg[:2])].sum()) > least * rows[0][0]:
+            rows.append((rest, None, None, "all other routes"))
         return _table(rows, agents="double", share_hidden="double", cost="double", route="string")
 
 
