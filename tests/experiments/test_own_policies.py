@@ -283,7 +283,7 @@ def sections(run):
     return {part.name: part for part in run.presenter().sections(Place("report"), {})}
 
 
-@pytest.mark.parametrize("most", [10**6, 60, 0])
+@pytest.mark.parametrize("most", [10**6, 1500, 0])
 def test_errors_are_exact_as_far_as_they_can_be_and_never_in_the_wrong_order(monkeypatch, most):
     monkeypatch.setattr("feint.experiments.reports.observer._MOST_EXACT", most)
     run = patrol(window=1)

@@ -16,6 +16,8 @@ from feint.solver.observer.policies.lotteries import Lotteries, each
 from feint.solver.observer.policies.policy import ExplicitObserver, Observer, Swarm
 from feint.solver.observer.policies.rules import Rules
 
+_PER_STAGE = 500  # rows that cost as much as a stage with none
+
 
 class Expected(NamedTuple):
     payoff: float
@@ -68,6 +70,7 @@ def _joint(
     if observer:
         rows = rows.then(lambda *_: observer.opening(), 0, "watcher", "watcher")
     for t in range(stages):
+        room.spend(_PER_STAGE)
         if swarm.enter:
             rows = rows.then(swarm.enter, t, "node state", "node").over("node", "state", "watcher")
         rows = rows.then(swarm.moves, t, "node state", "move observation believed")
@@ -92,6 +95,7 @@ def _histories(bayes: BayesObserver, stages: int) -> Iterator[float]:
     """Follow the Bayes observer's beliefs. Histories that lead to one belief are merged."""
     known, chance = bayes.start(1)(), np.ones(1)
     for t in range(stages):
+        bayes.room.spend(_PER_STAGE)
         forecast = bayes.forecast(t, known)
         parent, observation, likelihood = forecast.observations(bayes.room)
         chance = chance[parent] * likelihood
