@@ -115,7 +115,8 @@ def test_concealment_episodes_match_exact_evaluation_and_read_back_as_a_log():
     assert_near(played, learned["kl"])
     assert 1 - played.summary()["win_rate"] == pytest.approx(learned["lose_probability"], abs=0.004)
     weighted = feint.solve(feint.load(GAMES / "concealment/tiny-safe-actions.yaml", alpha=1))
-    assert_near(feint.simulate(weighted, episodes=20_000), 0.8414349, 5e-8)
+    same = feint.simulate(weighted, episodes=20_000)  # its totals differ only by rounding
+    assert same.mean == pytest.approx(0.8414349, abs=5e-8) and "±" not in str(same)
     values = feint.report(solution, player=learned, opponent=stops["opponent"]).tables["values"]
     steps = played.totals["steps"].to_numpy()
     spread = 4 * steps.std() / len(steps) ** 0.5
@@ -193,7 +194,7 @@ def test_a_swarm_report_is_exact_stands_alone_and_keeps_names_as_text():
     assert leaving == pytest.approx(1) == flows["Zoë->exit"]["agents"]  # the prior's mean
     assert flows["=1+1->Zoë"]["share_hidden"] == 0
     errors = page.tables["errors"].to_pandas()
-    assert abs(errors.stored.sum() - solution.lower) <= 2 * errors.stored_ci95.sum()
+    assert solution.lower <= errors.bayes.sum() <= errors.stored.sum() <= solution.upper
     assert feint.open_run("run").verify().lower == pytest.approx(solution.lower)
     with pytest.raises(feint.InputError, match="never overwrites"):
         feint.report("run", out="run/report")

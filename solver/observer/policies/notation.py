@@ -129,7 +129,7 @@ class SwarmNotation(Notation):
     _game: SwarmGame
 
     @cached_property
-    def value(self) -> Any:  # type: ignore[override]
+    def value(self) -> Any:
         return lru_cache(2**14)(Counts)
 
     def key(self, label: str) -> Hashable:

@@ -74,7 +74,8 @@ class RewardSeekingSwarm(Swarm):
     @cached_property
     def _moves(self) -> list[Ints]:
         """[stage][state] the move to make."""
-        chosen, total = [], np.zeros(0)
+        chosen = []
+        total: Floats = np.zeros(0)
         for stage in reversed(self.model.stages):
             move, onward = owners(stage.successors.sizes), total[stage.successors.items]
             gains = stage.reward + np.bincount(move, stage.chance * onward, len(stage.reward))
