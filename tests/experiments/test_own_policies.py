@@ -325,5 +325,8 @@ def test_digests_drop_the_solvers_residue_but_not_what_the_prior_makes_rare():
     assert set(shown["routes"].route) == {"s > a > t", "s > b > t"}
     assert list(shown["swarm"].query("state == 'empty'").chance) == exactly([1e-6] * 3)
     assert shown["earnings"].lower.iloc[-1] == run.lower
+    edges = [edge for i in range(120) for edge in (("s", f"a{i}"), (f"a{i}", "t"))]
+    wide = feint.show(fork("regret", edges=edges), table="routes")["routes"]
+    assert wide.route.iloc[-1] == "all other routes" and wide.agents.sum() == exactly(1)
     words = " ".join(sections(run)["flows"].words)
     assert "exact" not in words and "optimal" not in words and "may do as well" in words

@@ -24,7 +24,8 @@ def error_by_stage(errors: pa.Table, quantity: str) -> Figure:
     axes, stage = figure.subplots(), errors["stage"].to_numpy()
     for (key, label), colour in zip(OBSERVERS.items(), (BLUE, ORANGE), strict=True):
         mean, ci95 = errors[key].to_numpy(), errors[f"{key}_ci95"].to_numpy()
-        label += " (sampled, with a 95% band)" if ci95.any() else ""
+        if ci95.any():
+            label += f" (95% band from stage {np.flatnonzero(ci95)[0]})"
         style, width = (".-", 3) if key == "stored" else (".--", 1.5)  # both show where they agree
         axes.plot(stage, mean, style, color=colour, label=label, lw=width, ms=4 * width)
         axes.fill_between(stage, mean - ci95, mean + ci95, color=colour, alpha=0.18, lw=0)

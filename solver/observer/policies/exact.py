@@ -78,9 +78,9 @@ def _joint(
         if observer:
             seen = rows.over("watcher", "observation", "state")
             seen = seen.then(observer.guesses, t, "watcher observation", "guess")
-            payoff = seen.chance @ rules.payoffs(t, seen["state"], seen["guess"])
+            payoff = float(seen.chance @ rules.payoffs(t, seen["state"], seen["guess"]))
         reward = made.chance @ rules.rewards(t, made["state"], made["move"])
-        yield Expected(float(payoff), float(reward))
+        yield Expected(payoff, float(reward))
         if t + 1 == stages:
             return
         if leave := swarm.leave:
@@ -93,7 +93,8 @@ def _joint(
 
 def _histories(bayes: BayesObserver, stages: int) -> Iterator[float]:
     """Follow the Bayes observer's beliefs. Histories that lead to one belief are merged."""
-    known, chance = bayes.start(1)(), np.ones(1)
+    known = bayes.start(1)()
+    chance: Floats = np.ones(1)  # [group]
     for t in range(stages):
         bayes.room.spend(_PER_STAGE)
         forecast = bayes.forecast(t, known)
