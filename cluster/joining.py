@@ -13,10 +13,12 @@ from pathlib import Path
 import ray
 
 from feint.cluster import internals
-from feint.cluster.embedded import own_sigterm_handler
+from feint.cluster.embedded import environment, own_sigterm_handler
 from feint.solver.core.errors import InputError
 
 _SECONDS_TO_ANSWER = 8
+# Under `ray job submit`, Ray else refuses a job that has `excludes` or `py_modules` of its own.
+_IN_A_JOB = {"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}
 _TOKEN = "put the cluster's token in ~/.ray/auth_token or RAY_AUTH_TOKEN"
 
 
@@ -33,7 +35,7 @@ def joined_ray(address: str) -> Iterator[None]:
         _greet(address)
         stack.callback(ray.shutdown)
         try:
-            with own_sigterm_handler():
+            with own_sigterm_handler(), environment(_IN_A_JOB):
                 ray.init(
                     address=address,
                     log_to_driver=False,

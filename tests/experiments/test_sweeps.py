@@ -184,3 +184,23 @@ def test_show_finds_what_differs_in_the_games_themselves():
     shown = feint.show(solved(0.1, 1), solved(0.2, 1), solved(0.1, 0, seed=3))
     assert shown.summary()["differences"] == {"game": ["edge_cost", "hide"], "settings": ["seed"]}
     assert list(shown["runs"].set_hide) == ["1", "1", "0"]
+
+
+def test_a_logs_uncertainty_reaches_the_table_and_the_figure():
+    def shop(alpha):
+        rules = [{"from": "home", "player": action, "to": action} for action in ("buy", "leave")]
+        clicks = ["buy"] * 30 + ["leave"] * 70
+        log = [{"run": n, "step": 0, "state": "home", "player": a} for n, a in enumerate(clicks)]
+        return feint.concealment_game(
+            initial="home", winning="buy", transitions=rules, average={"log": log}, alpha=alpha
+        )
+
+    done = feint.sweep(shop, vary={"alpha": [0.5, 2]})
+    rows = done.table.to_pylist()
+    # With a chance p of buying, the value is -log(p + (1 - p) / e^alpha). p is 0.3 ± 0.09.
+    low, high = -np.log([0.39 + 0.61 / np.e**2, 0.21 + 0.79 / np.e**2])
+    assert (rows[1]["value_low"], rows[1]["value_high"]) == pytest.approx((low, high), rel=0.1)
+    across, upright = (bars.get_segments() for bars in done.plot().axes[0].collections)
+    for row, wins, kls in zip(rows, across, upright, strict=True):
+        assert list(wins[:, 0]) == [row["win_probability_low"], row["win_probability_high"]]
+        assert list(kls[:, 1]) == [row["kl_low"], row["kl_high"]]
