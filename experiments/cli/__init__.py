@@ -90,7 +90,8 @@ def main() -> None:
     try:
         app(prog_name="feint")
     except FeintError as error:
-        say([f"error: {error}"], sys.stderr)
+        first, *rest = error.args or [""]
+        say([f"error: {first}", *map(str, rest)], sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except OSError as error:
         if error.filename is None:

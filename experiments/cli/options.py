@@ -1,10 +1,8 @@
 """The arguments that several commands take, and turning their text into games and settings."""
 
 import json
-import runpy
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import redirect_stdout
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,6 +14,7 @@ from feint.experiments.runs.signals import Signals
 from feint.solver.core.errors import InputError, suggest
 from feint.solver.core.memory import Memory
 from feint.solver.core.places import FlagPlace, Place
+from feint.solver.files.scripts import defined_in
 from feint.solver.registry import SWARM_METHODS
 from feint.tracking.mlflow.process import MlflowProcess
 
@@ -146,15 +145,7 @@ def read_memory(reference: str) -> Memory:
     file, colon, name = reference.rpartition(":")
     if not colon:
         raise InputError(f"--memory: {reference!r} is not valid; write FILE.py:NAME")
-    path = Place("--memory").file(file, 2**30)
-    sys.path.insert(0, str(path.parent))  # as `python FILE.py` would, for its own imports
-    try:
-        with redirect_stdout(sys.stderr):
-            defined = runpy.run_path(str(path))
-    except Exception as error:
-        raise InputError(f"--memory: {file} raised {type(error).__name__}: {error}") from error
-    finally:
-        sys.path.remove(str(path.parent))
+    defined = defined_in(file, Place("--memory"))
     memories = {key: value for key, value in defined.items() if isinstance(value, Memory)}
     if name not in memories:
         remedy = suggest(name, memories) if memories else f"add `{name} = feint.Memory(...)`"

@@ -11,7 +11,7 @@ from pathlib import Path
 from feint.experiments.examples.catalogue import example
 from feint.experiments.runs.display import Display
 from feint.experiments.runs.signals import Signals
-from feint.experiments.runs.solve import Output, execute, go_on, prepare
+from feint.experiments.runs.solve import Output, execute, go_on, lacks_resamples, prepare
 from feint.experiments.sweeps.grid import Trial
 from feint.experiments.sweeps.room import Room
 from feint.solver.core.errors import FeintError
@@ -60,7 +60,7 @@ def _needs_work(trial: Trial, path: Path, room: Room) -> bool:
     if not (result and (point := folder.last_point())):
         return True
     if earned := trial.game.stopping(settings.gap).closed(point):
-        return result.status != earned
+        return result.status != earned or lacks_resamples(folder)
     if result.status == "stalled":  # only more memory could help
         return bool(settings.max_ram != manifest.asked.get("max_ram"))
     if result.status == "iteration_limit" and manifest.settings["max_iterations"] is not None:

@@ -18,7 +18,7 @@ from feint.solver.observer.swarm.game import SwarmGame
 from feint.solver.observer.swarm.layers import Layer
 from feint.solver.observer.swarm.moves import CountedMoves
 from feint.solver.observer.swarm.names import read_counts, spell_states
-from feint.solver.observer.swarm.stages import _arrivals
+from feint.solver.observer.swarm.stages import arrivals
 
 
 def rules_of(game: ObserverGame) -> Rules:
@@ -38,7 +38,7 @@ class CountedRules(Rules):
         if self._game.counts_suffice:
             return Lotteries.sure(self._advance(t, state, move)[1])
         flows = CountedMoves.read(layer := self._layers[t], move.compact.values).flows
-        outcomes, chance, ahead = _arrivals(layer.shape, flows, self._game.agents)
+        outcomes, chance, ahead = arrivals(layer.shape, flows, self._game.agents)
         start, link = outcomes.entries(move.compact.codes)
         states = self._spell(t + 1, ahead).take(outcomes.items[link])
         return Lotteries(start, chance[link], [states.take])

@@ -32,7 +32,7 @@ def build_stage(shape: Shape, states: Ints, agents: int) -> Built:
     flows, flow_state = _flows(shape, states)
     flow, shown_rank = _sightings(shape, flows, agents)
     shown_ranks, shows = np.unique(shown_rank, return_inverse=True)
-    outcomes, chance, ahead = _arrivals(shape, flows, agents)
+    outcomes, chance, ahead = arrivals(shape, flows, agents)
     positions = len(shape.weights)
     guesses = unrank(np.arange(ways(positions, agents)), positions, agents)
     cost = np.zeros(len(flows))
@@ -89,7 +89,7 @@ def _sightings(shape: Shape, flows: Ints, agents: int) -> tuple[Ints, Ints]:
     return flow, rank
 
 
-def _arrivals(shape: Shape, flows: Ints, agents: int) -> tuple[Ragged, Floats, Ints]:
+def arrivals(shape: Shape, flows: Ints, agents: int) -> tuple[Ragged, Floats, Ints]:
     """Each flow's distribution over the next states, and those states."""
     if not shape.ahead:
         nowhere = Ragged(np.zeros(len(flows) + 1, np.int64), np.zeros(0, np.int64))
