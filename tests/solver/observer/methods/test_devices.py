@@ -21,7 +21,7 @@ from feint.solver.core.method import Runtime
 from feint.solver.core.settings import Settings
 from feint.solver.core.teams import TeamHost, new_counters
 from feint.solver.families import make_method
-from feint.solver.observer.sequence_form import kernels, tasks
+from feint.solver.observer.sequence_form import devices, kernels, tasks
 from feint.solver.observer.sequence_form.size import Size
 
 METHODS = "regret", "fictitious-play"
@@ -267,3 +267,21 @@ def test_every_kernel_compiles_for_a_real_gpu():
         assert "add.f64" in ptx and "atom." in ptx and "cudaCGSynchronize" in ptx
         assert "ld.global.nc" not in ptx  # such a load could miss what an earlier phase wrote
         assert not {"add.f32", "mul.f32", "fma.rn.f32"} & set(ptx.split())
+
+
+def test_a_sweep_uses_the_gpu_for_the_trials_that_can(gpu):
+    game = oracle.random_game(2, horizon=1).game()
+    given = {"window": 1, "device": "cuda", "max_iterations": 1, "out": "sweep"}
+    trials = feint.sweep(game, method=["regret", "lp"], **given).table.to_pylist()
+    used = [feint.open_run(trial["run"]).settings["device"] for trial in trials]
+    assert used == ["cuda", "auto", "auto"]
+    assert gpu is None or gpu
+    with pytest.raises(feint.InputError, match="one by one on this machine's GPU"):
+        feint.sweep(game, workers=2, **given)
+
+
+def test_a_run_gives_all_its_threads_to_one_shard(monkeypatch):
+    teams = []
+    monkeypatch.setattr(devices, "ThreadHost", lambda size: teams.append(size) or ThreadHost(size))
+    feint.solve(feint.example("mesh"), method="regret", window=2, threads=3, max_iterations=1)
+    assert teams == [3]
