@@ -66,7 +66,8 @@ def model(game: Any, window: int | str, threads: int) -> tuple[float, float]:
     solver = make_method(game, settings).start(Runtime(lambda plan: host))
     iterate(solver, Stopping(gap=0, max_iterations=first))
     [shard], count = host.run(lambda shard: shard), last - solver.iterations
-    shard.device.team = watch = Stopwatch(threads, np.zeros(shard.slice.most_actions))
+    watch = Stopwatch(threads, np.zeros(shard.slice.most_actions))
+    shard.device._share = watch.run
     iterate(solver, Stopping(gap=0, max_iterations=last))
     return watch.work / count, watch.path / count
 

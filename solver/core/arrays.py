@@ -49,7 +49,7 @@ def inlined(function: _Function) -> _Function:
 
 
 def pasted(function: _Function) -> _Function:
-    """As `inlined`, but never compiled by itself, which saves time if it only calls large parts."""
+    """As `inlined`, but never compiled by itself, which saves time on a large part used once."""
     return cast(_Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 

@@ -5,7 +5,8 @@ A pass is done in *phases*, one after another, and the tasks of a phase can be d
 
 import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -90,8 +91,9 @@ class Cpu(Device):
             reach=np.zeros(piece.entries + self._stages.spare),
             value=np.zeros(piece.entries),
         )
-        self.team = ThreadHost(threads)  # whose workers are each thread's room for action values
-        self.team.start(lambda rank, size: np.zeros(piece.most_actions + 16)[8:-8])  # kept apart
+        self._q = [np.zeros(piece.most_actions + 16)[8:-8] for _ in range(threads)]  # kept apart
+        self._team = ThreadHost(threads)
+        self._team.start(lambda rank, size: self._q[rank])
 
     def full(self, length: int, fill: float, kind: type) -> Floats:
         return np.full(length, fill, kind)
@@ -111,14 +113,23 @@ class Cpu(Device):
     def respond(self, passes: Passes, policy: Floats, output: Floats, how: Response) -> float:
         tasks, after = self.tasks(passes)
         terms, shared = np.zeros(len(tasks)), (new_counters(), tasks, after, self.work)
-        self.team.run(kernels.respond, *shared, policy, output, how, terms)
+        self._share(kernels.respond, *shared, policy, output, how, terms)
         return math.fsum(terms)
 
     def match_regrets(
         self, passes: Passes, swarm: SwarmRegrets, observer: ObserverRegrets, steps: Floats
     ) -> None:
         shared = new_counters(), *self.tasks(passes), self.work
-        self.team.run(kernels.match_regrets, *shared, swarm, observer, steps)
+        self._share(kernels.match_regrets, *shared, swarm, observer, steps)
+
+    def _share(self, kernel: Callable[..., None], *args: Any) -> None:
+        """Call a kernel on each thread, with that thread's room for action values."""
+        if (
+            self._threads == 1
+        ):  # on a tiny game, going through the team would take as long as the work
+            kernel(self._q[0], *args)
+        else:
+            self._team.run(kernel, *args)
 
     def tasks(self, passes: Passes) -> tuple[Ints, Ints]:
         """A row for each task, and for each, how many tasks come before its phase."""

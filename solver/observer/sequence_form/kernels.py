@@ -193,7 +193,7 @@ def _clear_or_merge(task: Task, reach: Floats, prior: Floats, rounder: float) ->
             reach[shift + entry] = 0.0
 
 
-@inlined
+@pasted
 def _forward(
     work: Workspace, task: Task, policy: Floats, rounder: float, average: Floats, weight: float
 ) -> float:
@@ -206,15 +206,13 @@ def _forward(
     side, reach, earned = work.swarm, work.reach, 0.0
     for unit in range(task.first, task.end):
         memory, first_node, end_node = _unit(side, work.memory, work.node, unit)
-        shift, subtotal = side.decision_shift[memory], 0.0
-        slots, targets = (
-            side.slot_shift[memory] + task.slot_shift,
-            side.target_shift[memory] + task.shift,
-        )
+        subtotal = 0.0
         for node in range(first_node, end_node):
             here = reach[side.node_shift[memory] + node]
             if here == 0:
                 continue
+            shift, slots = side.decision_shift[memory], side.slot_shift[memory] + task.slot_shift
+            targets = side.target_shift[memory] + task.shift
             first, end = side.first_decision[node], side.first_decision[node + ONE]
             total = _total(policy, shift + first, end - first)
             even = 0.0 if total > 0 else here / (end - first)
@@ -387,7 +385,7 @@ def _trim(weights: Floats, first: Index, count: Index, least: float) -> None:
         weights[first + i] = 0.0 if weights[first + i] < bar else weights[first + i]
 
 
-@inlined
+@pasted
 def _update_swarm(
     work: Workspace, task: Task, q: Floats, regrets: SwarmRegrets, step: Coefficients
 ) -> None:
@@ -475,7 +473,7 @@ def regret_task(
         _settle(work, task, swarm.average, observer, step)
 
 
-@inlined
+@pasted
 def _swarm_best_response(
     work: Workspace, task: Task, q: Floats, response: Floats, store: bool
 ) -> None:

@@ -25,7 +25,11 @@ class FictitiousShard(Shard):
         self.response = self.new_profile()
         self.programs: dict[tuple[int, int], BlockProgram] = {}
 
-    def iterate(self, by_lp: bool, unit: float) -> Exchange[None]:
+    def iterate(self, count: int, by_lp: bool, unit: float) -> Exchange[None]:
+        for _ in range(count):
+            yield from self._iterate(by_lp, unit)
+
+    def _iterate(self, by_lp: bool, unit: float) -> Exchange[None]:
         yield from self.lower(self.average.swarm, self.response.observer, rounded=True)
         if by_lp:
             yield from self._respond_by_lp(unit)
@@ -58,7 +62,12 @@ class FictitiousPlay(ExplicitSolver):
     shard = FictitiousShard
 
     def step(self) -> bool:
+        if self.iterations >= 100:
+            return self.batch(1, self._iterate)
+        self._iterate(1)
+        return True
+
+    def _iterate(self, count: int) -> None:
         by_lp = self.problem.settings.best_response == "lp"
-        self.host.run(FictitiousShard.iterate, by_lp, self.problem.model.unit)
-        self.iterations += 1
-        return self.iterations <= 100 or self.until_due(1) <= 0
+        self.host.run(FictitiousShard.iterate, count, by_lp, self.problem.model.unit)
+        self.iterations += count

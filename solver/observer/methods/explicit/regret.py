@@ -5,7 +5,6 @@ its counterfactual values. The swarm's average is over occupancy measures. The b
 responses to the averages, which are float64, so regrets and current policies can be float32.
 """
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -40,7 +39,6 @@ class RegretSchedule(NamedTuple):
 # `python -m benchmarks.fits.regret_schedules` searches for better ones.
 TREES = RegretSchedule(alpha=2.8, keep_negative=0.0, gamma=5, optimism=0.6, revisit=3)
 WINDOWS = RegretSchedule(alpha=2.0, keep_negative=0.4, gamma=5, optimism=0.25, revisit=3)
-_SECONDS = 0.4  # between looks at the clock and at Ctrl-C
 
 
 class RegretShard(Shard):
@@ -103,7 +101,7 @@ class RegretMatching(ExplicitSolver):
         model = problem.model
         # A window that forgets only in its last stages is still nearly a tree.
         self.schedule = TREES if problem.graph.span + 2 >= len(model.stages) else WINDOWS
-        self.weight, self._at_once = 0.0, 1
+        self.weight = 0.0
         # Actions too rare to move a bound are dropped, which keeps the stored policies short.
         self.least = 0.01 * min(problem.settings.gap, 1e-3) / model.spread
 
@@ -116,14 +114,10 @@ class RegretMatching(ExplicitSolver):
         self.weight = float(saved["weight"])
 
     def step(self) -> bool:
-        """Several iterations at once, since calling the workers can cost more than one does."""
-        began, most = time.perf_counter(), self.problem.settings.max_iterations
-        count = min(
-            self._at_once, self.until_due(10), most - self.iterations if most else self._at_once
-        )
+        return self.batch(10, self._iterate)
+
+    def _iterate(self, count: int) -> None:
         self.host.run(RegretShard.iterate, [self._next_step() for _ in range(count)])
-        self._at_once = max(1, int(count * _SECONDS / (time.perf_counter() - began)))
-        return self.until_due(10) <= 0
 
     def _next_step(self) -> Coefficients:
         schedule, t = self.schedule, self.iterations

@@ -1,7 +1,8 @@
 """What the explicit methods have in common on the driver: shards, certificates and the answer."""
 
 import math
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -21,6 +22,7 @@ from feint.solver.observer.sequence_form.policies import Gathered, OnShards
 from feint.solver.observer.sequence_form.shard import Shard
 
 _LEAST_BEFORE_STALL = 20_000  # iterations
+_SECONDS = 0.4  # between looks at the clock and at Ctrl-C
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class ExplicitSolver(Solver):
         self.iterations = 0
         self.stalled: str | None = None
         self._bounds = Bounds(-math.inf, math.inf)
-        self._certified = -1
+        self._certified, self._at_once = -1, 1
         self._progress = 0, math.inf  # the iteration at which the gap last fell, and that gap
         self._partition = partition(problem.graph, host.size)
         unnamed = replace(problem.graph, origins=[])  # only labels and the partition need those
@@ -65,6 +67,17 @@ class ExplicitSolver(Solver):
         share = min(max(far**0.2 - 1, 1 / 11), 1 / 3)
         wait = min(max(least, int(share * self._certified)), 1000)
         return self._certified + wait - self.iterations
+
+    def batch(self, least: int, run: Callable[[int], object]) -> bool:
+        """Run several iterations at once, since calling the workers can cost more than one does.
+
+        `run` does so many. Says whether a certificate is due, at least `least` after the last.
+        """
+        began, most = time.perf_counter(), self.problem.settings.max_iterations
+        left = most - self.iterations if most else self._at_once
+        run(count := min(self._at_once, max(self.until_due(least), 1), left))
+        self._at_once = max(1, int(count * _SECONDS / (time.perf_counter() - began)))
+        return self.until_due(least) <= 0
 
     def certify(self) -> Bounds:
         """Each bound is kept, with its policy, when it improves."""
