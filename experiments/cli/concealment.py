@@ -24,6 +24,7 @@ _LOG = (
     flag("--log", "FILE", "A table of run, step, state, player, opponent."),
     flag("--columns", "KEY=NAME,...", "The log's own names, as in run=session,step=time."),
     flag("--time-format", "FORMAT", "Of its timestamps, such as '%d/%m/%Y %H:%M'."),
+    flag("--abandoned", "ACTION", "The player's action where a logged run just stops."),
 )
 DropImpossible = Annotated[
     bool, Option("--drop-impossible", help="Leave out the log's runs with an impossible step.")

@@ -54,6 +54,7 @@ class ConcealmentSolution(Solution):
     unseen_actions = _Fact[dict[str, Any] | None]()  # the actions that only smoothing allows
     bootstrap = _Fact[dict[str, Any] | None]()  # 95% intervals for the log's sampling error
     dropped = _Fact[dict[str, int] | None]()  # the log's runs with impossible steps
+    stopped_runs = _Fact[int | None]()  # the log's runs that stop before the game ends
 
     player_policy = _Table()
     opponent_policy = _Table()

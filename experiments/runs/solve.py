@@ -93,6 +93,14 @@ def lacks_resamples(folder: RunFolder) -> bool:
     return bool(found and found["resamples"] < found["asked"])
 
 
+def _loses_resamples(folder: RunFolder, result: Result) -> bool:
+    """Whether a result has no better bounds than the stored one, and less of its bootstrap."""
+    found, stored = getattr(folder.manifest.result, "bootstrap", None), folder.last_point()
+    if not (found and stored) or result.gap < stored.gap:
+        return False
+    return bool(result.answer.facts()["bootstrap"]["resamples"] < found["resamples"])
+
+
 class Run:
     """A game that is known to fit, and the state of its solve. `stack` closes what it opens."""
 
@@ -237,7 +245,8 @@ class Run:
 
     def _store(self, folder: RunFolder, result: Result) -> None:
         stored, noise = folder.last_point(), min(10 * self.game.rounding, result.gap / 2)
-        if stored is None or result.status == Status.CONVERGED or result.gap <= stored.gap + noise:
+        keeps_up = stored is None or result.gap <= stored.gap + noise
+        if (keeps_up or result.status == Status.CONVERGED) and not _loses_resamples(folder, result):
             folder.write(result)
         else:  # it went on from an older checkpoint, or from none, and has not caught up
             self.display.warn("the stored result is still the better one, and is kept")

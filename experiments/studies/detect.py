@@ -70,7 +70,7 @@ def detect(game: Source, **settings: Any) -> Detection:
     list of attackers, each of which gets its own test. `runs` is a number of runs seen together, or
     several. The threshold is for `false_positive_rate` (0.05), and the runs needed are for
     `detection_rate` (0.95). Each run in `log` gets a score, and the thresholds then keep to the
-    rate against its opponent; `columns`, `time_format` and `drop_impossible` say how to read it.
+    rate against its opponent; the keywords for reading it are those of `learn`.
     The score's distribution comes from `samples` runs of each kind of player, drawn with `seed`.
     `game` may be a run folder.
     """

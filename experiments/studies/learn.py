@@ -74,7 +74,7 @@ def learn(game: Source, **settings: Any) -> Learning:
     `epsilon`, `lose` (λ), `delta`, `steps` (L) and `beta` are the terms of the guarantee.
 
     A list of `samples` gives a learning curve, and the rest of the result is for the last of them.
-    `columns`, `time_format` and `drop_impossible` say how to read the log.
+    `columns`, `time_format`, `drop_impossible` and `abandoned` say how to read the log.
     """
     return learn_at(Place("learn"), PolicyReader(game, "learn"), settings)
 

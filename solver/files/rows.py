@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -26,6 +26,9 @@ MOST_BYTES = 4 * 2**30
 _PER_NAME = 650  # bytes, to look it up, compare it with the others and give it a place in the game
 _ASIDES = ("note", "comment", "remark", "description")  # columns that are for people
 _INDEX = re.compile(r"|index|level_\d+|unnamed: [\d.]+")  # what pandas and R call a saved index
+_MISSPELT = (
+    0.85  # a likeness that one wrong letter in eight has, and `component` for `opponent` lacks
+)
 _SEVERAL = (list, dict, set)
 
 
@@ -68,6 +71,16 @@ class Headers(NamedTuple):
                     f"the column {key!r} is missing; say which of {listing(map(repr, found), 40)} "
                     f"it is, with {self.how.format(key)}"
                 )
+            else:
+                others = [
+                    str(x) for x in found if _folded(x) not in map(_folded, self.names.values())
+                ]
+                for header in others:
+                    if get_close_matches(key, [_folded(header)], cutoff=_MISSPELT):
+                        raise place.error(
+                            f"the column {header!r} would be ignored, and looks like {key!r}; if "
+                            f"it is, say so with {self.how.format(key)}, and otherwise rename it"
+                        )
         return picked
 
 
@@ -89,6 +102,16 @@ class Rows:
             key: Column(codes[rows], values) for key, (codes, values) in self.columns.items()
         }
         return Rows(len(rows), columns, lambda row: self.place(rows[row]))
+
+    def blanking(self, marks: Collection[str]) -> "Rows":
+        """The same rows, in which a cell that holds one of these marks is blank."""
+        columns = dict(self.columns)
+        for key, (codes, values) in self.columns.items():
+            if isinstance(values, list):
+                kept = [value.strip() not in marks for value in values]
+                codes = renumbered(np.array([*kept, False]))[codes]
+                columns[key] = Column(codes, list(compress(values, kept)))
+        return replace(self, columns=columns)
 
     def quoting(self, *keys: str) -> "Rows":
         """The same rows, whose places also quote these cells."""

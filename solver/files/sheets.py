@@ -23,6 +23,8 @@ _MARKS = r"[,;\t]"
 _PADDED_QUOTE = re.compile(r'("[^"]*")(?: +(?=[,;\t]|$))?')
 _BATCH = 512  # rows; more would outlive a pass of the garbage collector, and so slow it down
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_ARCHIVES = (".gz", ".bz2", ".xz", ".zst", ".zip")
+_JSON = (".json", ".jsonl", ".ndjson")
 _FORMULA = r"'*[=+@\t\r-]"  # how text that a spreadsheet would run begins
 
 
@@ -33,6 +35,10 @@ def read_table(path: Path, known: Collection[str], most: int | None = None) -> p
     """
     if path.suffix.lower() in _WORKBOOKS:
         raise InputError(f"{path}: is a workbook; save its sheet as CSV in UTF-8, and name that")
+    if path.suffix.lower() in _ARCHIVES:
+        raise InputError(f"{path}: is compressed; unpack it, and name the table inside")
+    if path.suffix.lower() in _JSON:
+        raise InputError(f"{path}: is JSON; save its rows as CSV or Parquet, and name that")
     if is_parquet(path):
         import pyarrow.parquet as pq
 

@@ -10,6 +10,8 @@ from scipy import sparse
 from feint.solver.concealment.game.model import ActionSets, MarkovGame
 from feint.solver.core.arrays import Floats, Ints
 
+_FEW = 0.05  # of a log's runs
+
 
 class Dropped(NamedTuple):
     """The runs that were left out of a log, `of` how many, and their impossible steps."""
@@ -19,9 +21,10 @@ class Dropped(NamedTuple):
     steps: int
 
     def __str__(self) -> str:
+        biased = " So many may bias the result, and no interval allows for that."
         return (
             f"Dropped {self.runs:,} of the log's {self.of:,} runs, for {self.steps:,} impossible "
-            f"step{'s' * (self.steps > 1)}."
+            f"step{'s' * (self.steps > 1)}.{biased * (self.runs > _FEW * self.of)}"
         )
 
 
@@ -33,6 +36,7 @@ class Estimate:
     smoothing: float
     resamples: int | None = None  # for the bootstrap; by default as many as are cheap
     dropped: Dropped | None = None
+    stopped: int = 0  # how many runs stop before the game ends
 
     @property
     def seen(self) -> Ints:
@@ -53,6 +57,7 @@ class Estimate:
                 "smoothing": self.smoothing,
                 "resamples": self.resamples,
                 "dropped": self.dropped and self.dropped._asdict(),
+                "stopped": self.stopped,
             },
         }
 

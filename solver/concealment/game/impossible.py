@@ -26,8 +26,16 @@ class Fault(NamedTuple):
     problem: Callable[[int], str]
 
 
-class ImpossibleStepsError(InputError):
-    """Its arguments are the lines of the message."""
+class LogError(InputError):
+    """Its arguments are the lines of the message, which may quote a log's private contents."""
+
+    headline = ""  # quotes nothing, and so may be stored or sent to MLflow
+
+    @classmethod
+    def of(cls, headline: str, *lines: str) -> "LogError":
+        error = cls(*lines)
+        error.headline = headline
+        return error
 
     def __str__(self) -> str:
         return " ".join(self.args)
@@ -82,7 +90,7 @@ def refusal(faults: Sequence[Fault], dropped: Dropped, place: Place) -> InputErr
             "Correct the log or the game, or leave those runs out by setting `drop_impossible` to "
             "true, beside `log`."
         )
-    return ImpossibleStepsError(*lines, remedy)
+    return LogError.of(f"{lines[0]} {remedy}", *lines, remedy)
 
 
 def _line(place: str, run: str | None, problem: str, count: int = 1) -> str:

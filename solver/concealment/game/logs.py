@@ -11,18 +11,19 @@ import pyarrow as pa
 from pydantic import BeforeValidator, Field
 
 from feint.solver.concealment.game.estimate import Dropped
-from feint.solver.concealment.game.impossible import Fault, impossible_steps, refusal
+from feint.solver.concealment.game.impossible import Fault, LogError, impossible_steps, refusal
 from feint.solver.concealment.game.model import MarkovGame
-from feint.solver.concealment.game.steps import Steps, untie
+from feint.solver.concealment.game.steps import Steps, abandon, untie
 from feint.solver.concealment.game.tables import find_options, find_states, unknown_state
 from feint.solver.core.arrays import Flags, Ints
-from feint.solver.core.errors import listing, suggest
+from feint.solver.core.errors import InputError, TooLargeError, listing, suggest
 from feint.solver.core.fields import Name, Schema
 from feint.solver.core.places import FlagPlace, Place
 from feint.solver.files.rows import Headers, Rows, read_rows
 from feint.solver.files.times import Times, read_times
 
 _REQUIRED, _OPTIONAL = ("run", "step", "state", "player"), ("opponent",)
+_BLANKS = {"-", "NULL", "null", r"\N"}  # what servers and databases write for no value
 _MOST_SUGGESTED = 100  # unknown states for which a similar name is sought, which is slow
 
 
@@ -51,6 +52,9 @@ class LogFormat(Schema):
     )
     time_format: str | None = Field(None, description="Of timestamps, such as %d/%m/%Y %H:%M.")
     drop_impossible: bool = Field(False, description="Leave out runs with an impossible step.")
+    abandoned: Name | None = Field(
+        None, description="The player's action where a run just stops, such as leave."
+    )
 
     def require_log(self, log: Any, place: Place) -> None:
         for key in LogFormat.model_fields:
@@ -69,6 +73,7 @@ class Log:
     action: Ints
     reply: Ints
     finished: Flags  # [run]: it starts at the initial state, and its last step ends the game
+    stopped: int  # how many runs stop before the game ends
     dropped: Dropped | None
     faults: list[Fault]  # of the runs that were dropped
 
@@ -80,13 +85,28 @@ class Log:
 def read_log(source: Any, form: LogFormat, place: Place, model: MarkovGame) -> Log:
     """A run's last row may give only its state. The opponent's action may be left out.
 
-    `place` is that of the keys `log`, `columns`, `time_format` and `drop_impossible`.
+    `place` is that of the key `log` and those of `form`.
     """
+    if form.abandoned is not None and form.abandoned not in model.player.names:
+        raise (place / "abandoned").error(
+            f"the player has no action {form.abandoned!r}; "
+            f"{suggest(form.abandoned, model.player.names)}"
+        )
+    try:
+        return _read_log(source, form, place, model)
+    except (LogError, TooLargeError):
+        raise
+    except InputError as error:
+        raise LogError.of(f"{place / 'log'}: the log cannot be read.", *error.args) from None
+
+
+def _read_log(source: Any, form: LogFormat, place: Place, model: MarkovGame) -> Log:
     flags = isinstance(place, FlagPlace)
     headers = Headers(form.columns, "--columns {}=NAME" if flags else "`columns: {{{}: NAME}}`")
     rows = read_rows(source, place / "log", _REQUIRED, _OPTIONAL, headers=headers)
     if not rows.count:
         raise (place / "log").error("the log has no rows; give at least one step")
+    rows = rows.blanking(_BLANKS.difference(model.index, model.player.names, model.opponent.names))
     times = read_times(
         rows, "step", form.time_format, "--time-format" if flags else "`time_format`"
     )
@@ -119,13 +139,16 @@ def read_log(source: Any, form: LogFormat, place: Place, model: MarkovGame) -> L
         if not form.drop_impossible or spoilt.all():
             raise refusal(faults, dropped, place)
     order = order[~spoilt[run[order]]]
-    last = np.append(np.diff(run[order]) != 0, True)
-    first, names = np.roll(last, 1), list(index)
+    source_row = np.arange(rows.count)  # of each step
+    if form.abandoned is not None:
+        steps, order, source_row = abandon(steps, order, run, form.abandoned)
+    rows, run = rows.take(source_row[order]), run[source_row[order]]
+    last = np.append(np.diff(run) != 0, True)
+    first, names, ends = np.roll(last, 1), list(index), steps.ends[order[last]]
     state, action, reply = steps.state[order], steps.action[order], steps.reply[order]
-    finished = steps.ends[order[last]] & (state[first] == model.initial)
-    kept = [names[number] for number in run[order[first]].tolist()]
-    numbers = np.cumsum(first) - 1
-    return Log(rows.take(order), kept, numbers, state, action, reply, finished, dropped, faults)
+    finished, stopped = ends & (state[first] == model.initial), int((~ends).sum())
+    kept, numbers = [names[number] for number in run[first].tolist()], np.cumsum(first) - 1
+    return Log(rows, kept, numbers, state, action, reply, finished, stopped, dropped, faults)
 
 
 def _cells(rows: Rows, model: MarkovGame) -> tuple[Steps, list[Fault]]:
@@ -160,12 +183,10 @@ def _cells(rows: Rows, model: MarkovGame) -> tuple[Steps, list[Fault]]:
         def lacks(row: int, side: Any = side) -> str:
             return str(side.lacks(state[row], model.states[state[row]], rows.name(side.role, row)))
 
-        wrong = absent & (found >= 0) & ~model.over[state]
+        # Where the rules name no reply, they hold for whichever the log records.
+        wrong = absent & (found >= 0) & ~model.over[state] & (side.total(side.named) > 0)[state]
         faults.append(Fault(rows, wrong, (state, rows.codes(side.role)), lacks))
-    action, reply = options
-    only = (action >= 0) & (model.opponent.sizes[state] == 1)
-    reply = np.where(only, model.opponent.start[state], np.where(action < 0, -1, reply))
-    return Steps(model, state, action, reply), faults
+    return Steps(model, state, *options), faults
 
 
 def _in_order(run: Ints, times: Times) -> Ints:

@@ -77,6 +77,7 @@ class DroppedRuns(Schema):
 
 class Estimated(Estimation):
     dropped: DroppedRuns | None = None
+    stopped: Count = 0
 
 
 class ConcealmentFile(GameFile):
@@ -124,7 +125,7 @@ def read_game(data: dict[str, Any], place: Place, name: str) -> ConcealmentGame:
     if stated := spec.estimated:
         dropped = Dropped(**stated.dropped.model_dump()) if stated.dropped else None
         if counts is not None:
-            estimate = Estimate(counts, stated.smoothing, stated.resamples, dropped)
+            estimate = Estimate(counts, stated.smoothing, stated.resamples, dropped, stated.stopped)
         if not (estimate and np.allclose(estimate.average(model.player), average, 1e-9, 0)):
             raise (place / "estimated").error("'average' does not follow from 'seen'; remove it")
     seen = None if counts is None else counts.sum(axis=0)
@@ -153,7 +154,7 @@ def _estimate(source: Any, place: Place, model: MarkovGame) -> Estimate:
     log = read_log(spec.log, spec, place, model)
     acted = np.flatnonzero(log.action >= 0)
     counts = counts_by_run(log.run[acted], log.action[acted], np.ones_like(acted), side)
-    estimate = Estimate(counts, spec.smoothing, spec.resamples, log.dropped)
+    estimate = Estimate(counts, spec.smoothing, spec.resamples, log.dropped, log.stopped)
     if not spec.smoothing and (unseen := (side.total(estimate.seen) == 0) & (side.sizes > 1)).any():
         raise (place / "smoothing").error(
             f"the log has no step at {model.named(unseen)}, so 0 leaves the average policy "

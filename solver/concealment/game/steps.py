@@ -1,4 +1,4 @@
-"""Where a log's steps can lead, and in which order steps with one timestamp are possible."""
+"""Where a log's steps can lead, in which order tied ones are possible, and where runs stop."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -17,6 +17,8 @@ class Steps:
     """Each row's state, action and reply. Rows that agree in all three are of one *kind*."""
 
     def __init__(self, model: MarkovGame, state: Ints, action: Ints, reply: Ints) -> None:
+        only = (action >= 0) & (model.opponent.sizes[state] == 1)
+        reply = np.where(only, model.opponent.start[state], np.where(action < 0, -1, reply))
         self.model, self.state, self.action, self.reply = model, state, action, reply
         keys = np.where(
             action < 0, -1 - state, action * (len(model.opponent.state) + 1) + reply + 1
@@ -46,6 +48,33 @@ class Steps:
         if self.model.over[state := int(self.kind_state[kind])]:
             return {state}
         return set(self.model.draws[self._draws[[kind]].indices].indices.tolist())
+
+
+def abandon(steps: Steps, order: Ints, run: Ints, name: str) -> tuple[Steps, Ints, Ints]:
+    """End with the action `name` each run that stops at a known state which has that action.
+
+    It gives the steps with those added, their order, and the row that each comes from.
+    """
+    side, last = steps.model.player, np.flatnonzero(np.append(np.diff(run[order]) != 0, True))
+    last = last[~steps.ends[order[last]]]
+    rows = order[last]
+    leads = (steps.next_states(kind) for kind in steps.kind[rows].tolist())
+    ahead = np.array([min(states) if len(states) == 1 else -1 for states in leads], np.int64)
+    acted = steps.action[rows] >= 0
+    state = np.where(acted, ahead, steps.state[rows])
+    action = side.options.find(np.maximum(state, 0), np.full_like(state, side.names.index(name)))
+    can = (state >= 0) & (action >= 0)
+    last, rows, acted, count = last[can], rows[can], acted[can], len(steps.state)
+    added, order = count + np.arange(len(rows)), order.copy()
+    order[last[~acted]] = added[~acted]  # in place of a row that gives only its state
+    longer = Steps(
+        steps.model,
+        np.append(steps.state, state[can]),
+        np.append(steps.action, action[can]),
+        np.append(steps.reply, np.full_like(rows, -1)),
+    )
+    order = np.insert(order, last[acted] + 1, added[acted])
+    return longer, order, np.append(np.arange(count), rows)
 
 
 def untie(steps: Steps, order: Ints, run: Ints, tied: Flags, mendable: Flags) -> Ints:

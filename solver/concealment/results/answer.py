@@ -30,6 +30,10 @@ from feint.solver.core.method import Runtime, Solver
 from feint.solver.core.units import finite
 
 PLAYER, OPPONENT, VALUES, OCCUPANCY = "player_policy", "opponent_policy", "values", "occupancy"
+STOPPED = (
+    "Logged runs that stop before the game ends: {}. Stopping is not counted as a choice. If it is "
+    "one, give it a row, or name its action with `abandoned`, which needs the state to be known."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +82,8 @@ class Equilibrium:
             facts["rarely_seen"] = game.rarely_seen[:MOST_LISTED]
         if game.dropped:
             facts["dropped"] = game.dropped._asdict()
+        if game.estimate and game.estimate.stopped:
+            facts["stopped_runs"] = game.estimate.stopped
         if self.resamples is not None:
             ends = (float(proof.values[game.model.initial]) for proof in (self.lower, self.upper))
             own = facts | dict(zip(Bounds._fields, map(finite, ends), strict=True))
@@ -131,9 +137,11 @@ class NewtonRun(PerturbedNewton, Solver):
 
 def meaning(game: ConcealmentGame, facts: Mapping[str, Any], bounds: Bounds) -> list[str]:
     """What a result says, in sentences that follow from its facts and bounds alone."""
-    dropped = [str(Dropped(**facts["dropped"]))] if "dropped" in facts else []
+    of_log = [str(Dropped(**facts["dropped"]))] if "dropped" in facts else []
+    if "stopped_runs" in facts:
+        of_log.append(STOPPED.format(f"{facts['stopped_runs']:,}"))
     if bounds.lower == math.inf:
-        return [*facts["reason"], *dropped]
+        return [*facts["reason"], *of_log]
     lower, upper = bounds.text()
     if facts["alpha"] is None:
         lines = [
@@ -157,7 +165,7 @@ def meaning(game: ConcealmentGame, facts: Mapping[str, Any], bounds: Bounds) -> 
             f"probability {win:.7g}."
         )
     lines.append(describe_average_players(facts["average_players"]))
-    return [*bootstrap.describe_bootstrap(facts), *dropped, *describe_unseen(facts), *lines]
+    return [*bootstrap.describe_bootstrap(facts), *of_log, *describe_unseen(facts), *lines]
 
 
 def _whole(make: Callable[[], pa.Table]) -> Callable[[], Iterator[pa.Table]]:

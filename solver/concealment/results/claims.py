@@ -20,7 +20,8 @@ from feint.solver.core.loop import Status
 from feint.solver.files.sheets import plain
 
 _ERROR = 2e-6  # a figure from a linear system is good to 1e-6, each time that it is solved
-_OPTIONAL = ("bootstrap", "dropped", "rarely_seen", "reason", "unseen_actions", "warnings")
+_OF_LOGS = ("bootstrap", "dropped", "stopped_runs", "rarely_seen", "unseen_actions")
+_OPTIONAL = (*_OF_LOGS, "reason", "warnings")
 
 
 def check_facts(answer: Equilibrium, result: Mapping[str, Any]) -> None:

@@ -23,7 +23,8 @@ def count_replies(game: ConcealmentGame, log: Log, kept: int) -> tuple[Ints, Int
     model, told = game.model, log.reply >= 0
     log.rows.refuse(
         ~told & (log.action >= 0) & model.contested[log.action],
-        "'opponent' is missing where it affects the outcome, which would bias the estimate; add it",
+        "'opponent' is missing where it affects the outcome, which would bias the estimate; add it"
+        + ", or say which column it is with `columns`" * ("opponent" not in log.rows.columns),
     )
     order = np.argsort(log.state[told], kind="stable")
     state, reply = log.state[told][order], log.reply[told][order]

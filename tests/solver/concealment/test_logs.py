@@ -277,3 +277,90 @@ def test_a_key_of_the_average_can_be_set_alone():
     assert feint.load("shop.yaml", **{"average.drop_impossible": "true"}).dropped.runs == 4
     with pytest.raises(feint.InputError, match="from 39"):
         feint.load("shop.yaml", **{"average.resamples": 10})
+
+
+def test_a_resume_with_less_time_keeps_the_resamples_that_were_stored():
+    whole = bootstrap.resample
+
+    def only(count):
+        return lambda game, _, *rest: whole(game, count, *rest)
+
+    with pytest.MonkeyPatch.context() as patch:  # as if the time ran out after so many
+        patch.setattr(bootstrap, "resample", only(39))
+        first = feint.solve(gate(buyers(10, 30), resamples=50), out="run").bootstrap
+        patch.setattr(bootstrap, "resample", only(3))
+        with pytest.warns(UserWarning, match="is kept"):
+            assert first["value"] and feint.resume("run").bootstrap == first
+
+
+def test_a_sweep_goes_on_with_a_bootstrap_that_was_cut_short():
+    def sweep():
+        game = gate(buyers(10, 30), resamples=39)
+        return feint.sweep(lambda alpha: game, vary={"alpha": [1]}, out="s").table.to_pylist()[0]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bootstrap, "resample", lambda *_: bootstrap.COLUMNS.empty_table())
+        assert sweep().get("value_low") is None
+    row = sweep()
+    assert row["value_low"] < row["lower"] < row["value_high"]
+
+
+def test_runs_that_just_stop_are_counted_or_take_the_action_for_that():
+    """A visitor who leaves sends no request, so a server's log has no row for it."""
+    log = [["bought", 0, "home", "search"], ["bought", 1, "list", "buy"]]
+    log += [["looked", 0, "home", None], ["searched", 0, "home", "search"]]  # `list` has no leave
+    log += [["returned", 0, "home", "search"], ["returned", 1, "list", "back"]]
+    solution = feint.solve(shop(log), out="run")
+    assert solution.stopped_runs == 3 and "`abandoned`" in str(solution) and solution.verify()
+    game = shop(log, abandoned="leave")
+    assert seen(game) == {"search": 3, "buy": 1, "back": 1, "leave": 2}
+    assert feint.solve(game).stopped_runs == 1
+    scores = feint.detect(game, log=log, abandoned="leave", samples=1000).tables["scores"]
+    assert scores["finished"].to_pylist() == [True, True, False, True]
+    with pytest.raises(feint.InputError, match="did you mean 'leave'"):
+        shop(log, abandoned="leaves")
+
+
+def test_a_run_is_not_abandoned_at_a_state_that_is_only_a_guess():
+    rules = [
+        *RULES,
+        *({"from": "home", "player": "luck", "to": s, "p": 0.5} for s in ("home", "list")),
+    ]
+    average = {"log": [["a", 0, "home", "luck"]], "abandoned": "leave"}
+    game = feint.concealment_game(
+        initial="home", winning="paid", transitions=rules, average=average
+    )
+    assert seen(game) == {"luck": 1}
+
+
+def test_a_servers_marks_for_no_value_are_blank_and_an_idle_reply_is_free():
+    Path("log.csv").write_text(
+        "run,step,state,player,opponent\n-,-,home,leave,-\na,1,home,search,allow\n"
+        "a,2,list,back,-\na,3,home,NULL,-\n"
+    )
+    game = shop("log.csv", drop_impossible=True)
+    assert seen(game) == {"search": 1, "back": 1} and game.dropped == (1, 2, 1)
+    assert "may bias" in str(game.dropped)
+    rules = [{"from": "home", "player": "-", "to": "paid"}]  # unless the game has that name
+    average = {"log": [["a", 0, "home", "-"]]}
+    game = feint.concealment_game(
+        initial="home", winning="paid", transitions=rules, average=average
+    )
+    assert seen(game) == {"-": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("log.csv", "run,step,state,player,Oponent\na,0,home,leave,x", "looks like 'opponent'"),
+        ("log.csv.gz", "", "is compressed"),
+        ("log.jsonl", '{"run": "a"}', "is JSON"),
+        ("log.csv", "secret,0,home,leave\nb,0,home,leave", "say which of 'secret'"),
+        ("log.csv", "run,step,state,player\nsecret,0,/secret,leave", "state '/secret'"),
+    ],
+)
+def test_a_log_that_is_refused_has_a_headline_that_quotes_none_of_it(name, text, message):
+    Path(name).write_text(text)
+    with pytest.raises(feint.InputError, match=message) as caught:
+        shop(name)
+    assert "average.log" in caught.value.headline and "secret" not in caught.value.headline
