@@ -12,6 +12,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from feint.solver.concealment.results.answer import STOPPED
+from feint.solver.concealment.results.bootstrap import describe_bootstrap
 from feint.solver.core.errors import InputError, listing
 from feint.solver.core.loop import Bounds, Status
 from feint.solver.core.units import format_bytes
@@ -95,7 +97,14 @@ def concealment_columns(result: Row) -> dict[str, Any]:
     for key, end in itertools.product(_RESAMPLED, ("low", "high")):
         columns[f"{key}_{end}"] = ((result.get("bootstrap") or {}).get(key) or {}).get(end)
     columns["dropped_runs"] = (result.get("dropped") or {}).get("runs")
-    return columns | {"warning": " ".join(result.get("warnings", ())) or None}
+    warnings, found = list(result.get("warnings", ())), result.get("bootstrap")
+    if "stopped_runs" in result:
+        warnings.append(STOPPED.format(f"{result['stopped_runs']:,}"))
+    if found and found["resamples"] < found["asked"]:
+        warnings.append("The bootstrap was cut short; sweep again, with a longer --time-limit.")
+    elif found and found["value"] is None:
+        warnings += describe_bootstrap(result)
+    return columns | {"warning": " ".join(warnings) or None}
 
 
 def keys_of(row: Row) -> list[str]:

@@ -201,7 +201,10 @@ def _row(trial: Trial, root: Path, record: Mapping[str, Any]) -> dict[str, Any]:
         row |= {f"set_{key}": option.text, f"name_{key}": option.name}
     if trial.error is not None:
         status = "too_large" if isinstance(trial.error, TooLargeError | MemoryError) else "failed"
-        return row | {"status": status, "error": str(trial.error) or type(trial.error).__name__}
+        error = str(trial.error) or type(trial.error).__name__
+        if headline := getattr(trial.error, "headline", None):  # the rest may quote a private log
+            error = f"{headline} `feint solve` gives the details."
+        return row | {"status": status, "error": error}
     manifest = RunFolder.open(path).manifest if (path / MANIFEST).exists() else None
     if manifest is None or manifest.result is None:
         return row

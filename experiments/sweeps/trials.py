@@ -59,8 +59,10 @@ def _needs_work(trial: Trial, path: Path, room: Room) -> bool:
     manifest, result = folder.manifest, folder.manifest.result
     if not (result and (point := folder.last_point())):
         return True
+    if lacks_resamples(folder):
+        return True
     if earned := trial.game.stopping(settings.gap).closed(point):
-        return result.status != earned or lacks_resamples(folder)
+        return result.status != earned
     if result.status == "stalled":  # only more memory could help
         return bool(settings.max_ram != manifest.asked.get("max_ram"))
     if result.status == "iteration_limit" and manifest.settings["max_iterations"] is not None:

@@ -300,9 +300,16 @@ def test_a_sweep_goes_on_with_a_bootstrap_that_was_cut_short():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(bootstrap, "resample", lambda *_: bootstrap.COLUMNS.empty_table())
-        assert sweep().get("value_low") is None
+        assert "cut short" in sweep()["warning"]
     row = sweep()
     assert row["value_low"] < row["lower"] < row["value_high"]
+
+
+def test_a_sweep_stores_nothing_of_a_log_that_it_refuses():
+    logs = {"bad": [["secret", 0, "/secret", "leave"]], "good": [["a", 0, "home", "search"]]}
+    bad, good = feint.sweep(shop, vary={"log": logs}, out="s").table.sort_by("trial").to_pylist()
+    assert "1 impossible step" in bad["error"] and "secret" not in bad["error"]
+    assert "`abandoned`" in good["warning"]
 
 
 def test_runs_that_just_stop_are_counted_or_take_the_action_for_that():
