@@ -15,6 +15,7 @@ from matplotlib.ticker import LogFormatter
 from feint.solver.core.loop import Point
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#9aa0a6"  # apart for colour-blind readers too
+_DPI = 150
 
 
 def literal(name: str, most: int = 40) -> str:
@@ -41,11 +42,13 @@ def save(figure: Figure, *files: Path | BinaryIO) -> None:
     # Journals refuse the Type 3 fonts that matplotlib embeds by default.
     with rc_context({"pdf.fonttype": 42, "savefig.format": "png"}), warnings.catch_warnings():
         warnings.filterwarnings("once", "Glyph .* missing")
+        own, figure.dpi = figure.dpi, _DPI  # the widths of texts depend on it
         if engine := figure.get_layout_engine():
             engine.execute(figure)
+        figure.dpi = own
         figure.set_layout_engine(None)
         for file in files:
-            figure.savefig(file, dpi=150)
+            figure.savefig(file, dpi=_DPI)
 
 
 def convergence(history: Sequence[Point], title: str) -> Figure:

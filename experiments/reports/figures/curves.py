@@ -41,7 +41,9 @@ def value_figure(panels: Sequence[Panel], x: Factor) -> Figure:
         axes.set_ylabel("value (nats)" if "kl" in panel.lines[0].rows[0] else "value")
     grid[0].margins(y=0.12 if marked else 0.05)
     not_zoomed(grid[0])
-    notes = [Line2D([], [], color=GREY, linewidth=6, alpha=0.6, label="proven bounds")]
+    styles = {line.style for panel in panels for line in panel.lines}
+    shade = _COLOURS[styles.pop()] if len(styles) == 1 else "0.2"
+    notes = [Line2D([], [], color=shade, linewidth=6, alpha=0.25, label="proven bounds")]
     notes += _resampling_note(panels, linestyle="--", linewidth=1)
     notes += [
         Line2D([], [], color="0.3", marker=marker, linestyle="", label=label)
@@ -114,7 +116,9 @@ def _legends(figure: Figure, grid: Sequence[Axes], notes: Sequence[Line2D]) -> N
 
 
 def _style(line: Line) -> dict[str, Any]:
-    shape = {"marker": _MARKERS[line.style], "markersize": 4.5}
+    """Later lines have hollow markers, so that one shows through another that it equals."""
+    shape: dict[str, Any] = {"marker": _MARKERS[line.style], "markersize": 4.5}
+    shape |= {"markersize": 8, "fillstyle": "none"} if line.style else {}
     return shape | {"color": _COLOURS[line.style], "gid": literal(line.label, 60)}
 
 

@@ -1,7 +1,7 @@
 """A swarm's graph, with the expected flow and concealment on each edge."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
@@ -17,14 +17,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 
-from feint.experiments.reports.figures.basics import BLUE, GREY, literal
+from feint.experiments.reports.figures.basics import GREY
 from feint.experiments.reports.figures.layouts import Layout, lay_out
-from feint.solver.core.arrays import Floats
-from feint.solver.observer.swarm.captions import junction_titles
+from feint.experiments.reports.figures.lettering import Name, write_names
+from feint.solver.observer.swarm.captions import Ends, junction_titles, streets
 from feint.solver.observer.swarm.game import SwarmGame
 
 _SHADES = ListedColormap(colormaps["plasma"](np.linspace(0, 0.85, 256)))
-_MOST_LABELS, _MOST_ARROWS, _WIDEST = 45, 600, 6
+_MOST_ARROWS, _WIDEST = 600, 6
 _FAINTEST = 1e-3  # of the largest flow
 _ENDS = {"start": ("s", "#009e73"), "goal": ("*", "#56b4e9")}  # a marker and its colour
 _Row = dict[str, Any]  # of the edges' totals, with the edge's `tail` and `head`
@@ -46,15 +46,18 @@ def captioned(game: SwarmGame, totals: pa.Table) -> pa.Table:
 
 def flow_map(game: SwarmGame, totals: pa.Table) -> Figure:
     """Width is flow and colour is the share hidden. A ring around a node is waiting there."""
-    figure, axes, layout, small = blank_map(game)
-    at = layout.at
-    ends = {name: pair for name, pair in _ends(game).items() if pair[0] in at and pair[1] in at}
-    rows = [row for row in totals.to_pylist() if row["edge"] in ends][:_MOST_ARROWS]
+    ends = _ends(game)
+    rows = [row for row in totals.to_pylist() if row["edge"] in ends]
     rows = [
         row | dict(zip(("tail", "head"), ends[row["edge"]], strict=True))
         for row in rows
         if row["agents"] >= _FAINTEST * rows[0]["agents"]
     ]
+    focus = [x for row in rows[:_MOST_ARROWS] for x in ends[row["edge"]]]
+    figure, axes, layout, small = blank_map(game, focus)
+    at = layout.at
+    ends = {name: pair for name, pair in ends.items() if pair[0] in at and pair[1] in at}
+    rows = [row for row in rows if row["edge"] in ends][:_MOST_ARROWS]
     used = {frozenset(ends[row["edge"]]) for row in rows}
     idle = [(at[x], at[y]) for x, y in ends.values() if x != y and {x, y} not in used]
     axes.add_collection(LineCollection(idle, colors="#dde1e5", linewidths=0.8, zorder=0))
@@ -62,32 +65,37 @@ def flow_map(game: SwarmGame, totals: pa.Table) -> Figure:
     keys |= _rings(axes, layout, [row for row in rows if row["tail"] == row["head"]], small)
     if game.network.sensors is not None:
         keys["no sensor"] = Line2D([], [], color=GREY, lw=3)
-        keys |= _sensors(axes, layout, game.network.sensors, small)
-    keys |= mark_nodes(axes, game, layout, rows, small)
+    if sensors := [x.mean(axis=0) for x in layout.shown(sorted(game.network.sensors or ()))]:
+        style: dict[str, Any] = {"ms": 6 * max(small, 0.6), "color": "black", "mec": "white"}
+        (keys["sensor"],) = axes.plot(*np.transpose(sensors), "D", zorder=4, **style)
+    keys |= mark_nodes(axes, game, layout, [ends[row["edge"]] for row in rows], small, sensors)
     shades = ScalarMappable(Normalize(0, 1), _SHADES)
     figure.colorbar(shades, ax=axes, shrink=0.6, label="share hidden")
     figure.legend(keys.values(), keys, loc="outside lower center", ncols=6, frameon=False)
     return figure
 
 
-def blank_map(game: SwarmGame) -> tuple[Figure, Axes, Layout, float]:
+def blank_map(game: SwarmGame, focus: Iterable[int]) -> tuple[Figure, Axes, Layout, float]:
     """A figure in the graph's proportions, and the scale of marks that suits its nodes."""
-    layout = lay_out(game)
-    wide, tall = np.ptp(layout.points, axis=0) + 1e-12
+    layout = lay_out(game, focus)
+    wide, tall = np.ptp(layout.points if layout.part is None else layout.part, axis=0) + 1e-12
     height = 8.5 * (tall / wide + 0.2) + 0.5 if layout.mapped else 3.5 + 0.6 * tall
     figure = Figure(figsize=(10, np.clip(height, 4, 8)), layout="constrained")
-    return figure, figure.subplots(), layout, min(1.0, 6 / math.sqrt(len(layout.first)))
+    return figure, figure.subplots(), layout, min(1.0, 6 / math.sqrt(layout.nodes_shown))
 
 
 def mark_nodes(
     axes: Axes,
     game: SwarmGame,
     layout: Layout,
-    rows: list[_Row],
+    busy: Sequence[Ends],
     small: float,
-    clear: Sequence[Any] = (),
+    marks: Sequence[Any],
 ) -> dict[str, Line2D]:
-    """Draw the nodes and the frame, and names away from the points `clear`. Returns the legend."""
+    """Draw the nodes, the frame and names, those of `busy` edges first. Returns the legend.
+
+    Names keep off those edges and the points `marks` where they can.
+    """
     dot: dict[str, Any] = {"ls": "", "mec": "black", "mew": 0.8, "zorder": 3}
     axes.plot(*layout.points.T, "o", ms=6.7 * small, color="white", **dot)
     marked, keys = _start_and_goal(game, layout), {}
@@ -96,19 +104,13 @@ def mark_nodes(
         x, y = np.array([layout.at[node] for node in nodes]).T
         (keys[role],) = axes.plot(x, y, marker, ms=size, color=colour, **dot)
     _frame(axes, layout)
-    _label(axes, layout, _labels(game, layout, rows, marked), clear)
+    page = 72 * (np.divide(axes.figure.bbox.size, axes.figure.dpi) - (1.3, 1.2))  # less legends
+    scale = page / np.ptp(layout.frame, axis=0)
+    scale = np.full(2, scale.min()) if layout.mapped else scale
+    along = (np.linspace(tail, head, 25) for tail, head in layout.shown(busy))
+    dots = np.vstack([layout.points, *marks, *along])
+    write_names(axes, scale, _names(game, layout, busy, marked), dots)
     return keys
-
-
-def _sensors(
-    axes: Axes, layout: Layout, sensors: Iterable[tuple[int, int]], small: float
-) -> dict[str, Line2D]:
-    """Mark the middle of each watched edge, and return that part of the legend."""
-    drawn = [pair for pair in sorted(sensors) if set(pair) <= layout.first.keys()]
-    if not (middles := [np.add(layout.at[x], layout.at[y]) / 2 for x, y in drawn]):
-        return {}
-    style: dict[str, Any] = {"ms": 6 * max(small, 0.6), "color": "black", "mec": "white"}
-    return {"sensor": axes.plot(*np.transpose(middles), "D", zorder=4, **style)[0]}
 
 
 def _start_and_goal(game: SwarmGame, layout: Layout) -> dict[str, list[int]]:
@@ -161,61 +163,43 @@ def _shade(row: _Row) -> str | tuple[float, ...]:
 
 
 def _frame(axes: Axes, layout: Layout) -> None:
-    points, mapped = layout.points, layout.mapped
-    low, high = points.min(axis=0), points.max(axis=0)
-    margin = np.full(2, 0.1 * (high - low).max()) if mapped else 0.5 + 0.03 * (high - low)
-    axes.set(xlim=(low[0] - margin[0], high[0] + margin[0]))
-    axes.set(ylim=(low[1] - margin[1], high[1] + margin[1]), yticks=[])
+    (x, y), mapped = layout.frame.T, layout.mapped
+    axes.set(xlim=x, ylim=y, yticks=[])
     if mapped:
         axes.set(aspect="equal", xticks=[])
     else:
         axes.locator_params("x", integer=True)
         axes.set_xlabel("first stage at which a node can be reached")
+    shown = f"{layout.nodes_shown:,} of {layout.in_play:,} nodes"
+    if layout.part is not None:
+        axes.set_title(f"a part of the map, with {shown}", size=10)
+        axes.spines[:].set_color(GREY)
+        return
     axes.spines[["top", "right", "left", *["bottom"] * mapped]].set_visible(False)
-    if len(points) < layout.in_play:
-        axes.set_title(f"the first {len(points):,} of {layout.in_play:,} nodes", size=10)
+    if len(layout.first) < layout.in_play:
+        axes.set_title(f"the first {shown}", size=10)
 
 
-def _labels(
-    game: SwarmGame, layout: Layout, rows: list[_Row], marked: dict[str, list[int]]
-) -> Iterator[tuple[str, Any, bool]]:
-    """Texts with their places and whether they are of an edge, the most wanted first."""
-    names, at = game.network.names, layout.at
-    busy = [(row["tail"], row["head"]) for row in rows]
-    in_play = [pair for pair in game.captions if set(pair) <= layout.first.keys()]
-    # A node's bare number says less than an edge's caption.
-    first = [x for nodes in marked.values() for x in nodes[:4]]
-    first += [x for x in chain(*busy) if not names[x].isdigit()]
-    rest = [x for x in layout.first if not (names[x].isdigit() and game.captions)]
-    names = junction_titles(names, game.captions)
-    yield from ((names[x], at[x], False) for x in first)
-    for tail, head in busy + in_play:
-        if caption := game.captions.get((tail, head)):
-            yield caption, np.add(at[tail], at[head]) / 2, True
-    yield from ((names[x], at[x], False) for x in chain(*busy, rest))
+def _names(
+    game: SwarmGame, layout: Layout, busy: Sequence[Ends], marked: dict[str, list[int]]
+) -> Iterator[Name]:
+    """The most wanted first. A node's bare number says less than an edge's caption."""
+    names, blocks = game.network.names, defaultdict[str, list[Ends]](list)
+    titles = junction_titles(names, game.captions)
 
+    def of_nodes(nodes: Iterable[int]) -> Iterator[Name]:
+        for x in dict.fromkeys(nodes):
+            if places := layout.shown([(x, x)]):
+                yield Name(titles[x], places, False)
 
-def _label(
-    axes: Axes, layout: Layout, labels: Iterable[tuple[str, Any, bool]], clear: Sequence[Any]
-) -> None:
-    """Write each text once, above a node or below an edge, where it covers no earlier one."""
-    span = np.ptp(layout.points, axis=0) + 1e-12
-    room = np.array([0.13, 0.04]) * (span.max() if layout.mapped else span)
-    taken: dict[tuple[str, bool], Floats] = {}
-    for text, point, of_edge in labels:
-        if len(taken) == _MOST_LABELS:
-            return
-        spot = np.add(point, (0, room[1] * (-0.6 if of_edge else 0.6)))
-        near = abs(np.reshape([*taken.values(), *clear], (-1, 2)) - spot) < room
-        if (text, of_edge) not in taken and not near.all(axis=1).any():
-            taken[text, of_edge] = spot
-            axes.annotate(
-                literal(text, 32),
-                point,
-                (0, -15 if of_edge else 12),
-                textcoords="offset points",
-                ha="center",
-                size=8,
-                color=BLUE if of_edge else "black",
-                bbox={"fc": "white", "ec": "none", "alpha": 0.6, "pad": 0.6},
-            )
+    for ends in dict.fromkeys(chain(busy, game.captions)):
+        if ends in game.captions and ends[0] != ends[1]:
+            blocks[game.captions[ends]].append(ends)
+    yield from of_nodes(x for nodes in marked.values() for x in nodes[:4])
+    yield from of_nodes(x for x in chain(*busy) if not names[x].isdigit())
+    for caption, edges in blocks.items():
+        if places := layout.shown(edges):
+            yield Name(" & ".join(streets(caption)), places, True)
+    if not game.captions:
+        yield from of_nodes(chain(*busy))
+    yield from of_nodes(x for x in layout.first if not (names[x].isdigit() and game.captions))

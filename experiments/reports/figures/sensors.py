@@ -35,8 +35,9 @@ def sensor_curve(steps: pa.Table) -> Figure:
 
 def sensor_map(game: SwarmGame, sensors: Sequence[Sensor]) -> Figure:
     """`game` has the new sensors too. Each is numbered by its step."""
-    figure, axes, layout, small = blank_map(game)
-    at, new = layout.at, {ends for sensor in sensors for ends in sensor.edges}
+    new = {ends for sensor in sensors for ends in sensor.edges}
+    figure, axes, layout, small = blank_map(game, (x for ends in new for x in ends))
+    at = layout.at
 
     def lines(edges: Iterable[Ends]) -> list[Any]:
         return [(at[x], at[y]) for x, y in sorted(edges) if x in at and y in at]
@@ -63,9 +64,11 @@ def sensor_map(game: SwarmGame, sensors: Sequence[Sensor]) -> Figure:
             longest = max(drawn, key=lambda ends: float(np.hypot(*np.subtract(*ends))))
             badges.append(tuple(np.mean(longest, axis=0)))
             axes.annotate(str(step), badges[-1], bbox=badge, zorder=5, **style)
-        if len(sensors) <= _MOST_NAMED:
+        if step == _MOST_NAMED < len(sensors):
+            names[f"{step} to {len(sensors)}: see the plan's steps"] = Line2D([], [], ls="")
+        elif step <= _MOST_NAMED:
             names[f"{step}: {literal(str(sensor.name), 64)}"] = Line2D([], [], ls="")
-    keys |= mark_nodes(axes, game, layout, [], small, badges)
+    keys |= mark_nodes(axes, game, layout, sorted(new) + sorted(old), small, badges)
     figure.legend(keys.values(), keys, loc="outside lower left", frameon=False)
     if names:
         plain: dict[str, Any] = {"frameon": False, "handlelength": 0}
