@@ -72,7 +72,8 @@ def simulate(
         played.save(out)
     more = f"; {out} has all" if out else "; --out FILE.csv writes all"
     fields = played.summary() | {"file": str(out.resolve()) if out else None}
-    options.answer(as_json, fields, [*played.lines, "", *table_lines(played.steps, 15, more)])
+    steps = table_lines(played.steps, 15, more, played.titled)
+    options.answer(as_json, fields, [*played.lines, "", *steps])
 
 
 @taking(_PLAYER, _OPPONENT, options.TRACKING_URI, options.EXPERIMENT, options.NO_TRACK)

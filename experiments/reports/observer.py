@@ -47,6 +47,7 @@ class ObserverPresenter(Presenter):
         self.residue = residue(self.gap)
         self.rules = rules_of(self.game)
         self.graph = graph = self.game if isinstance(self.game, SwarmGame) else None
+        self.titled = graph.titled if graph else str
         # How many short rows a step's labels are worth: they name each edge that agents are on.
         edges = min(graph.agents, max(len(x.legs) for x in graph.layers)) if graph else 0
         self.width = max(edges / 10, 1)

@@ -1,7 +1,8 @@
 """Pages that stand alone, with their figures beside them as PNG and PDF."""
 
 import base64
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from feint.solver.core.loop import Bounds
 from feint.solver.files.sheets import write_csv
+from feint.solver.observer.labels import QUOTED
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -19,7 +21,9 @@ if TYPE_CHECKING:
 PAGE = "report.html"
 
 # A large swarm's labels are cut short in print. The tables themselves have them whole.
-_LABELS, _LONGEST = ("state", "move", "observation", "guess"), 120
+_LABELS, _LONGEST = ("state", "move", "observation", "guess", "edge"), 120
+_GROUP = re.compile(rf'(?:^|, )((?:{QUOTED}|[^",:])+: (\d{{1,9}})(?: \(\d+ hidden\))?)(?=, |$)')
+Titled = Callable[[str], str]  # a label, as it is printed
 
 
 @dataclass(frozen=True)
@@ -32,18 +36,29 @@ class Section:
     figure: "Figure | None" = None
     table: pa.Table | None = None
     rows: int | None = 40  # that the page shows
+    titled: Titled = str
 
 
-def cell_text(value: Any, column: str) -> str:
+def cell_text(value: Any, column: str, titled: Titled = str) -> str:
     """Bounds are rounded outwards, so that what is printed is still proven."""
     if isinstance(value, float) and (end := column.removeprefix("true_")) in Bounds._fields:
         return Bounds(value, value).text()[Bounds._fields.index(end)]
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if isinstance(value, str) and len(value) > _LONGEST and column in _LABELS:
-        start = value[: _LONGEST // 2]
-        return f"{start.rpartition(', ')[0] or start}, ..."
+    if isinstance(value, str) and column in _LABELS:
+        return titled(_shortened(value))
     return "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _shortened(label: str) -> str:
+    """A long label keeps its largest groups of agents, as many as fit."""
+    if len(label) <= _LONGEST:
+        return label
+    groups = sorted(_GROUP.findall(label), key=lambda group: -int(group[1]))
+    first, *rest = [text for text, _ in groups] or [label[: _LONGEST // 2]]
+    while rest and len(first) + len(rest[0]) < _LONGEST // 2:
+        first += f", {rest.pop(0)}"
+    return f"{first[:_LONGEST]}, ..."
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import pyarrow as pa
 
 from feint.experiments.reports.naming import CAPTIONS
-from feint.experiments.reports.pages import Section
+from feint.experiments.reports.pages import Section, Titled
 from feint.solver.core.arrays import Floats
 from feint.solver.core.errors import TooLargeError
 from feint.solver.core.places import Place
@@ -31,6 +31,7 @@ class Presenter(ABC):
     """`given` holds policies as the user names them, by side. `place` is that of the settings."""
 
     sides: ClassVar[tuple[str, str]]
+    titled: Titled = str
 
     @abstractmethod
     def describe(self) -> list[str]:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -96,7 +96,7 @@ def report_at(
             Section("Result", solution.explain()),
             Section("Game", opening(solution, presenter)),
             Section("Convergence", words, "convergence", solution.plot()),
-            *presenter.sections(place, given),
+            *(replace(x, titled=presenter.titled) for x in presenter.sections(place, given)),
         ]
         if to is not None and solution.run is not None:
             to = to.after(RunFolder.open(solution.run).manifest.mlflow, solution.run)

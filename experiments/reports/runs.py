@@ -11,6 +11,7 @@ from feint.solver.core.errors import InputError, listing
 from feint.tracking.folder.claims import MANIFEST
 
 Run = Solution | str | PathLike[str]
+PLAN, PLAN_RUN = "plan.json", "run"  # in the folder that `feint place` writes
 
 
 def solution_of(run: Run) -> Solution:
@@ -21,6 +22,8 @@ def solution_of(run: Run) -> Solution:
     path = Path(run)
     if is_sweep(path):
         raise InputError(f"{path} is a sweep's folder; give one of the runs in {path / 'trials'}")
+    if (path / PLAN).is_file() and not (path / MANIFEST).exists():
+        raise InputError(f"{path} is a sensor plan's folder; give its run, {path / PLAN_RUN}")
     if (path / SUMMARY).is_file() and not (path / MANIFEST).exists():
         tables = sorted(file.name for file in path.glob("*.parquet"))
         learned = f", with --player {path} to play or report what was learned"

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from feint.experiments.reports.differences import differences
 from feint.experiments.reports.naming import CAPTIONS
-from feint.experiments.reports.pages import Section, fragment
+from feint.experiments.reports.pages import Section, Titled, fragment
 from feint.experiments.reports.presenter import Presenter
 from feint.experiments.reports.runs import Run, solution_of
 from feint.experiments.reports.text import filled, records, table_lines
@@ -46,6 +46,7 @@ class Overview:
     words: list[str]
     tables: Mapping[str, pa.Table]
     rows: int | None = None  # that are printed of each table
+    titled: Titled = str
 
     def __getitem__(self, name: str) -> "pd.DataFrame":
         if name not in self.tables:
@@ -60,7 +61,7 @@ class Overview:
         lines = list(self.words)
         for name, table in self.tables.items():
             lines += ["", CAPTIONS.get(name, f"{name}:")] if self.words else []
-            lines += table_lines(table, self.rows, " (filter them, or raise --rows)")
+            lines += table_lines(table, self.rows, " (filter them, or raise --rows)", self.titled)
         return lines
 
     def __repr__(self) -> str:
@@ -68,7 +69,7 @@ class Overview:
 
     def _repr_html_(self) -> str:
         parts = (
-            Section(name, [CAPTIONS.get(name, "")], table=table, rows=self.rows)
+            Section(name, [CAPTIONS.get(name, "")], table=table, rows=self.rows, titled=self.titled)
             for name, table in self.tables.items()
         )
         return fragment([Section("", self.words), *parts])
@@ -104,10 +105,10 @@ def show_at(place: Place, runs: Sequence[Run], settings: Mapping[str, Any]) -> O
     presenter = solution.presenter()
     tables = _tables(solution, presenter, view, place)
     if view.state is not None:
-        tables = _at_state(tables, view.state, place / "state")
+        tables = _at_state(tables, view.state, presenter.titled, place / "state")
     facts = solution.summary()
     words = [*facts.get("warnings", ()), *opening(solution, presenter), *solution.explain()]
-    return Overview(facts, list(dict.fromkeys(words)), tables, view.rows)
+    return Overview(facts, list(dict.fromkeys(words)), tables, view.rows, presenter.titled)
 
 
 def opening(solution: Solution, presenter: Presenter) -> list[str]:
@@ -131,7 +132,9 @@ def _tables(
     return {view.table: digests[view.table]()}
 
 
-def _at_state(tables: dict[str, pa.Table], state: str, place: Place) -> dict[str, pa.Table]:
+def _at_state(
+    tables: dict[str, pa.Table], state: str, titled: Titled, place: Place
+) -> dict[str, pa.Table]:
     """The rows of that state, or else of a swarm's states with agents on the node of that name."""
     if lacking := [name for name, table in tables.items() if "state" not in table.column_names]:
         raise place.error(f"the table {lacking[0]} has no states; leave one of the two out")
@@ -139,8 +142,10 @@ def _at_state(tables: dict[str, pa.Table], state: str, place: Place) -> dict[str
         s for table in tables.values() for s in table["state"].unique().to_pylist()
     )
     node = re.compile(rf"(^|, ){re.escape(quote(state))}: \d")
-    if not (found := [state] if state in known else list(filter(node.search, known))):
-        raise place.error(f"no row has the state {state!r}; {suggest(state, known)}")
+    found = [x for x in known if state in (x, titled(x))]
+    found = found or [x for x in known if node.search(x) or node.search(titled(x))]
+    if not found:
+        raise place.error(f"no row has the state {state!r}; {suggest(state, map(titled, known))}")
     return {name: table.filter(pc.field("state").isin(found)) for name, table in tables.items()}
 
 

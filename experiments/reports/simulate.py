@@ -12,6 +12,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from feint.experiments.reports.naming import STORED, UNCONVERGED, policy_name
+from feint.experiments.reports.pages import Titled
 from feint.experiments.reports.runs import Run, solution_of
 from feint.experiments.reports.text import estimate, interval, strict
 from feint.experiments.runs.solution import Solution
@@ -45,6 +46,7 @@ class Simulation:
     totals: pa.Table = field(repr=False)
     facts: Mapping[str, Any] = field(repr=False)
     lines: list[str] = field(repr=False)
+    titled: Titled = field(default=str, repr=False)
 
     @property
     def exact(self) -> float | None:
@@ -114,4 +116,6 @@ def simulate_at(place: Place, solution: Solution, settings: Mapping[str, Any]) -
     facts = {"game": solution.game.name, **named, "seed": match.seed, **extra, **played.facts}
     if warnings := solution.summary().get("warnings"):
         facts, lines = {"warnings": warnings, **facts}, [*warnings, *lines]
-    return Simulation(mean, ci95, plain(played.steps), played.totals, facts, lines)
+    return Simulation(
+        mean, ci95, plain(played.steps), played.totals, facts, lines, presenter.titled
+    )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from feint.experiments.reports.pages import cell_text
+from feint.experiments.reports.pages import Titled, cell_text
 from feint.solver.core.arrays import Floats
 from feint.solver.core.units import finite
 
@@ -31,11 +31,13 @@ def estimate(mean: float, ci95: float) -> str:
     return f"{mean:.6g} ± {ci95:.2g} (95% confidence)" if ci95 else f"{mean:.6g} in every episode"
 
 
-def table_lines(table: pa.Table, most: int | None, more: str = "") -> list[str]:
+def table_lines(
+    table: pa.Table, most: int | None, more: str = "", titled: Titled = str
+) -> list[str]:
     """The first rows under a header, and how to see the others."""
     shown = table.slice(0, most)
     columns = [
-        [name, *(cell_text(cell, name) for cell in shown[name].to_pylist())]
+        [name, *(cell_text(cell, name, titled) for cell in shown[name].to_pylist())]
         for name in shown.column_names
     ]
     widths = [min(max(map(len, column)), _ALIGNED) for column in columns]

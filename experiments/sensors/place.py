@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import pyarrow as pa
 from pydantic import Field
 
+from feint.experiments.reports.runs import PLAN, PLAN_RUN
 from feint.experiments.runs.display import Display, Progress
 from feint.experiments.runs.signals import Signals
 from feint.experiments.runs.solve import Output, execute
@@ -38,7 +39,6 @@ from feint.tracking.folder.run import RunFolder
 from feint.tracking.mlflow.process import TrackingError
 from feint.tracking.mlflow.tracker import Destination, Tracker
 
-RECORD, RUN = "plan.json", "run"
 _SEARCH = 0.85  # of the time limit; the plan's own run has the rest
 
 
@@ -199,7 +199,7 @@ def _conclude(
     sensors = [search.candidates[c] for c in search.plan]
     final = game.with_sensors(ends for sensor in sensors for ends in sensor.edges)
     settings = settings_for(final, settings, thorough=True)
-    output = Output(store=path is not None, out=path and path / RUN)
+    output = Output(store=path is not None, out=path and path / PLAN_RUN)
     with Budget(ram=settings.ram).in_force():  # a lack of time must not lose the search
         solution = execute(final, settings, output, _Warnings(display), signals)
     search.ledger.record(Chosen(search.plan), solution.bounds, None)
@@ -245,7 +245,7 @@ def _store(plan: SensorPlan, game: SwarmGame, path: Path) -> None:
     for name, table in tables.items():
         with replacing(path / f"{name}.csv") as file:
             write_csv(table, file)
-    write_json(path / RECORD, plan.summary())
+    write_json(path / PLAN, plan.summary())
     for name, figure in ("curve", plan.plot()), ("map", plan.map()):
         save(figure, path / f"{name}.png", path / f"{name}.pdf")
 
@@ -258,7 +258,7 @@ def _log(
     def note(run_id: str) -> None:
         nonlocal plan
         plan = replace(plan, mlflow_run_id=run_id)
-        write_json(path / RECORD, plan.summary())
+        write_json(path / PLAN, plan.summary())
 
     key, game = new_id(), plan.game
     params = params | {f"set_{name}": value for name, value in game.overrides.items()}
@@ -269,7 +269,7 @@ def _log(
     files = [file for file in path.iterdir() if file.is_file() and file.name != LOCK]
     try:
         tracker.end(plan.status, files, path, note=note)
-        with RunFolder.claim(path / RUN) as folder:
+        with RunFolder.claim(path / PLAN_RUN) as folder:
             tracker.send(folder, parent=key)
     except TrackingError as error:
         display.warn(f"{error}; {path} is complete")

@@ -69,6 +69,9 @@ def _place(key: object, first: int) -> list[pa.Array]:
 _recent_pages, _recent_wholes = lru_cache(256)(_place), lru_cache(4)(_place)
 
 
+QUOTED = r'"(?:[^"\\]|\\.)*"'  # what `quote` makes of a name
+
+
 def quote(name: str) -> str:
     """A name as a part of a longer label: quoted only if it could be taken for punctuation."""
     return json.dumps(name, ensure_ascii=False) if re.search(r'->|[,:|#"\n]', name) else name

@@ -166,6 +166,12 @@ def test_refusals_leave_no_folder(game, budget, settings, message):
     assert not Path("plan").exists()
 
 
+def test_a_plans_folder_points_to_its_run():
+    feint.place(streets(), 1, out="plan")
+    with pytest.raises(feint.InputError, match="sensor plan's folder; give its run, plan/run"):
+        feint.show("plan")
+
+
 def test_ctrl_c_keeps_the_steps_so_far(monkeypatch):
     def tell(self, lines):
         if any("  + " in line for line in lines):

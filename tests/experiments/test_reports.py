@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import networkx as nx
+import pyarrow as pa
 import pytest
 from conftest import GAMES, feint_command, feint_json
 
@@ -257,6 +258,50 @@ def test_a_crowded_map_names_its_streets_and_ends_and_the_episode_has_agents():
     labels = [text.get_text() for text in page.figures["flows"].axes[0].texts]
     assert labels.count("Long Road") == 2  # the street, and the goal at its end
     assert page.tables["episode"]["state"][0].as_py() == "0: 2"
+
+
+def test_a_map_shows_the_part_that_matters_with_names_along_their_streets():
+    from feint.experiments.reports.figures.maps import flow_map
+
+    graph = nx.convert_node_labels_to_integers(nx.grid_2d_graph(5, 5), label_attribute="pos")
+    for a, b, edge in graph.edges(data=True):
+        edge["name"] = f"Avenue {a // 5}" if b == a + 1 else f"Street {a % 5}"
+    graph.add_node(25, pos=(100, 4))
+    graph.add_edge(14, 25, name="Long Road")
+    game = feint.swarm_game(agents=1, graph=graph, horizon=9, start=0, sensors=["Long Road"])
+
+    def drawn(edge):
+        flows = pa.table({"edge": [edge], "agents": [1.0], "share_hidden": [0.0]})
+        return flow_map(game, flows).axes[0]
+
+    near, far = drawn("0->1"), drawn("14->25")
+    assert near.get_xlim()[1] < 10 < 100 < far.get_xlim()[1]
+    assert near.get_title() == "a part of the map, with 20 of 26 nodes" and not far.get_title()
+    angles = {text.get_text(): text.get_rotation() % 180 for text in near.texts}
+    assert {angles[f"Avenue {i}"] for i in range(4)} == {90}
+    assert {angles[f"Street {i}"] for i in range(5)} == {0}
+    (mark,) = (line for line in near.lines if line.get_marker() == "D")
+    assert mark.get_xdata() == pytest.approx((2 + near.get_xlim()[1]) / 2)
+
+
+def test_a_long_label_is_printed_with_its_largest_groups():
+    from feint.experiments.reports.pages import cell_text
+
+    label = ", ".join(f"node{n}: {n} (1 hidden)" for n in range(1, 30))
+    assert cell_text(label, "move") == "node29: 29 (1 hidden), node28: 28 (1 hidden), ..."
+
+
+def test_saving_cuts_off_no_text():
+    from matplotlib.figure import Figure
+
+    from feint.experiments.reports.figures.basics import save
+
+    figure = Figure(figsize=(11, 2), layout="constrained")
+    axes = figure.subplots()
+    axes.set_yticks([0], ["667744075->53098262#step2"], size=8)
+    save(figure, Path("figure.png"))
+    figure.dpi = 150
+    assert axes.get_yticklabels()[0].get_window_extent().x0 >= 0
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from feint.experiments.reports.figures.basics import BLUE, ORANGE, literal
 from feint.solver.core.arrays import Ints
 from feint.solver.observer.labels import Labels
-from feint.solver.observer.swarm.captions import junction_titles
 from feint.solver.observer.swarm.game import SwarmGame
 from feint.solver.observer.swarm.names import read_counts
 
@@ -109,9 +108,9 @@ def episode(game: SwarmGame, steps: pa.Table) -> Figure:
         rows, stages = rows | used, t + 1
         for cells, row in zip(panels.values(), counts, strict=True):
             cells.update({(x, t): n for x, n in zip(layer.positions, row, strict=True) if n})
-    quoted = game.network.quoted
-    titles = dict(zip(quoted, junction_titles(quoted, game.captions), strict=True))
-    figure = Figure(figsize=(11, 1.3 + 0.27 * max(len(rows), 3)), layout="constrained")
+    titles = [literal(game.titled(x), 72) for x in rows]
+    width = 9.5 + 0.065 * max([23, *map(len, titles)])
+    figure = Figure(figsize=(width, 1.3 + 0.27 * max(len(rows), 3)), layout="constrained")
     for axes, (title, cells), shades in zip(
         figure.subplots(1, 3, sharey=True),
         panels.items(),
@@ -126,7 +125,7 @@ def episode(game: SwarmGame, steps: pa.Table) -> Figure:
             axes.text(0.5, 0.5, "nobody, at any stage", ha="center", transform=axes.transAxes)
         axes.set(title=title, xlabel="stage")
         axes.locator_params("x", integer=True)
-        axes.set_yticks(range(len(rows)), [literal(titles.get(x, x)) for x in rows], size=8)
+        axes.set_yticks(range(len(rows)), titles, size=8)
     for line in part_shown("first", stages, len(steps), "stages"):
         figure.suptitle(line, size=10)
     return figure

@@ -167,4 +167,4 @@ class Search:
 
     def _line(self, what: str, chosen: Chosen) -> str:
         lower, upper = self.ledger.bounds(chosen).text()
-        return f"{what}: [{lower}, {upper}], after {len(self.findings):,} solves"
+        return f"{what}: [{lower}, {upper}], after solve {len(self.findings):,}"

@@ -11,9 +11,9 @@ import numpy as np
 from feint.solver.core.fields import sums_to_one, to_name
 from feint.solver.core.places import Place
 from feint.solver.files.rows import Rows, read_rows
-from feint.solver.observer.labels import NO_HISTORY, SEPARATOR
+from feint.solver.observer.labels import NO_HISTORY, QUOTED, SEPARATOR
 from feint.solver.observer.policies.given import GIVEN, Chooser, Odds, Seen
-from feint.solver.observer.policies.notation import QUOTED, Notation
+from feint.solver.observer.policies.notation import Notation
 
 _CHOICE = {"swarm": "move", "observer": "guess"}
 _UNREAD = "chance", "observation"  # columns of feint's own tables that follow from the others

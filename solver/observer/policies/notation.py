@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Hashable, Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from feint.solver.core.errors import suggest
 from feint.solver.core.fields import show, to_count, to_name, to_probability
-from feint.solver.observer.labels import quote
+from feint.solver.observer.labels import QUOTED, quote
 from feint.solver.observer.model import ObserverGame
+from feint.solver.observer.swarm.captions import renamed
 from feint.solver.observer.swarm.game import SwarmGame
 
-QUOTED = r'"(?:[^"\\]|\\.)*"'
 _PART = re.compile(
     rf'((?:{QUOTED}|[^",:])+):\s*(\d{{1,9}})\s*(?:\(\s*(\d{{1,9}})\s*hidden\s*\)\s*)?(?:,|$)'
 )
@@ -26,16 +26,20 @@ _COLUMNS = {
 
 
 class Counts(Mapping[str, int]):
-    """The agents on each node or edge. Any other has 0. Its `str` is its label, which it equals."""
+    """The agents on each node or edge. Any other has 0. Its `str` is its label, which it equals.
 
-    def __init__(self, label: str) -> None:
+    `numbers` has the names of the junctions that may also be called by their streets.
+    """
+
+    def __init__(self, label: str, numbers: Mapping[str, str] = {}) -> None:
         self._label, self._counts = label, {name: n for name, n, _ in parts(label)}
+        self._numbers = numbers
 
     def __getitem__(self, place: Any) -> int:
-        return self._counts.get(_place(place), 0)
+        return self._counts.get(renamed(_place(place), self._numbers), 0)
 
     def __contains__(self, place: Any) -> bool:
-        return _place(place) in self._counts
+        return self[place] > 0
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._counts)
@@ -130,7 +134,7 @@ class SwarmNotation(Notation):
 
     @cached_property
     def value(self) -> Any:
-        return lru_cache(2**14)(Counts)
+        return lru_cache(2**14)(partial(Counts, numbers=self._numbers))
 
     def key(self, label: str) -> Hashable:
         return tuple(sorted(parts(label)))
@@ -144,7 +148,11 @@ class SwarmNotation(Notation):
         else:
             raise ValueError(f"{show(choice)} is neither a label nor a dictionary of counts")
         spelt = (f"{x}: {n}" + f" ({h} hidden)" * (h > 0) for x, n, h in named if n or h)
-        return ", ".join(spelt) or _NOBODY[0]
+        return renamed(", ".join(spelt), self._numbers) or _NOBODY[0]
+
+    @cached_property
+    def _numbers(self) -> dict[str, str]:
+        return {title: name for name, title in self._game.junctions.items()}
 
     def _is_counts(self, answer: Mapping[Any, Any]) -> bool:
         """Its keys are places, and not whole labels."""

@@ -11,7 +11,6 @@ import pyarrow as pa
 from feint.solver.core.arrays import Floats, Ints, kernel
 from feint.solver.observer.policies.digests import DUST
 from feint.solver.observer.stored import StageRows
-from feint.solver.observer.swarm.captions import junction_titles
 from feint.solver.observer.swarm.expanded import ExpandedGraph
 from feint.solver.observer.swarm.game import SwarmGame
 from feint.solver.observer.swarm.layers import edge_of
@@ -63,8 +62,7 @@ class Traffic:
         """
         graph, left, rows = self.graph, self.agents.copy(), list[tuple[Any, ...]]()
         names = [name for layer in self.game.layers for name in layer.positions]
-        quoted = self.game.network.quoted
-        titles = dict(zip(quoted, junction_titles(quoted, self.game.captions), strict=True))
+        titles = {name: name for name in self.game.network.quoted} | self.game.junctions
         for _ in range(int(np.clip(_MOST_WORK // len(left), 1, _MOST_ROUTES))):
             legs = _widest(graph, left)
             if (agents := left[legs].min()) <= max(DUST, least * rows[0][0] if rows else 0):

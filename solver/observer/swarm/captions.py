@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,9 +10,12 @@ from feint.solver.core.errors import listing, suggest
 from feint.solver.core.fields import to_name
 from feint.solver.core.places import Place
 from feint.solver.files.graphs import Nodes
+from feint.solver.observer.labels import QUOTED
 
 Ends = tuple[int, int]  # a tail and a head
 _LISTED = re.compile(r"""(?:^\[|, )(['"])(.+?)\1(?=, |\]$)""")
+_NODE = re.compile(rf'(?:^|(?<=, )|(?<=->))(?:{QUOTED}|(?:(?!->)[^",:#])+)')  # in a label
+_RESERVED = "exit", "empty", "nothing"  # words of labels
 
 
 def streets(caption: str) -> list[str]:
@@ -33,8 +36,7 @@ class Junctions(Nodes):
     def find(self, name: str, place: Place) -> int:
         if name in self.index or name in self.ambiguous or not self._streets:
             return super().find(name, place)
-        wanted = _parts(name)
-        found = [x for x, met in self._streets.items() if wanted and wanted <= met]
+        found = self._on(name) or self._on(re.sub(r"(?i) (and|at) |/", "&", name))
         titles = junction_titles(self.names, dict(self.captions))
         if name in titles:
             return titles.index(name)
@@ -45,6 +47,10 @@ class Junctions(Nodes):
             raise place.error(f"{len(found)} nodes are on {name!r}; name one of {choices}")
         known = [*titles, *self.names]
         raise place.error(f"there is no node {name!r}; {suggest(name, known)}")
+
+    def _on(self, title: str) -> list[int]:
+        wanted = _parts(title)
+        return [x for x, met in self._streets.items() if wanted and wanted <= met]
 
     @cached_property
     def _streets(self) -> dict[int, set[str]]:
@@ -60,28 +66,47 @@ def junction_titles(names: Sequence[str], captions: Mapping[Ends, str]) -> list[
     """Each node's name or, if that is a bare number, its streets. No two are the same."""
     meeting = _meeting(names, captions)
     titles = {node: " & ".join(sorted(found)) for node, found in meeting.items()}
-    uses = Counter([*titles.values(), *names])
+    uses = Counter([*titles.values(), *names, *_RESERVED])
     titles |= {x: f"{title} ({names[x]})" for x, title in titles.items() if uses[title] > 1}
     return [titles.get(node, name) for node, name in enumerate(names)]
 
 
+def renamed(label: str, names: Mapping[str, str]) -> str:
+    """The label of a state, a move, an edge or the like, with other names for some nodes."""
+    return _NODE.sub(lambda node: names.get(node[0], node[0]), label) if names else label
+
+
 def stretch_titles(
-    names: Sequence[str], captions: Mapping[Ends, str], stretches: Sequence[Collection[Ends]]
+    names: Sequence[str],
+    captions: Mapping[Ends, str],
+    edges: Iterable[Ends],
+    stretches: Sequence[Collection[Ends]],
 ) -> list[str]:
     """A *stretch* is an edge, in one direction or both. Each is named by its street if it has one.
 
-    A node whose name is a bare number is named by the streets that cross there.
+    A node whose name is a bare number is named by the streets that cross there, or as a dead end.
     """
-    meeting = _meeting(names, captions) if stretches else {}
+    if not stretches:
+        return []
+    meeting, junctions = _meeting(names, captions), junction_titles(names, captions)
+    links = {frozenset(ends) for ends in edges}
+    degree = Counter(x for link in links if len(link) == 2 for x in link)
 
-    def bare(stretch: Collection[Ends]) -> str:
+    def crossing(x: int, own: set[str]) -> str:
+        if x in meeting and degree[x] == 1:
+            return "its end"
+        return " & ".join(sorted(meeting.get(x, own) - own)) or names[x]
+
+    def bare(stretch: Collection[Ends], names: Sequence[str] = names) -> str:
         return ("->" if len(stretch) == 1 else "<->").join(names[x] for x in min(stretch))
 
     def title(stretch: Collection[Ends]) -> str:
         own = {x for ends in stretch if ends in captions for x in streets(captions[ends])}
         if not own:
-            return bare(stretch)
-        tail, head = (" & ".join(sorted(meeting[x] - own)) or names[x] for x in min(stretch))
+            return bare(stretch, junctions)
+        tail, head = (crossing(x, own) for x in min(stretch))
+        if len(stretch) > 1 and tail == "its end":
+            tail, head = head, tail
         ends = f"from {tail} to {head}" if len(stretch) == 1 else f"between {tail} and {head}"
         return f"{' & '.join(sorted(own))} {ends}"
 

@@ -18,9 +18,10 @@ from feint.solver.core.game import JsonFile
 from feint.solver.core.places import Place
 from feint.solver.core.units import format_count
 from feint.solver.files.graphs import Nodes
+from feint.solver.observer.labels import quote
 from feint.solver.observer.model import Model, ObserverGame, Outline
 from feint.solver.observer.swarm.attributes import ATTRIBUTES
-from feint.solver.observer.swarm.captions import Ends, stretch_titles
+from feint.solver.observer.swarm.captions import Ends, junction_titles, renamed, stretch_titles
 from feint.solver.observer.swarm.counts import placements, ways
 from feint.solver.observer.swarm.expanded import ExpandedGraph, Prior, expand
 from feint.solver.observer.swarm.layers import Edge, Layer, Shape, layer_dag, unroll, watched_by
@@ -177,11 +178,11 @@ class SwarmGame(ObserverGame):
         if self._prior is None:
             prior = (
                 f"uniform over all {format_count(ways(len(positions), self.agents))} ways to place "
-                f"0 to {self.agents} agents on {listing(positions, 6)}"
+                f"0 to {self.agents} agents on {listing(map(self.titled, positions), 6)}"
             )
         else:
             states = spell_states(positions, np.array(list(self._prior))).to_pylist()
-            parts = map("{{{}}} {:.4g}".format, states, self._prior.values())
+            parts = map("{{{}}} {:.4g}".format, map(self.titled, states), self._prior.values())
             prior = listing(parts, 6)
         lines = [
             f"swarm game, up to {self.agents} agents, horizon {len(self.layers) - 1}, "
@@ -207,10 +208,22 @@ class SwarmGame(ObserverGame):
         layers = {id(layer): layer for layer in self.layers}.values()
         return {edge[:2] for layer in layers for edge in layer.edges}
 
+    @cached_property
+    def junctions(self) -> dict[str, str]:
+        """The streets of each node whose name is a bare number, as a label would write them."""
+        names = self.network.names
+        titles = zip(names, junction_titles(names, self.captions), strict=True)
+        return {name: quote(title) for name, title in titles if title != name}
+
+    def titled(self, label: str) -> str:
+        """A label for people to read, with such nodes called by their streets."""
+        return renamed(label, self.junctions)
+
     def titles(self, sensors: Sequence[Sensor]) -> list[str]:
         """Each sensor's name or, if it has none, its street and its ends."""
         unnamed = [sensor.edges for sensor in sensors if not sensor.name]
-        found = iter(stretch_titles(self.network.quoted, self.captions, unnamed))
+        edges = (edge[:2] for edge in self.network.edges)
+        found = iter(stretch_titles(self.network.quoted, self.captions, edges, unnamed))
         return [sensor.name or next(found) for sensor in sensors]
 
     def with_sensors(self, edges: Iterable[Ends]) -> "SwarmGame":

@@ -71,7 +71,9 @@ class Rule(NamedTuple):
         try:
             return cls(key, quantity.convert(given), attribute, scale, merge)
         except ValueError as error:
-            raise place.error(f"{show(given)} is not valid; {error}") from None
+            named = isinstance(given, str) and given.isidentifier() and not attribute
+            hint = f", or write {{attribute: {given}}} for the edges' own" if named else ""
+            raise place.error(f"{show(given)} is not valid; {error}{hint}") from None
 
     @property
     def usual(self) -> float:

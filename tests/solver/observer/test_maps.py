@@ -217,5 +217,49 @@ def test_a_junction_answers_to_its_streets():
     assert game("oak & Elm", "Ash & Oak").fingerprint == game(2, 5).fingerprint
     with pytest.raises(feint.InputError, match="2 nodes are on 'Ash'; name one of 'Ash & Elm', "):
         game("Ash", 1)
+    assert game("Oak and Elm", "Ash/Oak").fingerprint == game(2, 5).fingerprint
     with pytest.raises(feint.InputError, match="did you mean 'Elm & Oak'"):
-        game("Elm and Oak", 1)
+        game("Elm & Oka", 1)
+
+
+def test_an_attribute_in_place_of_a_number_gets_the_right_form():
+    with pytest.raises(feint.InputError, match=r"or write \{attribute: length}"):
+        feint.swarm_game(**TRIP, graph=town(), cost="length")
+
+
+@pytest.fixture(scope="module")
+def numbered():
+    """A run on a map of numbered junctions, with a dead end whose street is a word of labels."""
+    graph = nx.DiGraph()
+    for tail, head, name in (1, 2, "Elm"), (2, 12, "Oak, North"), (1, 3, "exit"):
+        graph.add_edge(tail, head, name=name, duration=1 + (head == 12))
+    trip = {"horizon": 3, "start": 1, "prior": {1: 1}, "sensors": []}
+    return feint.solve(feint.swarm_game(agents=1, graph=graph, **trip), method="lp")
+
+
+def test_printed_tables_name_junctions_by_their_streets(numbered):
+    label = numbered.game.titled("1->2: 1 (1 hidden), 2->12#step2: 12, 3->exit: 2")
+    assert label == (
+        'Elm & exit->"Elm & Oak, North": 1 (1 hidden), '
+        '"Elm & Oak, North"->"Oak, North"#step2: 12, exit (3)->exit: 2'
+    )
+    shown = feint.show(numbered, stage=0, state="Elm & exit")
+    assert "0      Elm & exit: 1" in repr(shown) and "Elm &amp; exit: 1" in shown._repr_html_()
+    assert set(shown["swarm"].state) == {"1: 1"}
+
+
+def test_a_policy_may_name_junctions_by_their_streets(numbered):
+    def swarm(stage, state):
+        if state["Elm & exit"]:
+            return {("Elm & exit", "exit (3)"): 1}
+        return "exit (3)->exit: 1" if stage == 3 else "exit (3)->3: 1"
+
+    played = feint.simulate(numbered, swarm=swarm, observer=lambda t, _: {"Elm & exit": 1})
+    assert played.steps["move"].to_pylist()[:4] == ["1->3: 1", "3->3: 1", "3->3: 1", "3->exit: 1"]
+    assert played.exact == 6
+
+
+def test_sensors_name_a_dead_end_and_the_junction_of_a_nameless_edge():
+    graph = nx.Graph([(1, 2, {"name": "Elm"}), (2, 3, {"name": "Oak"}), (3, 4)])
+    game = feint.swarm_game(agents=1, graph=graph, horizon=0, start=1, sensors=[[1, 2], [3, 4]])
+    assert game.idle_sensors == ["Elm between Oak and its end", "Oak<->4"]
