@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import choices, commands, rivals, scaling, swarms
+from benchmarks import beliefs, choices, commands, rivals, scaling, swarms
 from benchmarks.measures import Bench
 from feint.experiments.api import solve
 from feint.experiments.examples.catalogue import example
@@ -22,7 +22,8 @@ PARTS = {
         scaling.devices,
         scaling.memory,
         scaling.horizon,
-        scaling.belief,
+        beliefs.belief,
+        beliefs.shards,
         scaling.workers,
         swarms.flow,
         choices.auto,

@@ -9,17 +9,14 @@ import numpy as np
 
 from benchmarks.measures import (
     FEINT,
-    GAP,
     Bench,
-    Maker,
     flags,
     maker,
     per_iteration,
     python,
     timed,
-    to_gap,
 )
-from feint.experiments.api import size, solve
+from feint.experiments.api import size
 from feint.solver.core.errors import InputError
 from feint.solver.core.resources import cores
 
@@ -103,21 +100,7 @@ def horizon(bench: Bench) -> Iterator[str]:
         )
 
 
-def belief(bench: Bench) -> Iterator[str]:
-    """the true game"""
-    cases: list[tuple[str, Maker, float]] = [
-        ("mesh 20", maker("mesh", horizon=20), GAP),
-        ("mesh 100", maker("mesh", horizon=100), 1e-3),
-        ("terrain", bench.terrain, GAP),
-        ("line 1000", maker("line", horizon=1000), 1e-6),
-    ]
-    for name, make, gap in cases:
-        yield f"{name} to {gap:g}: {to_gap(make, gap=gap):.1f} s"
-
-
 def workers(bench: Bench) -> Iterator[str]:
     """one actor's time over two actors'"""
     one, two = (per_iteration(bench.terrain, window=4, workers=n) for n in (1, 2))
     yield f"terrain, 4, an iteration: {one:.3f} s / {two:.3f} s = {one / two:.2f}×"
-    one, two = (solve(bench.terrain(), workers=n).solve_seconds for n in (1, 2))
-    yield f"terrain, true game: {one:.1f} s / {two:.1f} s = {one / two:.2f}×"

@@ -1,31 +1,30 @@
 """Measures the tuned constants of solver/observer/methods/belief/.
 
-Run `python -m benchmarks.fits.belief_search [NAME ...]`, with `_OVERHEAD`, `memory` or names from
-`TUNED`, or with none for all. A tuned constant is well set if neither half nor twice its value
-closes the gap clearly sooner.
+Run `python -m benchmarks.fits.belief_search [NAME ...]`, with `memory` or names from `TUNED`, or
+with none for all. A tuned constant is well set if neither half nor twice its value closes the gap
+clearly sooner. The search is random, so a ratio within 0.8 to 1.25 says little.
 """
 
-import importlib
+import itertools
 import math
+import os
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
-from unittest.mock import patch
-
-import numpy as np
 
 from benchmarks.measures import FEINT, flags, python
 from feint.experiments.api import size, solve
 from feint.experiments.examples.catalogue import example
-from feint.solver.observer.methods.belief.upper import UpperProgram
 
 PACKAGE = "feint.solver.observer.methods.belief"
 TUNED = {
-    "search": ["_FEWEST_PATHS", "_MOST_PATHS", "_SHARED", "_REFRESH", "_PERTURBATION", "_SETTLED"],
-    "dispatch": ["_BATCH", "_SLACK"],
-    "upper": ["_ROWS_AT_ONCE"],
-    "lower": ["_FIRST_COLUMNS", "_COLUMNS_AT_ONCE"],
+    "search": ["_FEWEST_PATHS", "_GROWTH", "_SHARED", "_SETTLED", "_SLACK", "_AGE"],
+    "backward": ["_BATCH"],
+    "value_to_go": ["_MUCH"],
+    "upper": ["_PERTURBATION", "_CELLS_AT_ONCE", "_MARGIN"],
+    "lower": ["_FIRST_COLUMNS", "_COLUMNS_AT_ONCE", "_FEW_GUESSES"],
 }
 GAMES = {"mesh": {"horizon": 8}, "terrain": {"horizon": 8}, "ridge": {"horizon": 5, "agents": 2}}
 SEEDS = range(2)
@@ -43,28 +42,18 @@ def seconds_to_gap() -> float:
     return statistics.geometric_mean(times)
 
 
-def vary(module: str, name: str, usual: float) -> None:
-    owner = importlib.import_module(f"{PACKAGE}.{module}")
-    value = getattr(owner, name)
-    for other in (type(value)(value / 2), 2 * value):
-        with patch.object(owner, name, other):
-            print(f"{name} = {other}, not {value}: {seconds_to_gap() / usual:.2f} times as long")
-
-
-def overhead() -> None:
-    """Fits the time of an upper program as a fixed part, and a part for each column."""
-    samples, solve_upper = [], UpperProgram.solve
-
-    def timed(*arguments):  # type: ignore[no-untyped-def]
-        began = time.process_time()
-        solution = solve_upper(*arguments)
-        samples.append((len(solution.mass), time.process_time() - began))
-        return solution
-
-    with patch.object(UpperProgram, "solve", timed):
-        seconds_to_gap()
-    per_column, fixed = np.polyfit(*np.transpose(samples), 1)
-    print(f"_OVERHEAD: a program costs {fixed / per_column:.0f} columns more than it has")
+def with_value(module: str, name: str, factor: float) -> float:
+    """In a new process with no cache, since kernels are compiled with their constants."""
+    program = f"""
+import {PACKAGE}.{module} as owner
+owner.{name} = type(owner.{name})({factor} * owner.{name})
+from benchmarks.fits.belief_search import seconds_to_gap
+print(min(seconds_to_gap() for _ in range(2)))"""
+    with tempfile.TemporaryDirectory() as folder:
+        cache = {"NUMBA_CACHE_DIR": folder} if module in ("upper", "lower") else {}
+        return float(
+            subprocess.check_output([sys.executable, "-c", program], env=os.environ | cache)
+        )
 
 
 def peak(name: str, **parameters: int) -> int:
@@ -86,8 +75,7 @@ if __name__ == "__main__":
     solve(example("mesh"), method="belief")  # loads the kernels
     varied = [(m, name) for m in TUNED for name in TUNED[m] if name in names or not names]
     usual = seconds_to_gap() if varied else math.nan
-    for module, name in varied:
-        vary(module, name, usual)
-    for name, measure in {"_OVERHEAD": overhead, "memory": memory}.items():
-        if name in names or not names:
-            measure()
+    for (module, name), factor in itertools.product(varied, (0.5, 2)):
+        print(f"{name} × {factor}: {with_value(module, name, factor) / usual:.2f} times as long")
+    if "memory" in names or not names:
+        memory()

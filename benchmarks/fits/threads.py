@@ -14,7 +14,6 @@ from feint.solver.families import make_method
 
 REPEATS = 3
 REGRET = {"method": "regret", "max_iterations": 100}
-BELIEF = {"method": "belief", "max_iterations": 4}
 CASES: list[tuple[str, dict[str, Any], dict[str, Any]]] = [
     ("mesh", {"horizon": 3}, REGRET | {"window": "full"}),
     ("line", {"horizon": 13}, REGRET | {"window": "full"}),
@@ -23,10 +22,6 @@ CASES: list[tuple[str, dict[str, Any], dict[str, Any]]] = [
     ("mesh", {"horizon": 20, "agents": 4}, REGRET | {"window": 2}),
     ("mesh", {"horizon": 20}, REGRET | {"window": 3}),
     ("terrain", {"horizon": 20, "agents": 4}, REGRET | {"window": 3}),
-    ("line", {"horizon": 20}, BELIEF),
-    ("mesh", {"horizon": 8, "agents": 2}, BELIEF),
-    ("mesh", {"horizon": 8}, BELIEF),
-    ("terrain", {"horizon": 8, "agents": 4}, BELIEF),
 ]
 
 

@@ -39,6 +39,12 @@ class Distributions(NamedTuple):
         order, start = np.lexsort((items, row)), offsets(np.bincount(row, minlength=rows))
         return cls(start=start, items=items[order], weight=weight[order])
 
+    @classmethod
+    def with_room(cls, rows: int, entries: int) -> "Distributions":
+        """Empty rows, for a kernel to fill in order."""
+        start, items = np.zeros(rows + 1, np.int64), np.empty(entries, np.int64)
+        return cls(start=start, items=items, weight=np.empty(entries))
+
     @property
     def support(self) -> Ragged:
         """The rows without their weights, which have all the logic of offsets."""
@@ -57,12 +63,10 @@ class Distributions(NamedTuple):
         start, entries = self.support.entries(rows)
         return Distributions(start=start, items=self.items[entries], weight=self.weight[entries])
 
-    def between(self, first: int, end: int) -> "Distributions":
-        """A view of consecutive rows."""
-        start, entries = self.start[first : end + 1], slice(self.start[first], self.start[end])
-        return Distributions(
-            start=start - start[0], items=self.items[entries], weight=self.weight[entries]
-        )
+    def first(self, rows: int) -> "Distributions":
+        """A view of the first rows."""
+        end = self.start[rows]
+        return Distributions(self.start[: rows + 1], self.items[:end], self.weight[:end])
 
     def keys(self, grain: float = 1e-10) -> Ints:
         """A hash of each row that rounding rarely changes. No bound depends on it."""

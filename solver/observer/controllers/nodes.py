@@ -73,11 +73,6 @@ class ObserverNodes(NamedTuple):
             fallback=self.fallback[nodes],
         )
 
-    @property
-    def next_nodes(self) -> Ragged:
-        """node -> the next nodes of the replies that it lists."""
-        return Ragged(self.transitions.start[self.replies.start], self.transitions.items)
-
 
 class SwarmNodes(NamedTuple):
     """The swarm's controller nodes. Given the node, the state has the node's belief, whatever was

@@ -16,7 +16,7 @@ from oracles.extremes import rescaled, with_closed_options
 import feint
 from feint.solver.core import highs
 from feint.solver.core.loop import Bounds
-from feint.solver.observer.methods.belief import worker
+from feint.solver.observer.methods.belief import crew, sparse
 from feint.solver.observer.methods.explicit import linear
 
 
@@ -169,6 +169,7 @@ def assert_never_worse(solution):
 def test_auto_goes_on_when_highs_fails(monkeypatch):
     cripple_highs(monkeypatch)
     monkeypatch.setattr(linear, "_MOST_FOR_DECIMALS", 0)
+    monkeypatch.setattr(crew, "TABLEAU", 0)
     plain = oracle.random_game(5, horizon=3)
     told = feint.solve(plain.game(), method="lp", gap=1e-7)
     assert told.status == "stalled" and "HiGHS ended with" in told.reason
@@ -202,7 +203,8 @@ def test_auto_keeps_the_bounds_that_the_program_left(monkeypatch):
 
 
 def test_auto_leaves_beliefs_whose_programs_fail(monkeypatch):
-    for options in worker.OPTIONS:
+    monkeypatch.setattr(crew, "TABLEAU", 0)
+    for options in sparse.OPTIONS:
         monkeypatch.setitem(options, "simplex_iteration_limit", 0)
         monkeypatch.setitem(options, "presolve", "off")
     game = feint.load(GAMES / "patrol.yaml", horizon=9)
@@ -228,6 +230,6 @@ def own():
     solver.setOptionValue("threads", 3)
     assert solver.run() == highspy.HighsStatus.kOk
 own()
-assert feint.solve(feint.example("mesh"), method="belief").status == "converged"
+assert feint.solve(feint.example("mesh"), method="lp", window=2).status == "converged"
 """
     subprocess.run([sys.executable, "-P", "-c", script], check=True)

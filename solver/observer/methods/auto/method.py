@@ -10,7 +10,7 @@ from feint.solver.core.method import Measure, Method, Plan, Runtime, Solver
 from feint.solver.core.settings import Settings
 from feint.solver.observer.methods.auto.forecast import USUAL, Forecast
 from feint.solver.observer.methods.auto.probe import Probe
-from feint.solver.observer.methods.auto.relay import Relay
+from feint.solver.observer.methods.auto.relay import EXACT_GAP, Relay
 from feint.solver.observer.methods.belief.method import BeliefMethod
 from feint.solver.observer.methods.explicit.method import LpMethod, RegretMethod
 from feint.solver.observer.methods.flow.method import FlowMethod
@@ -23,6 +23,7 @@ SMALL_TREE = 20_000  # is always worth a try with regret
 SMALL_PROGRAM = 200_000  # is solved to the last digits soonest as one LP
 LARGEST_TREE = 30_000_000
 QUICK_BELIEF = 10.0  # forecast seconds, within which flow's bounds would come little sooner
+MOMENT = 0.5  # forecast seconds that a small game may take to be finished exactly
 
 
 class Auto(Method):
@@ -46,6 +47,8 @@ class Auto(Method):
     @cached_property
     def first(self) -> Method:
         """The method that the run is named after: an exact one, if there is room and time."""
+        if self.settings.device == "cuda":  # no other can use it
+            return self.regret
         if (flow := self.flow) is None or (flow.refusal and self.sizing.tables_fit):
             return self.quickest()
         if not self.sizing.tables_fit or SECONDS_PER_BYTE * self.game.outline().bytes > BRIEF:
@@ -78,6 +81,26 @@ class Auto(Method):
             return self.first
         untried = (each for each in (self.lp, self.belief, self.regret) if each.name not in tried)
         return next(filter(self._can_follow, untried), None)
+
+    def finisher(self) -> Method | None:
+        """A method that closes the rest of the gap in a moment, if the game is that small.
+
+        Policies that are only near the value may send much of the swarm where exact ones send none.
+        """
+        settings, sizing = self.settings, self.sizing
+        if not EXACT_GAP < settings.gap <= Settings().gap or settings.max_iterations is not None:
+            return None
+        if not isinstance(self.first, Probe | ListingMethod):
+            return None
+        forecast, exact = Forecast(self.game.model), settings.model_copy(update={"gap": EXACT_GAP})
+        seconds: dict[ListingMethod, float] = {}
+        if sizing.has_at_most(SMALL_TREE):
+            seconds[LpMethod(self.game, exact, sizing)] = forecast.lp(sizing.size)
+        if self.true_game:
+            belief = BeliefMethod(self.game, exact, sizing)
+            seconds[belief] = forecast.belief(self.belief.programs, USUAL)
+        quick = [method for method in seconds if seconds[method] <= MOMENT and method.fits]
+        return quick[0] if quick else None
 
     def quickest(self) -> Method:
         """Of the methods that list every move, the one that should close the gap soonest."""
@@ -131,4 +154,4 @@ class Auto(Method):
             return (name == FlowMethod.name and self.opening) or self._named(name)
 
         first = self.first if self._resumed else self.opening or self.first
-        return Relay(first, self.following, named, runtime)
+        return Relay(first, self.following, self.finisher, named, runtime)

@@ -11,9 +11,12 @@ from typing import cast
 import numpy as np
 
 from feint.solver.core.arrays import Floats
-from feint.solver.core.loop import Bounds
+from feint.solver.core.loop import Bounds, iterate
 from feint.solver.core.method import Method, Runtime, Solver
 from feint.solver.observer.policies.pair import Pair
+
+EXACT_GAP = 1e-9  # relative
+_MOST_TO_FINISH = 20  # iterations
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,28 +34,35 @@ class Relay(Solver):
     """Turns to the next method when one stalls, and counts the iterations of all.
 
     `following(tried, bounds)` gives the next method, or None. It is asked only if the run goes on
-    after a stall. `named` gives a method by the name in a checkpoint.
+    after a stall. `finisher()` gives the one that goes on once the gap is closed, or None.
+    `named` gives a method by the name in a checkpoint.
     """
 
     def __init__(
         self,
         first: Method,
         following: Callable[[Sequence[str], Bounds], Method | None],
+        finisher: Callable[[], Method | None],
         named: Callable[[str], Method],
         runtime: Runtime,
     ) -> None:
         self._following, self._named, self._runtime = following, named, runtime
+        self._finisher: Callable[[], Method | None] = finisher
         self._swarm: _Retired | None = None  # while its lower bound beats the running solver's
         self._observer: _Retired | None = None  # the same for the upper bound
         self._reasons: dict[str, str] = {}  # why each earlier method stalled
         self.stalled: str | None = None
         self._start(first, spent=0)
         self.history, self._first = self._solver.history, self._name
+        if self.history:
+            self._finish()
 
     def step(self) -> bool:
         if not self._solver.stalled:
             due = self._solver.step()
             self.iterations = self._spent + self._solver.iterations
+            if due:
+                self._finish()
             return due or bool(self._solver.stalled)
         reasons = self._reasons | {self._name: self._solver.stalled}
         if (method := self._following(list(reasons), self.certify())) is None:
@@ -106,6 +116,27 @@ class Relay(Solver):
             self._retire()
         self._resume(last, saved, own, spent=iterations - own)
         self.iterations = iterations
+
+    def _finish(self) -> None:
+        """Once the gap asked for is closed, try briefly to close the rest, in this process."""
+        runtime, bounds = self._runtime, self.certify()
+        exact = replace(runtime.stopping, gap=EXACT_GAP)
+        if not runtime.stopping.closed(bounds) or exact.closed(bounds):
+            return
+        method, self._finisher = self._finisher(), lambda: None
+        if method is None or runtime.stopping.interrupted():
+            return
+        if method.plan.method == self._name:
+            saved, done = dict(self._solver.save()), self._solver.iterations
+        else:
+            saved, done = {}, 0
+        self._retire()
+        self._runtime = replace(runtime, host=runtime.local_host or runtime.host, stopping=exact)
+        self._start(method, spent=self.iterations - done)
+        if saved:
+            self._solver.restore(saved, done)
+        iterate(self._solver, replace(exact, max_iterations=done + _MOST_TO_FINISH))
+        self.iterations = self._spent + self._solver.iterations
 
     def _start(self, method: Method, spent: int) -> None:
         self._solver = method.start(replace(self._runtime, spent=spent))

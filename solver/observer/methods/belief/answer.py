@@ -8,14 +8,17 @@ import numpy as np
 
 from feint.solver.core.arrays import Floats, Ints, owners
 from feint.solver.observer import tables
+from feint.solver.observer.controllers.distributions import ONLY
 from feint.solver.observer.controllers.nodes import (
     ObserverNodes,
+    StageArrays,
     SwarmNodes,
     occupancy,
     with_opening,
 )
 from feint.solver.observer.labels import label
-from feint.solver.observer.methods.belief.stage_bounds import NodeSets, StageBounds
+from feint.solver.observer.methods.belief.crossing import leading_to, spelt_out, state_parts
+from feint.solver.observer.methods.belief.stage_bounds import NodeSets
 from feint.solver.observer.model import Model
 from feint.solver.observer.policies.pair import CONTROLLER_FORM, Pair, Side
 from feint.solver.observer.recall import Recall
@@ -24,11 +27,33 @@ from feint.solver.observer.tables import Columns, by_stage, move_columns
 
 @dataclass(frozen=True, eq=False)
 class BeliefAnswer:
-    """`stages` hold the best controllers and nothing else, from the opening on."""
+    """The best controllers and nothing else, from the opening on."""
 
     model: Model
-    stages: Sequence[StageBounds]
-    roots: NodeSets
+    observer: Sequence[ObserverNodes]
+    swarm: Sequence[SwarmNodes]
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        observer: Sequence[ObserverNodes],
+        swarm: Sequence[SwarmNodes],
+        roots: NodeSets,
+    ) -> "BeliefAnswer":
+        """From nodes whose replies draw a next node for each part."""
+        opening = StageArrays.of(with_opening(model)[0])
+        plain = [spelt_out(opening, ONLY, observer[0], roots.observer[None]), *observer[1:]]
+        for t, stage in enumerate(model.stages):
+            rows = plain[t].transitions.items
+            if rows.shape[1] > 1:
+                extent = (len(plain[t + 1].fallback),) * rows.shape[1]
+                keys, rows = np.unique(np.ravel_multi_index(tuple(rows.T), extent), False, True)
+                crossed = np.column_stack(np.unravel_index(keys, extent))
+                arrays, parts = StageArrays.of(stage), state_parts(stage)
+                plain[t + 1] = spelt_out(arrays, parts, plain[t + 1], crossed)
+            plain[t] = leading_to(plain[t], rows.ravel())
+        return cls(model, plain, [swarm[0].take(roots.swarm), *swarm[1:]])
 
     def pair(self) -> Pair:
         stages = len(self.model.stages)
@@ -47,8 +72,7 @@ class BeliefAnswer:
         return Pair(Side(CONTROLLER_FORM, swarm), Side(CONTROLLER_FORM, observer), Recall())
 
     def _swarm(self, t: int) -> SwarmNodes:
-        nodes = self.stages[t + 1].swarm.nodes
-        return nodes if t >= 0 else nodes.take(self.roots.swarm)
+        return self.swarm[t + 1]
 
     def _beliefs(self, t: int) -> Columns:
         beliefs = self._swarm(t).beliefs
@@ -93,8 +117,7 @@ class BeliefAnswer:
         return {"node": owners(replies.sizes)[reply], "observation": observation}
 
     def _observer(self, t: int) -> ObserverNodes:
-        nodes = self.stages[t + 1].observer.nodes
-        return nodes if t >= 0 else nodes.take(self.roots.observer)
+        return self.observer[t + 1]
 
     def _guesses(self, t: int) -> Columns:
         guesses = self._observer(t).guesses

@@ -9,347 +9,333 @@ s_m, and λ_on that of showing o and going on to node n, the linear program is
                 u_o ≤ Σ_{m shows o} x_m payoff[s_m, g]           for each observation o and guess g,
                 Σ_n λ_on b_n(s') ≤ Σ_{m shows o} x_m P(s' | m)   for each o and next state s',
 
-over x ≥ 0, λ ≥ 0 and u. Mass that no node takes goes to the corners. As in the upper program, u_o
-is written as its bound by the first guess, less a shortfall z ≥ 0.
+over x ≥ 0, λ ≥ 0 and u. Mass that no node takes goes to the corners.
 
-The program has only the observations that the upper solution or the best swarm controller shows.
-The columns λ are generated as their reduced gains turn positive. Each observation of the solution
+The program has only the cells that it is given, such as those that the upper solution shows. The
+columns λ are generated as their reduced gains turn positive. Each observation of the solution
 becomes a swarm node of its own, since together those span more beliefs than their sum would.
 """
 
 from typing import NamedTuple
 
-import highspy
 import numpy as np
 
-from feint.solver.core import highs
-from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, inlined, kernel
+from feint.solver.core.arrays import Floats, Ints, pasted
 from feint.solver.observer.controllers.distributions import Distributions
-from feint.solver.observer.controllers.nodes import StageArrays, SwarmNodes
-from feint.solver.observer.methods.belief.shapes import ProgramShapes
-from feint.solver.observer.methods.belief.stage_bounds import SuccessorBeliefs
-from feint.solver.observer.methods.belief.upper import (
-    TOLERANCE,
+from feint.solver.observer.controllers.nodes import SwarmNodes
+from feint.solver.observer.methods.belief.blocks import (
+    GUESS,
     VIOLATION,
-    NextAlphas,
-    UpperSolution,
+    ZERO,
+    Blocks,
+    ValueToGo,
+    add_guesses,
+    add_option,
+    arrive,
+    earns,
+    next_support_of,
+    scan,
 )
+from feint.solver.observer.methods.belief.compiling import entry_point, opaque, reference, routine
+from feint.solver.observer.methods.belief.shapes import ProgramShapes
+from feint.solver.observer.methods.belief.sparse import COLUMNS
+from feint.solver.observer.methods.belief.tableau import (
+    TOLERANCE,
+    add_column,
+    add_row,
+    clear,
+    has_room,
+    put,
+    solve,
+)
+from feint.solver.observer.methods.belief.upper import Play
 
 _MOST_ROUNDS = 50  # only a guard against cycling, since any round's solution gives valid nodes
-_FIRST_COLUMNS, _COLUMNS_AT_ONCE = 12, 4  # for each cell, before the first round and after each
+_FIRST_COLUMNS, _COLUMNS_AT_ONCE = (
+    opaque(8),
+    opaque(4),
+)  # for each cell, before and after each round
+_FEW_GUESSES = 3  # up to which a cell has all their rows from the start
+_MOST_TRANSITIONS = 2**24  # in one call; nodes beyond them are dropped
+_BARRED = 1e200  # the price of a next state that a cell cannot lead to
 
 
-class NextValues(NamedTuple):
-    """The next stage's swarm nodes and their lower values."""
-
-    beliefs: Distributions  # [node] b_n
-    excess: Floats  # [node] L_n − C·b_n
-    candidates: Ragged  # next support -> the nodes within it whose excess is positive
-    corner: Ints  # [next state] its node
-    corner_value: Floats  # [next state] C, less the same constant as `NextAlphas.alpha`
+class LowerSolutions(NamedTuple):
+    nodes: SwarmNodes
+    entry: Ints  # [node] its entry of the play's cells
+    gap: Floats  # [entry of the play's arriving mass] its share of the gap at its belief
 
 
-class LowerLayout(NamedTuple):
-    """The rows and columns of one program. The first rows are the states."""
+class _Layout(NamedTuple):
+    """The rows and columns of one program that are not in its blocks."""
 
-    cells: Ints  # [cell] its index in `ProgramShapes`
-    columns: Ragged  # cell -> its columns x, as indices in `ProgramShapes`
-    guess_row: Ints  # [cell] the row of its second guess, which the others follow
-    next_row: Ints  # [cell, next state] its row, or -1 if the cell cannot lead there
-    rows: int
-    entries: int  # at most
+    belief: Floats  # [state of the stage] its mass
+    state_row: Ints  # [state of the stage]
+    next_row: Ints  # [block, state of its next support] its row, or -1 if it is out of reach
+    weights: Floats
+    taken: Floats
+    dust: float  # a share of a next state that is too small to be sent to its corner
 
 
-def solve_lower(
-    solver: highspy.Highs,
+def lower_backups(
     shapes: ProgramShapes,
-    support: int,
-    belief: Floats,
-    shown: Flags,
-    upper: UpperSolution,
-    alphas: NextAlphas,
-    ahead: NextValues,
-) -> tuple[SwarmNodes, SuccessorBeliefs]:
-    """New nodes, and where to search next. `shown` marks the best controller's observations."""
-    layout = _layout(shapes, support, belief, upper.mass, shown, len(ahead.corner))
-    unit = alphas.unit
-    program = _first_program(shapes, layout, belief, ahead.corner_value, unit)
-    highs.load(solver, program._replace(gain=program.gain.clip(alphas.least_gain)))
-    arriving, alpha = _upper_play(shapes, support, layout, upper, alphas.alpha, ahead.corner_value)
-    next_support = shapes.next_support[shapes.cells.items[layout.cells]]
-    # Before there are duals, the upper solution's α is the best estimate of them.
-    new = _best_nodes(layout.next_row, next_support, ahead, alpha, -np.inf, _FIRST_COLUMNS)
-    added, threshold = [new[:0]], (alphas.slack + VIOLATION) * unit
-    for _ in range(_MOST_ROUNDS):
-        if len(new):
-            columns = _node_columns(layout.next_row, ahead.beliefs, new)
-            gain, zero = ahead.excess[new[:, 1]] / unit, np.zeros(len(new))
-            done = solver.addCols(len(new), gain, zero, zero + np.inf, len(columns.items), *columns)
-            highs.require(done, "columns")
-            added.append(new)
-        solution, duals = highs.solve(solver)
-        price = np.append(duals * unit, 0.0)[layout.next_row]
-        new = _best_nodes(layout.next_row, next_support, ahead, price, threshold, _COLUMNS_AT_ONCE)
-        if not len(new):
-            break
-    moves = Ragged(layout.columns.start, shapes.columns.items[layout.columns.items])
-    nodes = _swarm_nodes(shapes.stage, moves, ahead, np.concatenate(added), solution)
-    return nodes, _successor_beliefs(next_support, arriving, alpha - price)
+    ahead: ValueToGo,
+    dust: float,
+    beliefs: Distributions,
+    play: Play,
+    blocks: Blocks,
+) -> LowerSolutions:
+    """The nodes that make up each belief, in the cells of its play.
 
-
-@kernel
-def _room(rows: int, entries: int) -> Distributions:
-    """Sparse rows to be filled in order. Until `_filled`, start[-1] counts the entries so far."""
-    start, items = np.zeros(rows + 2, np.int64), np.empty(entries, np.int64)
-    return Distributions(start=start, items=items, weight=np.empty(entries))
-
-
-@inlined
-def _put(rows: Distributions, item: int, weight: float) -> None:
-    rows.items[rows.start[-1]], rows.weight[rows.start[-1]] = item, weight
-    rows.start[-1] += 1
-
-
-@inlined
-def _end_row(rows: Distributions, row: int) -> None:
-    rows.start[row + 1] = rows.start[-1]
-
-
-@kernel
-def _filled(rows: Distributions, count: int) -> Distributions:
-    start, end = rows.start[: count + 1], rows.start[count]
-    return Distributions(start=start, items=rows.items[:end], weight=rows.weight[:end])
-
-
-@kernel
-def _layout(
-    shapes: ProgramShapes,
-    support: int,
-    belief: Floats,
-    mass: Floats,
-    shown: Flags,
-    next_states: int,
-) -> LowerLayout:
-    """Chooses the cells and the moves that the belief allows, and numbers the rows."""
-    columns, guesses, successors = shapes.columns, shapes.guesses, shapes.stage.successors
-    first, end = shapes.cells.start[support], shapes.cells.start[support + 1]
-    cells, count = np.empty(end - first, np.int64), 0
-    start, kept = np.zeros(end - first + 1, np.int64), np.empty(len(mass), np.int64)
-    for cell in range(first, end):
-        total, n = 0.0, start[count]
-        for j in range(columns.start[cell], columns.start[cell + 1]):
-            total, kept[n] = total + mass[j - columns.start[first]], j
-            n += belief[shapes.row[j]] > 0
-        if n > start[count] and (total > TOLERANCE or shown[shapes.cells.items[cell]]):
-            cells[count], start[count + 1] = cell, n
-            count += 1
-    guess_row, next_row = np.empty(count, np.int64), np.full((count, next_states), -1)
-    rows, entries = len(belief), 0
-    for c in range(count):
-        choices = guesses.start[cells[c] + 1] - guesses.start[cells[c]]
-        guess_row[c], rows = rows, rows + choices - 1
-        for i in range(start[c], start[c + 1]):
-            move = columns.items[kept[i]]
-            entries += 2 * choices + successors.start[move + 1] - successors.start[move]
-            for k in range(successors.start[move], successors.start[move + 1]):
-                if next_row[c, successors.items[k]] < 0:
-                    next_row[c, successors.items[k]], rows = rows, rows + 1
-    return LowerLayout(
-        cells=cells[:count],
-        columns=Ragged(start[: count + 1], kept[: start[count]]),
-        guess_row=guess_row,
-        next_row=next_row,
-        rows=rows,
-        entries=entries,
-    )
-
-
-@kernel
-def _first_program(
-    shapes: ProgramShapes, layout: LowerLayout, belief: Floats, corner_value: Floats, unit: float
-) -> highs.Program:
-    """The program with the columns x and z, and none of λ yet."""
-    stage, guesses, successors = shapes.stage, shapes.guesses, shapes.stage.successors
-    cells, moves = len(layout.cells), len(layout.columns.items)
-    gain, matrix = np.full(moves + cells, -1.0), _room(moves + cells, layout.entries)
-    for c, cell in enumerate(layout.cells):
-        guess = guesses.items[guesses.start[cell] : guesses.start[cell + 1]]
-        for column in range(layout.columns.start[c], layout.columns.start[c + 1]):
-            move = shapes.columns.items[layout.columns.items[column]]
-            payoff = stage.payoff[stage.state[move]]
-            earned = stage.reward[move] + payoff[guess[0]]
-            _put(matrix, shapes.row[layout.columns.items[column]], 1.0)  # Σ x_m = b_s
-            for g in range(1, len(guess)):  # Σ x_m (the first guess's payoff − g's) − z ≤ 0
-                saving = payoff[guess[0]] - payoff[guess[g]]
-                if saving != 0:
-                    _put(matrix, layout.guess_row[c] + g - 1, saving / unit)
-            for k in range(successors.start[move], successors.start[move + 1]):
-                s, chance = successors.items[k], successors.weight[k]
-                _put(matrix, layout.next_row[c, s], -chance)  # Σ λ b_n(s') − Σ x_m P(s' | m) ≤ 0
-                earned += chance * corner_value[s]
-            gain[column] = earned / unit
-            _end_row(matrix, column)
-    for c, cell in enumerate(layout.cells):
-        for g in range(guesses.start[cell + 1] - guesses.start[cell] - 1):
-            _put(matrix, layout.guess_row[c] + g, -1.0)
-        _end_row(matrix, moves + c)
-    low, high = np.full(layout.rows, -np.inf), np.zeros(layout.rows)
-    for s in range(len(belief)):
-        low[s] = high[s] = belief[s]
-    start, row, value = _filled(matrix, len(gain))
-    floor = np.zeros(len(gain))
-    return highs.Program(
-        gain=gain, floor=floor, low=low, high=high, start=start, row=row, value=value
-    )
-
-
-@kernel
-def _node_columns(next_row: Ints, beliefs: Distributions, pairs: Ints) -> Distributions:
-    """The column λ_on of each (cell, node) pair: b_n, in the rows of the cell's next states."""
-    entries = 0
-    for node in pairs[:, 1]:
-        entries += beliefs.start[node + 1] - beliefs.start[node]
-    columns = _room(len(pairs), entries)
-    for i in range(len(pairs)):
-        for k in range(beliefs.start[pairs[i, 1]], beliefs.start[pairs[i, 1] + 1]):
-            _put(columns, next_row[pairs[i, 0], beliefs.items[k]], beliefs.weight[k])
-        _end_row(columns, i)
-    return columns
-
-
-@kernel
-def _best_nodes(
-    next_row: Ints,
-    next_support: Ints,
-    ahead: NextValues,
-    price: Floats,
-    threshold: float,
-    most: int,
-) -> Ints:
-    """(cell, node) pairs: each cell's `most` best reduced gains, excess_n − price·b_n, that pass
-    the threshold."""
-    pairs, n = np.empty((most * len(price), 2), np.int64), 0
-    beliefs, candidates = ahead.beliefs, ahead.candidates
-    gains, cost = np.empty(most), np.empty(price.shape[1])
-    for c in range(len(price)):
-        for s in range(len(cost)):
-            cost[s] = price[c, s] if next_row[c, s] >= 0 else np.inf
-        found, to_beat, support = 0, threshold, next_support[c]
-        for i in range(candidates.start[support], candidates.start[support + 1]):
-            node = candidates.items[i]
-            gain = ahead.excess[node]
-            for k in range(beliefs.start[node], beliefs.start[node + 1]):
-                gain -= beliefs.weight[k] * cost[beliefs.items[k]]
-            if gain > to_beat:  # insert it in order
-                at = min(found, most - 1)
-                while at > 0 and gains[at - 1] < gain:
-                    gains[at], pairs[n + at, 1] = gains[at - 1], pairs[n + at - 1, 1]
-                    at -= 1
-                gains[at], pairs[n + at, 1] = gain, node
-                found = min(found + 1, most)
-                to_beat = gains[most - 1] if found == most else threshold
-        pairs[n : n + found, 0] = c
-        n += found
-    return pairs[:n]
-
-
-@kernel
-def _swarm_nodes(
-    stage: StageArrays, columns: Ragged, ahead: NextValues, pairs: Ints, x: Floats
-) -> SwarmNodes:
-    """A node for each cell that has mass, from the cells' moves and the (cell, node) pairs of λ.
-
-    Its transitions from each next state sum to 1, however inexact the solution is.
+    Where the play has arriving mass, the gap at the belief is by duality at most the sum of that
+    mass times the difference between the upper solution's α and this program's prices.
     """
-    successors, known, weight = stage.successors, ahead.beliefs, x[len(x) - len(pairs) :]
-    cells, next_states, n = len(columns.start) - 1, len(ahead.corner), 0
-    entries = cells * next_states
-    for node in pairs[:, 1]:
-        entries += known.start[node + 1] - known.start[node]
-    beliefs, moves = _room(cells, len(columns.items)), _room(cells, len(columns.items))
-    transitions, next_state = _room(cells, entries), np.empty(entries, np.int64)
-    mass = np.empty(len(stage.payoff))
-    arriving, taken = np.empty(next_states), np.empty(next_states)
-    for c in range(cells):
-        mass[:], arriving[:], taken[:] = 0, 0, 0
-        for j in range(columns.start[c], columns.start[c + 1]):
-            if x[j] > TOLERANCE:
-                move = columns.items[j]
-                mass[stage.state[move]] += x[j]
-                for k in range(successors.start[move], successors.start[move + 1]):
-                    arriving[successors.items[k]] += x[j] * successors.weight[k]
-        total = mass.sum()
-        if total == 0:
-            continue
-        for s in range(len(mass)):
-            if mass[s] > 0:
-                _put(beliefs, s, mass[s] / total)
-        for j in range(columns.start[c], columns.start[c + 1]):
-            if x[j] > TOLERANCE:
-                _put(moves, columns.items[j], x[j] / mass[stage.state[columns.items[j]]])
-        for i in range(len(pairs)):  # node n takes λ_on b_n(s') of each next state
-            if pairs[i, 0] == c and weight[i] > TOLERANCE:
-                for k in range(known.start[pairs[i, 1]], known.start[pairs[i, 1] + 1]):
-                    next_state[transitions.start[-1]] = known.items[k]
-                    _put(transitions, pairs[i, 1], weight[i] * known.weight[k])
-                    taken[known.items[k]] += weight[i] * known.weight[k]
-        for s in range(next_states):  # and the corners take what is left, rounding aside
-            if arriving[s] - taken[s] > 2.0**-50 * arriving[s]:
-                next_state[transitions.start[-1]] = s
-                _put(transitions, ahead.corner[s], arriving[s] - taken[s])
-                taken[s] = arriving[s]
-        for k in range(transitions.start[n], transitions.start[-1]):
-            transitions.weight[k] /= taken[next_state[k]]
-        for rows in (beliefs, moves, transitions):
-            _end_row(rows, n)
-        n += 1
-    return SwarmNodes(
-        beliefs=_filled(beliefs, n),
-        moves=_filled(moves, n),
-        transitions=_filled(transitions, n),
-        next_state=next_state[: transitions.start[n]],
+    cells, states, widest = play.cells.items, len(shapes.stage.payoff), shapes.widest
+    count, moves = len(cells), (shapes.columns.start[cells + 1] - shapes.columns.start[cells]).sum()
+    each = widest * (widest + 1)  # a vertex has at most one λ for each of a cell's rows
+    entries = min(count * each, _MOST_TRANSITIONS + each)
+    layout = _Layout(
+        belief=np.zeros(states),
+        state_row=np.empty(states, np.int64),
+        next_row=np.empty((play.cells.sizes.max(initial=0), widest), np.int64),
+        weights=np.empty(widest + 1),
+        taken=np.empty(widest),
+        dust=dust,
     )
+    nodes = SwarmNodes(
+        beliefs=Distributions.with_room(count, moves),
+        moves=Distributions.with_room(count, moves),
+        transitions=Distributions.with_room(count, entries),
+        next_state=np.empty(entries, np.int64),
+    )
+    found = LowerSolutions(
+        nodes=nodes, entry=np.empty(count, np.int64), gap=np.zeros(len(play.alpha))
+    )
+    count = _back_up_all(shapes, ahead, beliefs, play, blocks, layout, found)
+    transitions = nodes.transitions.first(count)
+    nodes = SwarmNodes(
+        beliefs=nodes.beliefs.first(count),
+        moves=nodes.moves.first(count),
+        transitions=transitions,
+        next_state=nodes.next_state[: len(transitions.items)],
+    )
+    return LowerSolutions(nodes=nodes, entry=found.entry[:count], gap=found.gap)
 
 
-@kernel
-def _upper_play(
+@entry_point
+def _back_up_all(
     shapes: ProgramShapes,
-    support: int,
-    layout: LowerLayout,
-    upper: UpperSolution,
-    alpha: Floats,
-    corner_value: Floats,
-) -> tuple[Floats, Floats]:
-    """[cell, next state] the upper solution's mass there, and its next nodes' mean α less C."""
-    successors, nodes = shapes.stage.successors, upper.transitions
-    first = shapes.cells.start[support]
-    arriving, mean = np.zeros(layout.next_row.shape), np.zeros(layout.next_row.shape)
-    for c, cell in enumerate(layout.cells):
-        for j in layout.columns.items[layout.columns.start[c] : layout.columns.start[c + 1]]:
-            move, mass = shapes.columns.items[j], upper.mass[j - shapes.columns.start[first]]
-            if mass > TOLERANCE:
-                for k in range(successors.start[move], successors.start[move + 1]):
-                    arriving[c, successors.items[k]] += mass * successors.weight[k]
-        for s in range(len(corner_value)):
-            if layout.next_row[c, s] >= 0:
-                mean[c, s] = -corner_value[s]
-                for k in range(nodes.start[cell - first], nodes.start[cell - first + 1]):
-                    mean[c, s] += nodes.weight[k] * alpha[s, nodes.items[k]]
-    return arriving, mean
+    ahead: ValueToGo,
+    beliefs: Distributions,
+    play: Play,
+    blocks: Blocks,
+    layout: _Layout,
+    found: LowerSolutions,
+) -> int:
+    """Returns the number of nodes."""
+    to_shapes, to_ahead, to_beliefs = reference(shapes), reference(ahead), reference(beliefs)
+    to_play, to_blocks, to_layout = reference(play), reference(blocks), reference(layout)
+    to_nodes, count = reference(found).nodes, ZERO
+    for task in range(len(play.cells.start) - 1):
+        if not _back_up(to_blocks, to_layout, to_shapes, to_ahead, to_beliefs, to_play, task):
+            continue
+        _write_gaps(found.gap, to_blocks, to_layout, to_shapes, to_ahead, to_play, task)
+        for block in range(blocks.entered[0]):
+            if _write_node(to_nodes, count, to_blocks, block, to_layout, to_shapes, to_ahead):
+                found.entry[count] = play.cells.start[task] + block
+                count += 1
+    return int(count)
 
 
-@kernel
-def _successor_beliefs(support: Ints, arriving: Floats, difference: Floats) -> SuccessorBeliefs:
-    """By duality, the gap at b is at most Σ arriving·difference, where the difference is the upper
-    solution's α less the lower program's prices. Each cell's part of that sum is its gap."""
-    cells, next_states = arriving.shape
-    beliefs, chance, gap = _room(cells, arriving.size), np.zeros(cells), np.zeros(cells)
-    for c in range(cells):
-        chance[c] = arriving[c].sum()
-        for s in range(next_states):
-            if arriving[c, s] > 0:
-                _put(beliefs, s, arriving[c, s] / chance[c])
-                gap[c] += arriving[c, s] * difference[c, s]
-        _end_row(beliefs, c)
-    source, filled = np.empty(cells, np.int64), _filled(beliefs, cells)  # the caller sets `source`
-    return SuccessorBeliefs(source=source, beliefs=filled, support=support, chance=chance, gap=gap)
+@pasted
+def _back_up(
+    blocks: Blocks,
+    layout: _Layout,
+    shapes: ProgramShapes,
+    ahead: ValueToGo,
+    beliefs: Distributions,
+    play: Play,
+    task: int,
+) -> bool:
+    """Whether the program holds a solution."""
+    program, first, solved = blocks.program, play.cells.start[task], True
+    clear(program)
+    blocks.entered[0] = 0
+    for k in range(beliefs.start[task], beliefs.start[task + 1]):
+        layout.belief[beliefs.items[k]] = beliefs.weight[k]
+        layout.state_row[beliefs.items[k]] = add_row(program, beliefs.weight[k])
+    for entry in range(first, play.cells.start[task + 1]):
+        solved = solved and _enter(blocks, layout, shapes, ahead, play.cells.items[entry])
+    for k in range(beliefs.start[task], beliefs.start[task + 1]):
+        layout.belief[beliefs.items[k]] = 0
+    if not solved or not blocks.entered[0]:
+        return False
+    for block in range(blocks.entered[0]):  # before there are prices, the upper α is the best guess
+        begin, end = play.arriving.start[first + block], play.arriving.start[first + block + 1]
+        for k in range(begin, end):
+            level = ahead.level[play.arriving.items[k]]
+            layout.weights[k - begin] = (play.alpha[k] - level) / ahead.unit
+        if end > begin:
+            _add_nodes(blocks, block, layout, shapes, ahead, _BARRED**0.5, _FIRST_COLUMNS)
+    for rounds_left in range(_MOST_ROUNDS, -1, -1):
+        if not solve(program):
+            return False
+        added = 0
+        for block in range(blocks.entered[0] if rounds_left else 0):
+            states = next_support_of(shapes, blocks.cell[block])[1]
+            mass = arrive(blocks, shapes, block, layout.taken[:states])
+            if mass > 0:
+                added += add_guesses(blocks, shapes, ahead, block, mass)
+            for i in range(states):
+                layout.weights[i] = program.sparse.dual[max(layout.next_row[block, i], 0)]
+            bar = -(ahead.slack + VIOLATION)
+            added += _add_nodes(blocks, block, layout, shapes, ahead, bar, _COLUMNS_AT_ONCE)
+        if not added:
+            break
+    return True
+
+
+@pasted
+def _enter(
+    blocks: Blocks, layout: _Layout, shapes: ProgramShapes, ahead: ValueToGo, cell: int
+) -> bool:
+    """Add a cell's block, with the moves that the belief allows. Says whether there was room."""
+    program, stage, block, guesses = blocks.program, shapes.stage, blocks.entered[0], shapes.guesses
+    successors, next_row = stage.successors, layout.next_row[block]
+    blocks.entered[0], blocks.cell[block] = block + 1, cell
+    blocks.start[block], guess = program.sparse.tally[COLUMNS], guesses.items[guesses.start[cell]]
+    for i in range(next_support_of(shapes, cell)[1]):
+        next_row[i] = -1
+    for j in range(shapes.columns.start[cell], shapes.columns.start[cell + 1]):
+        move = shapes.columns.items[j]
+        first, end = successors.start[move], successors.start[move + 1]
+        if layout.belief[stage.state[move]] == 0:
+            continue
+        if not has_room(program, end - first + 2, end - first + 1):
+            return False
+        for k in range(first, end):
+            if next_row[shapes.next_row[k]] < 0:
+                next_row[shapes.next_row[k]] = add_row(program, 0.0)
+        put(program, layout.state_row[stage.state[move]], 1.0)
+        for k in range(first, end):
+            put(program, next_row[shapes.next_row[k]], -successors.weight[k])
+        paid = earns(shapes, ahead, move, GUESS, guess)
+        column = add_column(program, ahead.gain[move] + paid)
+        blocks.move[column], blocks.at_base[column, GUESS], blocks.block[column] = move, paid, -1
+    blocks.end[block] = add_column(program, -1.0)
+    blocks.block[blocks.end[block]] = -1
+    if guesses.start[cell + 1] - guesses.start[cell] <= _FEW_GUESSES:
+        for k in range(guesses.start[cell] + 1, guesses.start[cell + 1]):
+            add_option(blocks, shapes, ahead, block, GUESS, guesses.items[k])
+    return True
+
+
+@routine
+def _add_nodes(
+    blocks: Blocks,
+    block: int,
+    layout: _Layout,
+    shapes: ProgramShapes,
+    ahead: ValueToGo,
+    bar: float,
+    most: int,
+) -> int:
+    """Add the columns λ that gain most at the prices in `layout.weights`, and count them."""
+    program, next_row, weights = blocks.program, layout.next_row[block], layout.weights
+    support, states = next_support_of(shapes, blocks.cell[block])
+    nodes = ahead.nodes.start[support + 1] - ahead.nodes.start[support]
+    for i in range(states):
+        weights[i] = weights[i] if next_row[i] >= 0 else _BARRED
+    weights[states] = -1.0  # the last row of the table is L_n − C·b_n
+    found = scan(blocks, ahead, support, weights[: states + 1], bar, most)
+    for n in range(found):
+        if not has_room(program, 1, states):
+            return n
+        first = ahead.start[support] + blocks.found[n]
+        for i in range(states):
+            if ahead.table[first + i * nodes] > 0:
+                put(program, next_row[i], ahead.table[first + i * nodes])
+        column = add_column(program, ahead.table[first + states * nodes])
+        blocks.block[column], blocks.node[column] = block, blocks.found[n]
+    return found
+
+
+@routine
+def _write_gaps(
+    gap: Floats,
+    blocks: Blocks,
+    layout: _Layout,
+    shapes: ProgramShapes,
+    ahead: ValueToGo,
+    play: Play,
+    task: int,
+) -> None:
+    arriving, dual = play.arriving, blocks.program.sparse.dual
+    for block in range(blocks.entered[0]):
+        entry = play.cells.start[task] + block
+        for k in range(arriving.start[entry], arriving.start[entry + 1]):
+            row = layout.next_row[block, k - arriving.start[entry]]
+            if row >= 0:
+                price = ahead.level[arriving.items[k]] + dual[row] * ahead.unit
+                gap[k] = arriving.weight[k] * (play.alpha[k] - price)
+
+
+@routine
+def _write_node(
+    nodes: SwarmNodes,
+    n: int,
+    blocks: Blocks,
+    block: int,
+    layout: _Layout,
+    shapes: ProgramShapes,
+    ahead: ValueToGo,
+) -> bool:
+    """Write a block as node n, if it has mass. Its transitions from each next state sum to 1,
+    however inexact the solution is."""
+    sparse, stage = blocks.program.sparse, shapes.stage
+    support, states = next_support_of(shapes, blocks.cell[block])
+    arriving, taken, x = layout.weights[:states], layout.taken, sparse.x
+    total = arrive(blocks, shapes, block, arriving)
+    room = len(nodes.next_state) - nodes.transitions.start[n]
+    if total == 0 or room < states * (states + 1):
+        return False
+    beliefs, moves, transitions = nodes.beliefs, nodes.moves, nodes.transitions
+    b, m = beliefs.start[n], moves.start[n]
+    for j in range(blocks.start[block], blocks.end[block]):  # these are in the order of states
+        if x[j] > TOLERANCE:
+            state = stage.state[blocks.move[j]]
+            if b == beliefs.start[n] or beliefs.items[b - 1] != state:
+                beliefs.items[b], b = state, b + 1
+            layout.belief[state] += x[j]
+            moves.items[m], moves.weight[m], m = blocks.move[j], x[j], m + 1
+    beliefs.start[n + 1], moves.start[n + 1] = b, m
+    for k in range(moves.start[n], m):
+        moves.weight[k] /= layout.belief[stage.state[moves.items[k]]]
+    for k in range(beliefs.start[n], b):
+        beliefs.weight[k], layout.belief[beliefs.items[k]] = (
+            layout.belief[beliefs.items[k]] / total,
+            0.0,
+        )
+    serving, k, room = ahead.nodes.start[support], transitions.start[n], states
+    count = ahead.nodes.start[support + 1] - serving
+    for i in range(states):
+        taken[i] = 0
+    for j in range(sparse.tally[COLUMNS]):  # node n takes λ_on b_n(s') of each next state
+        if blocks.block[j] == block and x[j] > TOLERANCE and room:
+            room -= 1
+            for i in range(states):
+                share = x[j] * ahead.table[ahead.start[support] + i * count + blocks.node[j]]
+                if share > 0:
+                    transitions.items[k] = ahead.nodes.items[serving + blocks.node[j]]
+                    transitions.weight[k], nodes.next_state[k], k = share, i, k + 1
+                    taken[i] += share
+    next_states = shapes.next_supports.items[shapes.next_supports.start[support] :]
+    for i in range(states):  # and the corners take what is left
+        if arriving[i] - taken[i] > layout.dust * arriving[i]:
+            transitions.items[k], nodes.next_state[k] = ahead.usual[next_states[i]], i
+            transitions.weight[k], taken[i], k = arriving[i] - taken[i], arriving[i], k + 1
+    transitions.start[n + 1] = k
+    for j in range(transitions.start[n], k):
+        transitions.weight[j] /= taken[nodes.next_state[j]]
+        nodes.next_state[j] = next_states[nodes.next_state[j]]
+    return True

@@ -1,16 +1,19 @@
 """The method that bounds the value of beliefs, and so solves the true game without its tree."""
 
+import math
 from functools import cached_property
 from typing import Any
 
 from feint.solver.core.budget import Overhead
 from feint.solver.core.method import Method, Plan, Runtime, Solver
+from feint.solver.core.teams import TeamHost
 from feint.solver.core.units import format_count
 from feint.solver.observer.methods.belief.size import BeliefSize, belief_size
 from feint.solver.observer.methods.sizing import ListingMethod
 
 _COMFORTABLE = 2_000  # moves a stage
-_WORTH_A_THREAD = 60  # columns of the largest program; see benchmarks/fits/threads.py
+_NODE_BYTES = 500 * 2**20  # in a run of up to ten minutes
+_MOST_THREADS = 32  # a stage with little work is cut into fewer jobs, so spare threads only sleep
 # Seconds for each of `terms`, on one core. benchmarks/fits/overhead.py measures them.
 _RATES = (5e-4, 2.5e-3, 4e-8, 6e-7, 7e-8), (4.5e-4,), (3e-3, 8e-7)
 
@@ -22,9 +25,20 @@ class BeliefMethod(ListingMethod):
     def programs(self) -> BeliefSize:
         return belief_size(self.game.model, self.sizing.brancher)
 
+    @cached_property
+    def _room(self) -> int:
+        """The bytes that nodes may take: a third of `--max-ram`, or else by the time limit."""
+        longer = math.inf if self.settings.max_ram else max(self.settings.seconds / 600, 1)
+        return int(min(self.sizing.ram / 3, longer * _NODE_BYTES))
+
     @property
     def bytes(self) -> int:
-        return self.sizing.with_tables(self.programs.bytes)
+        return self.sizing.with_tables(self.programs.bytes + self.programs.nodes(self._room))
+
+    def worker_bytes(self) -> tuple[int, int]:
+        """Every worker knows what all nodes prove, which takes up to about half of their bytes."""
+        nodes = self.programs.nodes(self._room)
+        return self.sizing.with_tables(self.programs.bytes + nodes // 2), nodes // 2
 
     def counts(self) -> tuple[dict[str, Any], str]:
         decisions, columns = self.programs.decisions, self.programs.columns
@@ -54,12 +68,13 @@ class BeliefMethod(ListingMethod):
         return start, (len(stages),), (len(stages), moves)
 
     def prepare(self) -> Plan:
-        # Its Python holds the GIL for about a third of the time, so a third thread gains little.
-        threads = 2 if self.programs.columns >= _WORTH_A_THREAD else 1
         params = {"observer": str(self.sizing.recall)}
-        return Plan(self.name, params, Overhead.at_rates(_RATES, self.terms()), threads)
+        overhead = Overhead.at_rates(_RATES, self.terms())
+        return Plan(self.name, params, overhead, useful_threads=_MOST_THREADS, local=TeamHost)
 
     def start(self, runtime: Runtime) -> Solver:
-        from feint.solver.observer.methods.belief.search import BeliefSearch  # which needs HiGHS
+        from feint.solver.observer.methods.belief.search import Aims  # these need HiGHS
+        from feint.solver.observer.methods.belief.solver import BeliefSolver
 
-        return BeliefSearch(self.game.model, self.settings, runtime.host(self.plan))
+        aims = Aims(gap=self.settings.gap, seed=self.settings.seed, room=self._room)
+        return BeliefSolver(self.game.model, aims, self.settings.seconds, runtime.host(self.plan))

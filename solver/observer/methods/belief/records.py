@@ -3,12 +3,13 @@
 A field called `start` holds offsets, which shift as rows are laid end to end.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from feint.solver.core.arrays import Ints, offsets
+from feint.solver.core.arrays import Floats, Ints, offsets
 
 
 def join(parts: Sequence[Any], field: str = "") -> Any:
@@ -52,5 +53,36 @@ class Room:
         return room[:end]
 
 
+def packed(rows: Any) -> Floats:
+    """A record of 64-bit arrays as one vector with their bits: the sizes, then the entries."""
+    arrays = list(_arrays(rows))
+    sizes = np.array([len(array) for array in arrays])
+    return np.concatenate([array.ravel().view(np.float64) for array in (sizes, *arrays)])
+
+
+def unpacked(vector: Floats, like: Any) -> Any:
+    """What `packed` was given, from a record with the same fields and widths."""
+    at = sum(1 for _ in _arrays(like))
+    sizes = iter(vector[:at].view(np.int64).tolist())
+
+    def read(like: Any) -> Any:
+        nonlocal at
+        if not isinstance(like, np.ndarray):
+            return like._make(map(read, like))
+        shape = next(sizes), *like.shape[1:]
+        first, at = at, at + math.prod(shape)
+        return vector[first:at].view(like.dtype).reshape(shape)
+
+    return read(like)
+
+
+def _arrays(rows: Any) -> Iterator[Any]:
+    if isinstance(rows, np.ndarray):
+        yield rows
+    else:
+        for field in rows:
+            yield from _arrays(field)
+
+
 def nbytes(rows: Any) -> int:
-    return sum(map(nbytes, rows)) if isinstance(rows, tuple) else int(rows.nbytes)
+    return sum(array.nbytes for array in _arrays(rows))

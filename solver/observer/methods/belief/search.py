@@ -2,204 +2,220 @@
 
 The value V_t(b) of an unnormalised belief b is concave and homogeneous. Each observer node proves
 V_t(b) ≤ α·b, and each swarm node V_t(b_n) ≥ L_n at its own belief. As in SDDP, a *sweep* has two
-passes. The forward pass follows the upper program's play from the prior, and draws a few successor
-beliefs at each stage by their share of the gap. The backward pass backs up both bounds there. A
-node falls behind as the stages after it improve, so the backward pass also returns to the belief
-points at which the best controllers' nodes were made.
+passes. The forward pass follows the upper program's play from the prior, to the beliefs that
+account for most of the gap. The backward pass backs up both bounds there. A node falls behind as
+the stages after it improve, so that pass also returns to the belief points at which the best
+controllers' nodes were made.
 
 benchmarks/fits/belief_search.py measures the tuned constants of this package. They change how fast
 the bounds close, and never whether they hold.
 """
 
-import math
-import time
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from feint.solver.core.arrays import Floats, Ints, sample
-from feint.solver.core.hosts import Host
+from feint.solver.core.arrays import Ints, Ragged, distinct, sample
 from feint.solver.core.loop import Bounds
-from feint.solver.core.method import Solver
-from feint.solver.core.settings import Settings
-from feint.solver.observer.controllers.distributions import NONE, ONLY, Distributions
-from feint.solver.observer.controllers.nodes import with_opening
-from feint.solver.observer.methods.belief import checkpoint
-from feint.solver.observer.methods.belief.answer import BeliefAnswer
-from feint.solver.observer.methods.belief.dispatch import dispatch
+from feint.solver.observer.controllers.distributions import NONE, Distributions
+from feint.solver.observer.methods.belief.backward import Accuracy, LowerOnly, Wanted, backward_pass
+from feint.solver.observer.methods.belief.blocks import ValueToGo
+from feint.solver.observer.methods.belief.crew import Crew, Steps
+from feint.solver.observer.methods.belief.forward import Visits, forward_pass
 from feint.solver.observer.methods.belief.records import join, take
-from feint.solver.observer.methods.belief.shapes import program_shapes
-from feint.solver.observer.methods.belief.size import NODE_BYTES
-from feint.solver.observer.methods.belief.stage_bounds import SuccessorBeliefs
-from feint.solver.observer.methods.belief.value_bounds import InUse, ValueBounds
-from feint.solver.observer.methods.belief.worker import Backups, BeliefWorker
-from feint.solver.observer.model import AT_FINEST_GAP, FINEST_GAP, Model
-from feint.solver.observer.policies.pair import Pair
+from feint.solver.observer.methods.belief.shapes import ProgramShapes
+from feint.solver.observer.methods.belief.stage_bounds import NodeSets, best_of_each
+from feint.solver.observer.methods.belief.value_bounds import ValueBounds
+from feint.solver.observer.methods.belief.value_to_go import lower_to_go, upper_to_go
 
-_FEWEST_PATHS, _MOST_PATHS = 5, 32  # beliefs a stage in a forward pass, for up to four workers
-_SHARED = 16  # belief points a sweep that like stages pass to each other
-_REFRESH = 4  # sweeps between backups at all belief points of the best observer controller
-_PERTURBATION = 1e-3  # in those: of a belief's optimal α, it picks one that is good on all states
-_SETTLED = 0.25  # of the gap allowed, below which a belief is not explored
-_PATIENCE = 10  # how many times longer the search goes on without progress while it finds beliefs
+_FEWEST_PATHS = 12  # in a forward pass
+_GROWTH = 0.15  # more paths for each belief point that a stage has in use
+_SHARED = 3  # beliefs that a stage takes from like stages, for each that it finds
+_SETTLED = 0.25  # of the gap allowed, below which a belief is left alone
+_SLACK = 0.05  # of the present gap per stage: a smaller improvement is not worth another round
+_AGE = 2  # sweeps for which an unused node stays an option
+_SHORT = 16  # like stages that a shortened game keeps
+_WORTH_SHORTENING = 8  # how many times fewer stages it must have
+_SEEDS = (0.1, 1), (3e-4, 2)  # for the first sweeps: its relative gap, and the share taken
+_MOST_TO_SEED = 6  # of its sweeps, for each of those
+_LEAST_PRUNED = 2**26  # bytes
 
 
-class BeliefSearch(Solver):
-    """One iteration is one sweep. All state is here on the driver; workers only do backups."""
+class Aims(NamedTuple):
+    gap: float  # relative
+    seed: int
+    room: int  # bytes for the nodes
 
-    def __init__(self, model: Model, settings: Settings, host: Host) -> None:
-        self.model, self.host, self.gap = model, host, settings.gap
-        self.deadline = time.perf_counter() + settings.seconds
-        self.ram, self.room = settings.ram, min(settings.ram // 4, NODE_BYTES)
-        self.stages = stages = with_opening(model)
-        self._units = {round(math.log10(model.unit))}  # the powers of ten that it has counted in
-        host.start(BeliefWorker, stages, model.unit, model.prohibitive)
-        self.shapes = program_shapes(stages)
-        self.bounds = ValueBounds(self.shapes, model.unit)
-        self.rng = np.random.default_rng(settings.seed)
-        self.iterations = 0
-        self.stalled: str | None = None
-        self._steps = self._sweeps()
 
-    def step(self) -> bool:
-        return next(self._steps)
+class Beliefs(NamedTuple):
+    beliefs: Distributions
+    support: Ints  # one that it lies within
 
-    def certify(self) -> Bounds:
-        return self.model.widen(*self.bounds.at_prior())
 
-    def answer(self, gather: bool) -> Pair:
-        self.bounds.prune(math.inf)
-        return BeliefAnswer(self.model, self.bounds.stages, self.bounds.roots()).pair()
+class Search:
+    """The sweeps of one shard. All shards make the same choices, from the same bounds."""
 
-    def save(self) -> Iterator[tuple[str, Floats]]:
-        return checkpoint.save(self.bounds)
+    def __init__(
+        self, crew: Crew, shapes: Sequence[ProgramShapes], unit: float, aims: Aims
+    ) -> None:
+        self.crew, self.shapes, self.unit, self.aims = crew, shapes, unit, aims
+        self.bounds = ValueBounds(shapes, crew.rank)
+        shorter = _shortened(shapes)
+        self._shorter = Search(crew, shorter, unit, aims) if shorter else None
+        self.explored = False  # whether the last sweep found new beliefs
+        self.crowded = False  # whether the best controllers leave too little room for a sweep
+        self.full = False  # whether even a sweep that adds few beliefs would go far past the room
+        self._to_go: list[tuple[ValueToGo, ValueToGo]] = []
+        self._pruned = 0  # the nodes' bytes after the last pruning
+        self._swept: int | None = None  # and before the last sweep, unless that was restored
 
-    def restore(self, saved: Mapping[str, Floats], iterations: int) -> None:
-        checkpoint.load(self.bounds, saved)
-        self.iterations = self.bounds.sweep = iterations
-        self.rng = np.random.default_rng([int(self.rng.integers(2**32)), iterations])
+    def sweep(self) -> Steps[None]:
+        bounds = self.bounds
+        lower, upper = bounds.at_prior()
+        slack = _SLACK * (upper - lower) / self.unit / len(self.shapes) if bounds.sweep else 0.0
+        accuracy = Accuracy(self.unit, float(slack), bounds.sweep - _AGE)
+        wanted = [Wanted(NONE)] * len(self.shapes)
+        if bounds.sweep:
+            self._make_room(accuracy.since)
+            if self.full:
+                return
+            wanted = yield from self._explore(accuracy)
+        wanted = yield from self._seeded(wanted)
+        if self.crowded:  # new nodes then refer only to new ones, so that the old can go
+            accuracy = accuracy._replace(since=bounds.sweep)
+        self._to_go = []
+        self._to_go = yield from backward_pass(self.crew, bounds, wanted, accuracy)
+        bounds.sweep += 1
 
-    def _sweeps(self) -> Iterator[bool]:
-        bounds, idle, held = self.bounds, 0.0, 0
-        if not bounds.sweep:
-            yield from self._first_sweep()
-            self.iterations = bounds.sweep = 1
-            yield True
-        while True:
-            before = self.certify().gap
-            if bounds.bytes > max(2 * held, self.room):
-                held = self._make_room()
-            in_use = bounds.in_use()
-            explored = yield from self._forward_pass(in_use)
-            yield from self._backward_pass(explored, in_use)
-            if self.certify().gap < (1 - 1e-6) * before:
-                idle = 0
-            else:
-                idle += 1 / _PATIENCE if len(explored[1]) else 1
-            if self.certify().relative_gap <= FINEST_GAP:
-                self.stalled = AT_FINEST_GAP
-            elif 3 * held > self.ram:  # they double before the next pruning, which copies them
-                self.stalled = "its nodes fill the memory allowed; raise --max-ram"
-            elif idle > _REFRESH:  # not even a refresh has helped
-                idle = 0
-                if not self._change_unit():
-                    self.stalled = "its linear programs are too inexact to improve the bounds"
-            self.iterations = bounds.sweep = bounds.sweep + 1
-            yield True
+    def _seeded(self, wanted: list[Wanted]) -> Steps[list[Wanted]]:
+        """Add the uniform belief on each support to the first sweep.
 
-    def _change_unit(self) -> bool:
-        """Count payoffs in a power of ten that has not been tried, if there is one.
-
-        HiGHS's tolerances are absolute, so it may be blind to the payoffs that decide the gap. A
-        prohibitive cost that is rarely paid may decide it too, so none is capped from now on.
+        Where stages repeat for long, the first sweeps take the beliefs that a shortened game needs
+        instead. Those cost little to find, and most serve at any distance from the end.
         """
-        model, bounds = self.model, self.certify()
-        sizes = *map(abs, bounds), bounds.gap, model.unit * model.spread, model.smallest
-        for unit in filter(None, sizes):
-            if (power := round(math.log10(unit))) not in self._units:
-                self._units.add(power)
-                self.bounds.unit = unit
-                self.host.start(BeliefWorker, self.stages, unit, math.inf)
-                return True
-        return False
+        sweep, seeds = self.bounds.sweep, {}
+        if self._shorter and sweep < len(_SEEDS):
+            seeds = yield from self._shorter.seeds(*_SEEDS[sweep])
+        for t, (stage, shapes) in enumerate(zip(self.bounds.stages, self.shapes, strict=False)):
+            if id(shapes) in seeds:
+                beliefs, lower = seeds[id(shapes)]
+                points = np.append(wanted[t].points, stage.add_points(*beliefs))
+                wanted[t] = Wanted(distinct(points), join([wanted[t].lower, lower]))
+            elif not sweep:
+                wanted[t] = Wanted(distinct(stage.add_points(*_uniform(shapes))))
+        return wanted
 
-    def _make_room(self) -> int:
-        """Drop the nodes that have gone unused for longest. Returns the bytes that remain."""
-        for age in (2 * _REFRESH, _REFRESH, 1):
-            self.bounds.prune(self.bounds.sweep - age)
-            if self.bounds.bytes <= self.room / 2:
-                break
-        return self.bounds.bytes
+    def seeds(self, gap: float, share: float) -> Steps[dict[int, tuple[Beliefs, LowerOnly]]]:
+        """For each kind of stage, once the gap is about this: a sample of the belief points in use,
+        and the beliefs of all the swarm's nodes."""
+        for _ in range(_MOST_TO_SEED):
+            if not self.bounds.sweep or Bounds(*self.bounds.at_prior()).relative_gap > gap:
+                yield from self.sweep()
+        in_use = [self._in_use(t, each, -np.inf) for t, each in enumerate(self.bounds.best()[:-1])]
+        rng, seeds = np.random.default_rng(self.aims.seed), {}
+        for kind, group in _alike(self.shapes).items():
+            used = [
+                take(Beliefs(*self.bounds.stages[t].points[:2]), in_use[t].points) for t in group
+            ]
+            lower = join([in_use[t].lower for t in group])
+            lower = take(lower, np.unique(lower.beliefs.keys(), return_index=True)[1])
+            lower.point[:] = -1
+            seeds[kind] = _common(used, share, rng), lower
+        return seeds
 
-    def _first_sweep(self) -> Iterator[bool]:
-        """Back up the uniform belief on each support, but for stages that a checkpoint has done."""
-        for t, used in reversed(list(enumerate(self.bounds.in_use()))):
-            stage, supports = self.bounds.stages[t], self.shapes[t].supports
-            if not (stage.points.latest >= 0).any():
-                points = stage.add_points(Distributions.even(supports), np.arange(supports.rows))
-                wanted = Backups(stage=t, upper=points, lower=points, shown=used.shown)
-                stage.successors = yield from dispatch(
-                    wanted, self.bounds, self.host, self.deadline
-                )
-
-    def _forward_pass(self, in_use: list[InUse]) -> Generator[bool, None, list[Ints]]:
-        """Returns the belief points that it visits at each stage."""
-        explored = [ONLY] + [NONE] * (len(self.shapes) - 1)
-        weight: Floats = np.ones(1)
-        for t, stage in enumerate(self.bounds.stages[:-2]):
-            new = np.setdiff1d(explored[t], stage.successors.source if stage.successors else NONE)
-            wanted = Backups(stage=t, upper=new, lower=new, shown=in_use[t].shown, keep_nodes=False)
-            fresh = yield from dispatch(wanted, self.bounds, self.host, self.deadline)
-            if not len(explored[t]) or not (successors := join([stage.successors, fresh])):
-                break
-            reach = np.bincount(explored[t], weight, len(stage.points.support))
-            explored[t + 1], weight = self._draw(t, successors, reach)
-        return explored
-
-    def _draw(self, t: int, after: SuccessorBeliefs, reach: Floats) -> tuple[Ints, Floats]:
-        """The next stage's belief points, drawn by their gaps, and their importance weights."""
-        source, order = after.source, np.argsort(after.source, kind="stable")
-        order = order[reach[source[order]] > 0]
-        keys = (after.beliefs.keys() + after.support)[order]
-        _, example, same = np.unique(keys, return_index=True, return_inverse=True)
-        chance = np.bincount(same, (reach[source] * after.chance)[order])
-        gap = np.bincount(same, (reach[source] * np.maximum(after.gap, 0))[order])
-        allowed = self.gap * min(map(abs, self.bounds.at_prior())) * (1 - t / len(self.shapes))
-        gap[gap <= chance * max(_SETTLED * allowed, 1e-10 * self.bounds.unit)] = 0
-        paths = np.clip(self.shapes[t].next_supports.rows / 2, _FEWEST_PATHS, _MOST_PATHS)
-        drawn, odds = sample(gap, paths * max(1, self.host.size / 4), self.rng)
-        new = take(after, order[example[drawn]])
-        return self.bounds.stages[t + 1].add_points(new.beliefs, new.support), chance[drawn] / odds
-
-    def _backward_pass(self, explored: list[Ints], in_use: list[InUse]) -> Iterator[bool]:
-        shared, refresh = self._share(explored), self.bounds.sweep % _REFRESH == 0
-        for t, used in reversed(list(enumerate(in_use))):
-            wanted = Backups(
-                stage=t,
-                upper=np.concatenate([explored[t], shared[t], used.observer if refresh else NONE]),
-                lower=np.append(explored[t], used.swarm),
-                shown=used.shown,
-                perturbation=refresh * _PERTURBATION,
+    def _explore(self, accuracy: Accuracy) -> Steps[list[Wanted]]:
+        bounds, stages = self.bounds, len(self.shapes)
+        allowed = (
+            self.aims.gap * min(map(abs, bounds.at_prior())) * (1 - np.arange(stages) / stages)
+        )
+        settled = np.maximum(_SETTLED * allowed, 1e-10 * self.unit)
+        to_go = self._to_go or [
+            (
+                upper_to_go(*each, accuracy.since, self.unit),
+                lower_to_go(*each, accuracy.since, self.unit),
             )
-            successors = yield from dispatch(wanted, self.bounds, self.host, self.deadline)
-            self.bounds.stages[t].successors = successors
+            for each in zip(self.shapes, bounds.stages[1:], strict=True)
+        ]
+        in_use = [self._in_use(t, nodes, settled[t]) for t, nodes in enumerate(bounds.best()[:-1])]
+        points = np.mean([len(each.points) for each in in_use])
+        paths = round(_FEWEST_PATHS + _GROWTH * points / (10 if self.crowded else 1))
+        seed = self.aims.seed, bounds.sweep
+        visits = yield from forward_pass(self.crew, self.shapes, to_go, settled, paths, seed)
+        self.explored = len(visits[1].support) > 0
+        # A forward pass finds a loose belief at only a few of the like stages that have it.
+        rng, found = np.random.default_rng([*seed, 1]), [Beliefs(*each[:2]) for each in visits]
+        shared = {
+            kind: _common([found[t] for t in group], _SHARED, rng)
+            for kind, group in _alike(self.shapes).items()
+            if len(group) > 1
+        }
+        return [
+            self._with_visits(t, in_use[t], visits[t], shared.get(id(shapes)))
+            for t, shapes in enumerate(self.shapes)
+        ]
 
-    def _share(self, explored: list[Ints]) -> list[Ints]:
-        """For each stage, some of the belief points that were explored at stages like it.
+    def _with_visits(
+        self, t: int, wanted: Wanted, visits: Visits, shared: Beliefs | None
+    ) -> Wanted:
+        """Where several plays are best, the backward pass may keep to one whose successors no path
+        follows. So at a known point, the lower backup is also made in the cells that paths took."""
+        stage = self.bounds.stages[t]
+        point = stage.add_points(*join([Beliefs(visits.beliefs, visits.support), shared]))
+        known = np.flatnonzero(stage.points.latest[point[: len(visits.key)]] >= 0)
+        again = take(LowerOnly(visits.beliefs, visits.shown, point), known)
+        return Wanted(distinct(np.append(wanted.points, point)), join([wanted.lower, again]))
 
-        Where stages repeat, the upper bound is loose at the same beliefs in all of them, but a
-        forward pass finds each such belief at only a few.
-        """
-        alike: dict[int, list[int]] = defaultdict(list)
-        for t, shapes in enumerate(self.shapes):
-            alike[id(shapes)].append(t)
-        stages, shared = self.bounds.stages, [NONE] * len(explored)
-        for group in (group for group in alike.values() if len(group) > 1):
-            points = join([take(stages[t].points, explored[t]) for t in group])
-            keys = points.beliefs.keys() + points.support
-            _, example, count = np.unique(keys, return_index=True, return_counts=True)
-            common = take(points, example[sample(count, _SHARED, self.rng)[0]])
-            for t in group:
-                shared[t] = stages[t].add_points(common.beliefs, common.support)
-        return shared
+    def _make_room(self, since: int) -> None:
+        """Drop unused nodes once they have doubled, or if the next sweep would not fit."""
+        bounds, held = self.bounds, self.bounds.bytes
+        room = self.aims.room - (held - (self._swept or held))
+        if held > min(max(2 * self._pruned, _LEAST_PRUNED), room):
+            bounds.prune(bounds.to_keep(np.inf if self.crowded else since))
+            self._pruned = held = bounds.bytes
+        self.full = self.crowded and held > room + self.aims.room / 2
+        self._swept, self.crowded = held, held > room
+
+    def _in_use(self, t: int, nodes: NodeSets, settled: float) -> Wanted:
+        """The backups that bring the best controllers' nodes up to date: at the points where they
+        were made, and for each swarm node at its own belief too."""
+        stage, sweep = self.bounds.stages[t], self.bounds.sweep
+        observer, swarm = stage.observer, stage.swarm
+        observer.used[nodes.observer] = swarm.used[nodes.swarm] = sweep - 1
+        points = distinct(np.append(observer.point[nodes.observer], swarm.point[nodes.swarm]))
+        points = points[points >= 0]
+        best = nodes.swarm[best_of_each(swarm.key[nodes.swarm], swarm.lower.value[nodes.swarm])]
+        own_cell = Ragged(np.arange(len(best) + 1), swarm.cell[best])
+        lower = LowerOnly(swarm.beliefs.take(best), own_cell, swarm.point[best])
+        return Wanted(points[stage.points.gap[points] > settled], lower)
+
+
+def _uniform(shapes: ProgramShapes) -> Beliefs:
+    return Beliefs(Distributions.even(shapes.supports), np.arange(shapes.supports.rows))
+
+
+def _alike(shapes: Sequence[ProgramShapes]) -> dict[int, list[int]]:
+    """The stages of each kind."""
+    stages: dict[int, list[int]] = defaultdict(list)
+    for t, each in enumerate(shapes):
+        stages[id(each)].append(t)
+    return stages
+
+
+def _common(beliefs: Sequence[Beliefs], share: float, rng: np.random.Generator) -> Beliefs:
+    """A sample of like stages' beliefs by how many have each, `share` times one stage's number."""
+    pool = join(beliefs)
+    _, example, count = np.unique(pool.beliefs.keys(), return_index=True, return_counts=True)
+    wanted = share * max(len(pool.support) / len(beliefs), _FEWEST_PATHS)
+    common: Beliefs = take(pool, example[sample(count, wanted, rng)[0]])
+    return common
+
+
+def _shortened(shapes: Sequence[ProgramShapes]) -> list[ProgramShapes] | None:
+    """The stages without the middle of a long repetition, if that leaves few."""
+    longest = max(_alike(shapes).values(), key=len)
+    if len(longest) <= _SHORT:
+        return None
+    shorter = [*shapes[: longest[_SHORT // 2]], *shapes[longest[-_SHORT // 2] :]]
+    return shorter if _WORTH_SHORTENING * len(shorter) <= len(shapes) else None

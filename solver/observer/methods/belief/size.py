@@ -10,14 +10,20 @@ from feint.solver.observer.methods.belief.shapes import following_supports
 from feint.solver.observer.model import Model, Stage
 from feint.solver.observer.sequence_form.branching import Brancher, count_moves
 
-NODE_BYTES = 2**28  # that nodes may take before the unused ones are pruned
-
 
 class BeliefSize(NamedTuple):
     decisions: int  # (stage, support, state, move): the columns of one program for each support
     distinct: int  # the part of those that like stages do not share
     columns: int  # of the largest program
-    bytes: int
+    bytes: int  # of the programs
+    sweep: int  # the bytes of the first sweep's nodes
+
+    def nodes(self, room: int) -> int:
+        """The bytes that nodes may come to, with their layout for backups and a checkpoint's copy.
+
+        benchmarks/fits/belief_search.py checks the total.
+        """
+        return max(6 * self.sweep, min(5000 * self.sweep, 2 * room))
 
 
 def belief_size(model: Model, brancher: Brancher) -> BeliefSize:
@@ -33,7 +39,5 @@ def belief_size(model: Model, brancher: Brancher) -> BeliefSize:
     largest = max(int(moves.max()) for moves in columns.values())
     # The first sweep makes a node for each support: an alpha vector, and 20 bytes or so a decision.
     sweep = 20 * decisions + sum(8 * stage.states * len(moves) for stage, moves in each)
-    # Nodes double between prunings. benchmarks/fits/belief_search.py checks the total.
-    nodes = max(6 * sweep, min(200 * sweep, 2 * NODE_BYTES))
-    total = 200 * distinct + 2000 * largest + nodes  # the programs' shapes, HiGHS, and the nodes
-    return BeliefSize(decisions=decisions, distinct=distinct, columns=largest, bytes=total)
+    programs = 200 * distinct + 2000 * largest  # their shapes, and the solvers
+    return BeliefSize(decisions, distinct, columns=largest, bytes=programs, sweep=sweep)

@@ -1,68 +1,57 @@
 """One stage's bounds on the value: both players' nodes, and the belief points they were made at.
 
-A node never changes once it is added, so its bound stays true. Nodes refer to the next stage's by
-position, and only pruning moves them.
+Every shard knows what each node proves. A node's lotteries, which take most of the memory, stay on
+the shard that made it. A node never changes once it is added, so its bound stays true. Nodes refer
+to the next stage's by position, and only pruning moves them.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from feint.solver.core.arrays import Floats, Ints, among, distinct
+from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, among, kernel
 from feint.solver.observer.controllers.distributions import NONE, Distributions
-from feint.solver.observer.controllers.nodes import LowerValues, ObserverNodes, SwarmNodes
+from feint.solver.observer.controllers.nodes import LowerValues
 from feint.solver.observer.methods.belief.records import Room, nbytes, take
 
 
 class BeliefPoints(NamedTuple):
     beliefs: Distributions
-    support: Ints
+    support: Ints  # one that it lies within
     latest: Ints  # the observer node that its last backup gave, or -1
-
-
-class SuccessorBeliefs(NamedTuple):
-    """The beliefs that follow belief points under the upper program's play."""
-
-    source: Ints  # the belief point
-    beliefs: Distributions
-    support: Ints
-    chance: Floats  # given its source
-    gap: Floats  # the part of its source's gap that it accounts for
+    gap: Floats  # as that backup found it
 
 
 class AlphaVectors(NamedTuple):
     """Observer nodes. Each proves V(b) ≤ α·b at every belief b."""
 
-    nodes: ObserverNodes
     alpha: Floats  # [node, state]
-    point: Ints  # the belief point that it was made at, or -1
-    used: Ints  # the last sweep in which it was made, or referred to by a new node
+    shown: Ragged  # node -> the cells that the swarm played against it
+    fallback: Ints
+    next_nodes: Ragged
+    point: Ints  # the belief point that it was made at, or -1 for a fallback
+    used: Ints  # the last sweep in which it was made or referred to
+    size: Ints  # the bytes of its lotteries
 
 
 class SwarmValues(NamedTuple):
-    """Swarm nodes. Each proves V(b) ≥ its lower value at its own belief b.
+    """Swarm nodes. Each proves V(b) ≥ its lower value at its own belief b."""
 
-    The first are one for each state alone, and are never pruned.
-    """
-
-    nodes: SwarmNodes
+    beliefs: Distributions
     lower: LowerValues
     key: Ints  # the hash of its belief
+    cell: Ints  # of its moves
+    next_nodes: Ragged
     point: Ints
     used: Ints
+    size: Ints
 
 
-class ValueToGo(NamedTuple):
-    """A stage's bounds as the backups of the stage before need them.
+class Share(NamedTuple):
+    """The lotteries of some of one player's nodes."""
 
-    It has all alpha vectors, but only the best swarm node for each belief.
-    """
-
-    alpha: Floats  # [observer node, state]
-    node: Ints  # [belief] its position among the stage's swarm nodes
-    beliefs: Distributions
-    lower: LowerValues  # [belief]
-    corner: Ints  # [state] the belief that is sure of it
+    number: Ints  # [node] its position among all the stage's nodes, ascending
+    nodes: Any  # `ObserverNodes` or `SwarmNodes`
 
 
 class NodeSets(NamedTuple):
@@ -73,86 +62,123 @@ class NodeSets(NamedTuple):
 
 
 class StageBounds:
-    def __init__(self, observer: AlphaVectors, swarm: SwarmValues) -> None:
+    def __init__(
+        self, observer: AlphaVectors, swarm: SwarmValues, own_observer: Share, own_swarm: Share
+    ) -> None:
         self.observer, self.swarm, self._room = observer, swarm, Room()
-        self.points = BeliefPoints(beliefs=Distributions.pure(NONE), support=NONE, latest=NONE)
+        self.own_observer, self.own_swarm = own_observer, own_swarm
+        self.points = BeliefPoints(Distributions.pure(NONE), NONE, NONE, np.zeros(0))
         self._point_of: dict[int, int] = {}
-        self._to_go: ValueToGo | None = None
-        self.successors: SuccessorBeliefs | None = None  # as the last backward pass found them
 
     @property
     def bytes(self) -> int:
+        """Of one shard that holds all lotteries."""
         index = 100 * len(self._point_of)  # a dictionary's slot and two Python integers
-        return nbytes((self.observer, self.swarm, self.points)) + index
+        lotteries = int(self.observer.size.sum() + self.swarm.size.sum())
+        return nbytes((self.observer, self.swarm, self.points)) + index + lotteries
 
     def add_points(self, beliefs: Distributions, support: Ints) -> Ints:
         """The belief points of these beliefs, which are added if they are new."""
         known, index = len(self._point_of), self._point_of
-        keys = (beliefs.keys() + support).tolist()
-        point = np.array([index.setdefault(key, len(index)) for key in keys], np.int64)
+        point = np.array([index.setdefault(k, len(index)) for k in beliefs.keys().tolist()], int)
         if len(index) > known:
             example = np.empty(len(index), np.int64)
             example[point] = np.arange(len(point))
             new, latest = example[known:], np.full(len(index) - known, -1)
-            more = BeliefPoints(beliefs=beliefs.take(new), support=support[new], latest=latest)
+            more = BeliefPoints(beliefs.take(new), support[new], latest, np.full(len(new), np.inf))
             self.points = self._room.extended(self.points, more, "points")
         return point
 
-    def add_observer(self, more: AlphaVectors) -> None:
+    def add_observer(self, more: AlphaVectors, own: Share) -> None:
         self.observer = self._room.extended(self.observer, more, "observer")
-        self._to_go = None
+        self.own_observer = self._room.extended(self.own_observer, own, "own observer")
 
-    def add_swarm(self, more: SwarmValues) -> None:
+    def add_swarm(self, more: SwarmValues, own: Share) -> None:
         self.swarm = self._room.extended(self.swarm, more, "swarm")
-        self._to_go = None
+        self.own_swarm = self._room.extended(self.own_swarm, own, "own swarm")
 
-    def value_to_go(self) -> ValueToGo:
-        if self._to_go is None:
-            swarm, alpha = self.swarm, self.observer.alpha
-            best = np.sort(best_of_each(swarm.key, swarm.lower.value))
-            beliefs, lower = swarm.nodes.beliefs.take(best), take(swarm.lower, best)
-            sure = np.flatnonzero(beliefs.support.sizes == 1)
-            corner = np.empty(alpha.shape[1], np.int64)
-            corner[beliefs.items[beliefs.start[sure]]] = sure
-            self._to_go = ValueToGo(
-                alpha=alpha, node=best, beliefs=beliefs, lower=lower, corner=corner
-            )
-        return self._to_go
+    @property
+    def revealed(self) -> Ints:
+        """[state] the swarm node that the search began with. These are never pruned."""
+        return np.arange(self.observer.alpha.shape[1])
 
-    def to_keep(self, needed: NodeSets, since: float) -> NodeSets:
-        """These nodes and those used since a sweep, with their fallbacks and one for each state."""
-        observer = np.append(needed.observer, np.flatnonzero(self.observer.used >= since))
-        swarm = np.append(needed.swarm, np.flatnonzero(self.swarm.used >= since))
+    def corners(self) -> Ints:
+        """[state] the best swarm node that is sure of it."""
+        beliefs = self.swarm.beliefs
+        sure = np.flatnonzero(beliefs.support.sizes == 1)
+        return sure[best_of_each(beliefs.items[beliefs.start[sure]], self.swarm.lower.value[sure])]
+
+    def recent(self, since: float) -> NodeSets:
+        """The nodes used in sweep `since` or later, the newest fallback, and the corners."""
         return NodeSets(
-            observer=distinct(np.append(observer, self.observer.nodes.fallback[observer])),
-            swarm=distinct(np.append(swarm, np.arange(self.observer.alpha.shape[1]))),
+            np.append(np.flatnonzero(self.observer.used >= since), self.observer.fallback[-1]),
+            np.concatenate(
+                [np.flatnonzero(self.swarm.used >= since), self.corners(), self.revealed]
+            ),
         )
 
-    def next_nodes(self, nodes: NodeSets) -> NodeSets:
+    def united(self, some: NodeSets, more: NodeSets) -> NodeSets:
+        """Both sets of nodes in order, with their fallbacks."""
+        observer, swarm = (np.zeros(len(side.point), bool) for side in (self.observer, self.swarm))
+        observer[some.observer] = observer[more.observer] = True
+        observer[self.observer.fallback[observer]] = swarm[some.swarm] = swarm[more.swarm] = True
+        return NodeSets(observer.nonzero()[0], swarm.nonzero()[0])
+
+    def next_nodes(self, nodes: NodeSets, ahead: "StageBounds") -> NodeSets:
         """The next stage's nodes that these refer to."""
-        return NodeSets(
-            observer=distinct(self.observer.nodes.next_nodes.take(nodes.observer).items),
-            swarm=distinct(self.swarm.nodes.transitions.support.take(nodes.swarm).items),
-        )
+        observer = _referred(self.observer.next_nodes, nodes.observer, len(ahead.observer.point))
+        swarm = _referred(self.swarm.next_nodes, nodes.swarm, len(ahead.swarm.point))
+        return NodeSets(observer.nonzero()[0], swarm.nonzero()[0])
 
     def pruned(self, kept: NodeSets, kept_next: NodeSets) -> "StageBounds":
         """A copy with only some nodes and their belief points, all numbered afresh."""
         observer, swarm = take(self.observer, kept.observer), take(self.swarm, kept.swarm)
-        points = distinct(np.append(observer.point, swarm.point))
-        points = points[points >= 0]
-        observer.nodes.fallback[:] = np.searchsorted(kept.observer, observer.nodes.fallback)
-        for side, next_nodes in ((observer, kept_next.observer), (swarm, kept_next.swarm)):
+        points = np.unique(np.append(observer.point, swarm.point))
+        points, shares = points[points >= 0], []
+        for side, own, nodes, next_nodes in zip(
+            (observer, swarm), (self.own_observer, self.own_swarm), kept, kept_next, strict=True
+        ):
+            number = among(nodes, own.number)
+            shares.append(Share(number[number >= 0], own.nodes.take(np.flatnonzero(number >= 0))))
             side.point[:] = among(points, side.point)
-            targets = side.nodes.transitions.items
-            targets[:] = np.searchsorted(next_nodes, targets)
-        stage = StageBounds(observer, swarm)
+            position = np.zeros(next_nodes.max(initial=0) + 1, np.int64)
+            position[next_nodes] = np.arange(len(next_nodes))
+            for targets in (side.next_nodes.items, shares[-1].nodes.transitions.items):
+                targets[:] = position[targets]
+        for fallback in (observer.fallback, shares[0].nodes.fallback):
+            fallback[:] = np.searchsorted(kept.observer, fallback)
+        stage = StageBounds(observer, swarm, *shares)
         stage.add_points(self.points.beliefs.take(points), self.points.support[points])
         stage.points.latest[:] = among(kept.observer, self.points.latest[points])
+        stage.points.gap[:] = self.points.gap[points]
         return stage
 
 
+@kernel
+def _referred(next_nodes: Ragged, nodes: Ints, count: int) -> Flags:
+    referred = np.zeros(count, np.bool_)
+    for node in nodes:
+        for k in range(next_nodes.start[node], next_nodes.start[node + 1]):
+            referred[next_nodes.items[k]] = True
+    return referred
+
+
+@kernel
+def without_repeats(rows: Ragged, items: int) -> Ragged:
+    """Each row with every item once. Items are less than `items`."""
+    last_row, kept, count = np.full(items, -1), np.empty(len(rows.items), np.int64), 0
+    start = np.zeros(len(rows.start), np.int64)
+    for row in range(len(start) - 1):
+        for k in range(rows.start[row], rows.start[row + 1]):
+            kept[count] = rows.items[k]
+            count += last_row[rows.items[k]] != row
+            last_row[rows.items[k]] = row
+        start[row + 1] = count
+    return Ragged(start, kept[:count])
+
+
 def best_of_each(key: Ints, value: Floats) -> Ints:
-    """For each distinct key, the position of its greatest value."""
+    """For each distinct key in order, the first position of its greatest value."""
     order = np.lexsort((-value, key))
     first = np.ones(len(order), bool)
     first[1:] = key[order[1:]] != key[order[:-1]]

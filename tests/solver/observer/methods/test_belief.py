@@ -3,9 +3,9 @@
 import collections
 import itertools
 import json
+import math
 import random
 import statistics
-from pathlib import Path
 
 import highspy
 import numpy as np
@@ -18,9 +18,11 @@ from hypothesis import strategies as st
 from oracles import observer as oracle
 
 import feint
-from feint.solver.observer.controllers.nodes import with_opening
-from feint.solver.observer.methods.belief import checkpoint, search, worker
-from feint.solver.observer.methods.belief.shapes import program_shapes
+from feint.solver.core.hosts import ThreadHost
+from feint.solver.core.teams import TeamHost
+from feint.solver.observer.methods.belief import crew, search, sparse
+from feint.solver.observer.methods.belief.crossing import state_parts
+from feint.solver.observer.methods.belief.solver import Aims, BeliefSolver
 from feint.solver.observer.methods.belief.value_bounds import ValueBounds
 
 EXPECTED = json.loads((GAMES / "expected.json").read_text())
@@ -72,7 +74,8 @@ def test_losses_costs_and_sensors():
 
 
 def test_a_stop_in_mid_sweep_keeps_provable_bounds():
-    solution = feint.solve(feint.load(GAMES / "terrain-h20-n4.yaml"), time_limit=2.5)
+    game = feint.load(GAMES / "terrain-h20-n4.yaml")
+    solution = feint.solve(game, method="belief", time_limit=1, gap=0)
     assert solution.status == "time_limit"
     assert_holds(solution, 28.4)
     solution.verify()
@@ -84,52 +87,126 @@ def test_pruning_drops_nodes_but_no_bound(monkeypatch):
     def nodes(bounds):
         return np.sum([(len(s.observer.point), len(s.swarm.point)) for s in bounds.stages], axis=0)
 
-    def counted_prune(bounds, since):
+    def counted_prune(bounds, kept):
         before, proven = nodes(bounds), bounds.at_prior()
-        prune(bounds, since)
+        prune(bounds, kept)
         assert bounds.at_prior() == proven
-        if since < np.inf:  # in mid-search, and not for the answer
-            dropped.append(before - nodes(bounds))
+        dropped.append(before - nodes(bounds))
 
     monkeypatch.setattr(ValueBounds, "prune", counted_prune)
-    monkeypatch.setattr(search, "NODE_BYTES", 2**16)
+    monkeypatch.setattr(search, "_LEAST_PRUNED", 2**16)
     solution = feint.solve(feint.example("mesh", horizon=10), method="belief")
-    assert dropped and np.sum(dropped, axis=0).all()  # both players lost nodes
+    in_mid_search = dropped[:-1]
+    assert in_mid_search and np.sum(in_mid_search, axis=0).all()  # both players lost nodes
     assert solution.status == "converged"
     assert_holds(solution, 11.875)
     solution.verify()
 
 
+def started(game, host, room=2**29):
+    return BeliefSolver(game.model, Aims(gap=0, seed=0, room=room), math.inf, host)
+
+
+def swept(solver, sweeps):
+    while solver.iterations < sweeps and not solver.stalled:
+        solver.step()
+    return solver
+
+
+def test_nodes_stay_near_their_room_and_say_when_that_stops_the_search():
+    game, host = feint.example("mesh", agents=5, horizon=12), TeamHost()
+    solver = swept(started(game, host, room=2**22), 200)
+    assert "--max-ram" in solver.stalled
+    assert host.run(lambda shard: shard.search.bounds.bytes)[0] < 2 * 2**22  # as `size` forecasts
+
+
 def test_the_memory_that_size_asks_for_is_enough():
-    game = feint.example("mesh", horizon=6)
+    game = feint.example("mesh", horizon=6)  # which also needs the cells that the paths took
     least = feint.size(game, method="belief")["bytes"]
     assert feint.solve(game, method="belief", max_ram=least).status == "converged"
 
 
-def test_checkpoints_have_the_released_names():
-    model = feint.example("mesh").model
-    bounds = ValueBounds(program_shapes(with_opening(model)), model.unit)
-    folder = Path(__file__).parents[3] / "released/format-1/belief-stopped"
-    with np.load(folder / "checkpoints/latest.npz") as released:
-        assert set(dict(checkpoint.save(bounds))) == set(released) - {"iterations", "history"}
+@pytest.mark.parametrize("tableau", [0, 12])
+def test_highs_takes_the_programs_that_outgrow_the_tableau(monkeypatch, tableau):
+    monkeypatch.setattr(crew, "TABLEAU", tableau)
+    solution = feint.solve(feint.example("mesh", horizon=3), method="belief", gap=1e-7)
+    assert solution.status == "converged"
+    assert_holds(solution, feint.solve(solution.game, window="full", method="lp").lower)
 
 
 @pytest.mark.parametrize("second_try_fails_too", [False, True])
 def test_failed_programs_cost_no_bound(monkeypatch, second_try_fails_too):
     """HiGHS really fails here: it is allowed too few iterations."""
-    monkeypatch.setitem(worker.OPTIONS[0], "simplex_iteration_limit", 3)
+    monkeypatch.setattr(crew, "TABLEAU", 0)
+    monkeypatch.setitem(sparse.OPTIONS[0], "simplex_iteration_limit", 1)
     if second_try_fails_too:
-        monkeypatch.setitem(worker.OPTIONS[1], "simplex_iteration_limit", 3)
-    solution = feint.solve(feint.example("mesh"), method="belief", max_iterations=40)
-    assert_holds(solution, 31 / 6)
+        monkeypatch.setitem(sparse.OPTIONS[1], "simplex_iteration_limit", 1)
+    game = feint.example("mesh", horizon=2)
+    solution = feint.solve(game, method="belief", max_iterations=10)
+    assert_holds(solution, feint.solve(game, window="full", method="lp").lower)
     assert (solution.status == "converged") != second_try_fails_too
     solution.verify()
 
 
-def test_workers_do_not_change_the_search():
-    game = feint.example("terrain", horizon=7, seed=3)
-    one, three = (feint.solve(game, method="belief", threads=n, max_iterations=5) for n in (1, 3))
-    assert three.bounds == pytest.approx(one.bounds, abs=1e-9)
+def late_reports(seed, horizon, reports=2):
+    """A hidden type, and a report of the last move that the next stage shows."""
+    rng, kinds = random.Random(seed), list(itertools.product("ab", range(reports)))
+    moves, payoffs = [], []
+    for (kind, report), move in itertools.product(kinds, range(reports)):
+        noise = 0.2 * (seed % 2)
+        for told, p in ((move, 1 - noise), ((move + 1) % reports, noise)):
+            row = {"from": f"{kind}{report}", "move": f"m{move}", "shows": f"r{report}"}
+            moves += [row | {"to": f"{kind}{told}", "p": p}] if p else []
+    for (kind, report), guess in itertools.product(kinds, "xy"):
+        value = rng.uniform(1, 3) * (1 if (report % 2) == (guess == "x") else -1)
+        payoffs.append({"state": f"{kind}{report}", "guess": guess, "value": value})
+    prior = {"a0": 0.5, "b0": 0.5}
+    return feint.observer_game(horizon=horizon, prior=prior, moves=moves, payoffs=payoffs)
+
+
+@pytest.mark.parametrize(("seed", "reports"), [(0, 2), (1, 2), (2, 3), (3, 4)])
+def test_crossed_nodes_agree_with_the_tree(seed, reports):
+    game = late_reports(seed, horizon=5, reports=reports)
+    assert state_parts(game.model.stages[-1]).max() == min(reports, 3) - 1
+    solution = feint.solve(game, method="belief", gap=1e-6)
+    assert solution.status == "converged"
+    assert_holds(solution, feint.solve(game, window="full", method="lp").lower)
+    assert solution.verify() == pytest.approx(solution.bounds, rel=1e-12)
+
+
+def test_a_long_repetition_is_nearly_solved_in_two_sweeps():
+    solution = feint.solve(feint.example("mesh", horizon=170), method="belief", max_iterations=2)
+    assert solution.lower > 0.99 * solution.upper
+    solution.verify()
+
+
+@pytest.mark.parametrize(
+    "game", [feint.example("terrain", horizon=7), feint.load(GAMES / "zamir-n30.yaml", horizon=8)]
+)
+def test_threads_and_shards_do_not_change_the_search(game, monkeypatch):
+    monkeypatch.setattr(crew, "_LEAST_JOB", 1e-4)
+    monkeypatch.setattr(search, "_LEAST_PRUNED", 2**16)
+    one, *others = (
+        swept(started(game, host), 4) for host in (TeamHost(), TeamHost(3), ThreadHost(3))
+    )
+    assert 0 < one.certify().gap < swept(started(game, TeamHost()), 2).certify().gap
+    assert [other.certify() for other in others] == [one.certify()] * 2
+
+
+def test_shards_share_the_lotteries_and_a_checkpoint_fits_any_number():
+    game, three, two = feint.example("terrain", horizon=7), ThreadHost(3), ThreadHost(2)
+
+    def held(shard):
+        stages = shard.search.bounds.stages[:-1]
+        return np.sum([(len(s.own_observer.number), len(s.observer.point)) for s in stages], axis=0)
+
+    first, second = swept(started(game, three), 3), started(game, two)
+    second.restore(dict(first.save()), first.iterations)
+    assert second.certify() == first.certify()
+    for host in (three, two):
+        own, known = np.transpose(host.run(held))
+        assert own.sum() == known[0] and own.max() < 1.5 * known[0] / host.size
+    assert swept(second, 6).certify().gap < first.certify().gap
 
 
 def mean_payoff(rules, swarm, observer, episodes=2500):

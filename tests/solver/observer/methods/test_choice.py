@@ -18,7 +18,7 @@ def patrol(horizon):
 
 def test_the_true_game_is_answered_at_any_horizon():
     short, long = (feint.solve(feint.example("line", horizon=h)) for h in (4, 200))
-    assert (short.method, long.settings["method"]) == ("regret", "belief")
+    assert (short.settings["method"], long.settings["method"]) == ("regret", "belief")
     assert (long.method, long.status) == ("flow", "converged")  # which ran first, and sufficed
     assert short.observer == long.observer == "perfect recall"
     assert_holds(long, 201 / 2)

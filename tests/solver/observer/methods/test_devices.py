@@ -285,3 +285,14 @@ def test_a_run_gives_all_its_threads_to_one_shard(monkeypatch):
     monkeypatch.setattr(devices, "ThreadHost", lambda size: teams.append(size) or ThreadHost(size))
     feint.solve(feint.example("mesh"), method="regret", window=2, threads=3, max_iterations=1)
     assert teams == [3]
+
+
+@pytest.mark.parametrize("settings", [{}, {"window": 2, "gap": 1e-9}])
+def test_the_default_method_on_a_gpu_is_regret(gpu, settings):
+    """Else the first would go to `belief`, and the second to `lp`."""
+    game = feint.example("mesh", horizon=20)
+    if not settings:
+        with pytest.raises(feint.TooLargeError, match="perfect recall"):
+            feint.solve(game, device="cuda")
+    else:
+        assert make_method(game, Settings(device="cuda", **settings)).plan.gpu

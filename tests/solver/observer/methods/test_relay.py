@@ -1,6 +1,6 @@
 """Methods in turn: each side's best policy is kept, stored, checkpointed and proven again."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 
 import pytest
 from conftest import assert_holds
@@ -8,20 +8,20 @@ from oracles import observer as oracle
 
 import feint
 from feint.solver.observer.methods.auto.method import Auto
-from feint.solver.observer.methods.belief.search import BeliefSearch
+from feint.solver.observer.methods.belief.solver import BeliefSolver
 
 
 @pytest.fixture
 def belief_stalls(monkeypatch):
     """`auto` begins with belief, which gives up after a sweep, and goes on with regret."""
-    step = BeliefSearch.step
+    step = BeliefSolver.step
 
     def one_sweep(self):
         due = step(self)
         self.stalled = "it was told to" if self.iterations else None
         return due
 
-    monkeypatch.setattr(BeliefSearch, "step", one_sweep)
+    monkeypatch.setattr(BeliefSolver, "step", one_sweep)
     monkeypatch.setattr(Auto, "quickest", lambda self: self.belief)
     monkeypatch.setattr(Auto, "_can_follow", lambda self, method: method is self.regret)
 
@@ -49,9 +49,9 @@ def test_each_side_keeps_its_best_policy_through_every_resume(seed):
 @pytest.mark.usefixtures("belief_stalls")
 def test_the_sides_may_come_from_different_methods():
     mixed = set()
-    for seed in range(12):
+    for seed, iterations in product(range(12), (8, 30)):
         game = oracle.random_game(seed, horizon=3).game()
-        solution = feint.solve(game, gap=1e-9, max_iterations=8)
+        solution = feint.solve(game, gap=1e-9, max_iterations=iterations)
         belief = feint.solve(game, gap=1e-9, method="belief")
         names = solution.method.split("+")
         assert (names[0] == "belief") == (solution.lower == belief.lower) or len(names) == 1

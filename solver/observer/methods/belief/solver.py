@@ -1,0 +1,58 @@
+"""The belief method as the driver sees it. The shards hold all nodes, and talk to each other."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from feint.solver.core.arrays import Floats
+from feint.solver.core.hosts import Host
+from feint.solver.core.loop import Bounds
+from feint.solver.core.method import Solver
+from feint.solver.observer.methods.belief import checkpoint
+from feint.solver.observer.methods.belief.answer import BeliefAnswer
+from feint.solver.observer.methods.belief.records import join
+from feint.solver.observer.methods.belief.search import Aims
+from feint.solver.observer.methods.belief.shard import Shard, Standing
+from feint.solver.observer.methods.belief.stage_bounds import Share
+from feint.solver.observer.model import Model
+from feint.solver.observer.policies.pair import Pair
+
+
+class BeliefSolver(Solver):
+    """One iteration is one sweep."""
+
+    def __init__(self, model: Model, aims: Aims, seconds: float, host: Host) -> None:
+        self.model, self.host = model, host
+        host.start(Shard, replace(model, names=()), aims, seconds)
+        self._note(host.run(Shard.standing))
+
+    def step(self) -> bool:
+        before = self.iterations
+        self._note(self.host.run(Shard.advance))
+        return self.iterations > before
+
+    def certify(self) -> Bounds:
+        return self._bounds
+
+    def answer(self, gather: bool) -> Pair:
+        roots, shards = zip(*self.host.run(Shard.finish), strict=True)
+        stages = (zip(*shares, strict=True) for shares in zip(*shards, strict=True))
+        observer, swarm = zip(*(map(_in_order, sides) for sides in stages), strict=True)
+        return BeliefAnswer.of(self.model, observer, swarm, roots[0]).pair()
+
+    def save(self) -> Iterator[tuple[str, Floats]]:
+        return checkpoint.save(self.host)
+
+    def restore(self, saved: Mapping[str, Floats], iterations: int) -> None:
+        checkpoint.load(self.host, saved, iterations)
+        self._note(self.host.run(Shard.standing))
+
+    def _note(self, standings: Sequence[Standing]) -> None:
+        self._bounds, self.iterations, self.stalled = standings[0]
+
+
+def _in_order(shares: Sequence[Share]) -> Any:
+    number, nodes = join(shares)
+    return nodes.take(np.argsort(number)) if len(shares) > 1 else nodes
