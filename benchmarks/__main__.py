@@ -24,6 +24,7 @@ PARTS = {
         scaling.horizon,
         beliefs.belief,
         beliefs.shards,
+        beliefs.modelled,
         scaling.workers,
         swarms.flow,
         choices.auto,

@@ -41,24 +41,24 @@ def belief(bench: Bench) -> Iterator[str]:
             yield f"{name} to {gap:g}: {to_gap(make, method='belief', gap=gap):.1f} s"
 
 
+def _long_runs(bench: Bench) -> list[tuple[str, Maker, int]]:
+    return [("terrain", bench.terrain, 30), ("crowd", CROWD, 11), ("drift", DRIFT, 6)]
+
+
 def shards(bench: Bench) -> Iterator[str]:
-    """the same sweeps of belief on one worker, over two actors and over a model of 16"""
-    for name, make, sweeps in (
-        ("terrain", bench.terrain, 30),
-        ("crowd", CROWD, 11),
-        ("losses", LOSSES, 24),
-        ("drift", DRIFT, 5),
-    ):
-        times = []
-        for workers in (1, 2):  # the first sweep loads the kernels
-            done = solve(make(), method="belief", workers=workers, max_iterations=sweeps, gap=GAP)
-            times.append(done.history[-1].seconds - done.history[1].seconds)
+    """the same sweeps of belief on one actor, over those on two"""
+    for name, make, sweeps in _long_runs(bench):
+        runs = (solve(make(), method="belief", workers=n, max_iterations=sweeps) for n in (1, 2))
+        # The first two sweeps load the kernels.
+        one, two = (run.history[-1].seconds - run.history[2].seconds for run in runs)
+        yield f"{name}, {sweeps} sweeps: {one:.1f} s / {two:.1f} s = {one / two:.2f}×"
+
+
+def modelled(bench: Bench) -> Iterator[str]:
+    """a model of those sweeps on one shard, over those on 2 and on 16"""
+    for name, make, sweeps in _long_runs(bench):
         one, two, many = (critical_path(make(), count, sweeps) for count in (1, 2, 16))
-        yield (
-            f"{name}, {sweeps} sweeps: {times[0]:.1f} s / {times[1]:.1f} s = "
-            f"{times[0] / times[1]:.2f}×; modelled from {one:.1f} s, "
-            f"{one / two:.2f}× on 2 and {one / many:.1f}× on 16"
-        )
+        yield f"{name}, {sweeps} sweeps: {one:.1f} s; {one / two:.2f}× and {one / many:.1f}×"
 
 
 class _Core:

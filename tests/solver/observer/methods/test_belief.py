@@ -174,6 +174,15 @@ def test_crossed_nodes_agree_with_the_tree(seed, reports):
     assert solution.verify() == pytest.approx(solution.bounds, rel=1e-12)
 
 
+def test_zamirs_game_has_its_closed_form():
+    solution = feint.solve(
+        feint.load(GAMES / "zamir-n30.yaml", horizon=14), method="belief", gap=0.01
+    )
+    assert solution.status == "converged"
+    assert_holds(solution, 14 * math.comb(13, 6) / 2**14)
+    solution.verify()
+
+
 def test_a_long_repetition_is_nearly_solved_in_two_sweeps():
     solution = feint.solve(feint.example("mesh", horizon=170), method="belief", max_iterations=2)
     assert solution.lower > 0.99 * solution.upper

@@ -11,6 +11,9 @@ import feint
 from feint.tracking.folder.run import RunFolder
 
 
+STREETS = ("cheap", 0.01), ("dear", 0.01001)
+
+
 def patrol(horizon):
     """Regret needs thousands of iterations on it, however short it is."""
     return feint.load(GAMES / "patrol.yaml", horizon=horizon)
@@ -82,3 +85,22 @@ def test_each_trial_of_a_sweep_chooses_for_itself():
     assert done.table["method"].to_pylist() == ["lp", "belief"]
     stored = [feint.open_run(path) for path in Path("sweep/trials").iterdir()]
     assert {run.settings["method"] for run in stored} == {"lp", "belief"}
+
+
+@pytest.mark.parametrize("window", [None, 2])
+def test_a_small_game_is_finished_exactly(window):
+    """Two streets are alike but for a cost that is under the default gap."""
+    edges = [{"from": "a", "to": street, "hide": 0, "cost": cost} for street, cost in STREETS]
+    edges += [{"from": street, "to": "b", "hide": 0} for street, _ in STREETS]
+    edges += [{"from": x, "to": y} for x in "bc" for y in "bc"]
+    game = feint.swarm_game(agents=2, edges=edges, horizon=5, start="a")
+
+    def on_the_dearer(solution):
+        rows = solution.occupancy.to_pylist()
+        return sum(row["occupancy"] for row in rows if "dear" in row["state"])
+
+    solution = feint.solve(game, window=window, out="run")
+    assert on_the_dearer(feint.solve(game, window=window, method="regret")) > 0.01
+    assert on_the_dearer(solution) == 0 and solution.bounds.relative_gap <= 1e-9
+    assert feint.open_run("run").verify() == pytest.approx(solution.bounds)
+    assert feint.resume("run", gap=1e-10).status == "converged"
