@@ -91,6 +91,8 @@ def thousands_among_commas(texts: list[str]) -> int | None:
 
 def to_count(value: Any) -> int:
     """A whole number, 0 or more."""
+    if type(value) is int and is_count(value):  # users' policies give millions of these
+        return value
     with suppress(ValueError):
         if is_count(number := to_number(value)):
             return int(number)

@@ -1,7 +1,7 @@
 """How users write states, moves, observations and guesses, and how their functions receive them."""
 
 import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
@@ -25,18 +25,23 @@ _COLUMNS = {
 }
 
 
+def _place(key: Any) -> str:
+    """A node's or an edge's name. An edge may be given as its two ends."""
+    return "->".join(quote(str(end)) for end in key) if isinstance(key, tuple) else str(key)
+
+
 class Counts(Mapping[str, int]):
     """The agents on each node or edge. Any other has 0. Its `str` is its label, which it equals.
 
-    `numbers` has the names of the junctions that may also be called by their streets.
+    `name` gives a place as labels spell it, however the user does.
     """
 
-    def __init__(self, label: str, numbers: Mapping[str, str] = {}) -> None:
-        self._label, self._counts = label, {name: n for name, n, _ in parts(label)}
-        self._numbers = numbers
+    def __init__(self, label: str, name: Callable[[Any], str] = _place) -> None:
+        self._label, self._counts = label, {place: n for place, n, _ in parts(label)}
+        self._name = name
 
     def __getitem__(self, place: Any) -> int:
-        return self._counts.get(renamed(_place(place), self._numbers), 0)
+        return self._counts.get(self._name(place), 0)
 
     def __contains__(self, place: Any) -> bool:
         return self[place] > 0
@@ -58,11 +63,6 @@ class Counts(Mapping[str, int]):
 
     def __repr__(self) -> str:
         return repr(self._counts)
-
-
-def _place(key: Any) -> str:
-    """A node's or an edge's name. An edge may be given as its two ends."""
-    return "->".join(quote(str(end)) for end in key) if isinstance(key, tuple) else str(key)
 
 
 def parts(label: str) -> list[tuple[str, int, int]]:
@@ -134,7 +134,8 @@ class SwarmNotation(Notation):
 
     @cached_property
     def value(self) -> Any:
-        return lru_cache(2**14)(partial(Counts, numbers=self._numbers))
+        name = lru_cache(2**16, typed=True)(lambda place: renamed(_place(place), self._numbers))
+        return lru_cache(2**14)(partial(Counts, name=name))
 
     def key(self, label: str) -> Hashable:
         return tuple(sorted(parts(label)))
