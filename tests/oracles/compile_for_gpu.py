@@ -4,6 +4,7 @@ The kernels get the arguments that the solvers really give them. Prints each ker
 """
 
 import json
+import warnings
 from types import SimpleNamespace
 
 import numpy as np
@@ -48,4 +49,5 @@ for name in ("regret", "fictitious-play"):
     solver.step()
     solver.certify()
 compiled = [(f.__name__, cuda.compile_ptx(f, types, cc=(9, 0))[0]) for f, types in signatures]
+warnings.warn("\x1b[1mGrid size 1 will likely result in GPU under-utilization", stacklevel=1)
 print(json.dumps(compiled))

@@ -43,7 +43,8 @@ from feint.solver.observer.sequence_form.size import Size
 from feint.solver.observer.sequence_form.slices import Slice
 
 vars(np).setdefault("row_stack", np.vstack)  # numba-cuda 0.30 needs the name, which NumPy 2.5 lacks
-warnings.filterwarnings("ignore", "Grid size .* under-utilization")  # the grid fills the GPU
+# Launches of a few blocks are meant. Where colorama is installed, a colour code comes first.
+warnings.filterwarnings("ignore", ".*Grid size .* under-utilization")
 _SIMULATED = bool(cuda.config.ENABLE_CUDASIM)  # then kernels run as Python, on Python's threads
 if _SIMULATED:
     warnings.filterwarnings("ignore", "overflow encountered in scalar", module=kernels.__name__)
