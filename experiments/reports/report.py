@@ -16,6 +16,7 @@ from feint.experiments.runs.display import Display
 from feint.experiments.runs.solution import Solution
 from feint.experiments.sweeps.record import is_sweep, read_sweep, remarks
 from feint.solver.core.places import Place
+from feint.solver.core.units import plural
 from feint.tracking.folder.atomic import drafted, require_new
 from feint.tracking.folder.claims import new_path
 from feint.tracking.folder.manifest import new_id
@@ -152,7 +153,7 @@ def _sweep(home: Path) -> tuple[str, list[Section], Log]:
         return tracker.end("interrupted" if unfinished else "finished", root=home, extra=folder)
 
     counts = (f"{n['counts']} {n['values']}" for n in trials["status"].value_counts().to_pylist())
-    words = [f"{len(trials)} trials: {', '.join(counts)}.", *remarks(trials)]
+    words = [f"{plural(len(trials), 'trial')}: {', '.join(counts)}.", *remarks(trials)]
     if trials["against_recall"].null_count < len(trials):
         words.append(
             "With a window or a memory, a trial's value is only an upper bound on the true one. "

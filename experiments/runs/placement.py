@@ -20,6 +20,7 @@ from feint.solver.core.hosts import Host
 from feint.solver.core.method import Plan
 from feint.solver.core.resources import cores
 from feint.solver.core.settings import Settings
+from feint.solver.core.units import plural
 from feint.solver.families import method_class
 
 
@@ -61,7 +62,7 @@ class Placement:
     threads: int
 
     def __str__(self) -> str:
-        threads = f"{self.threads} thread{'s' * (self.threads > 1)}"
+        threads = plural(self.threads, "thread")
         if self.workers > 1:
             return f"in {self.workers} Ray workers, {threads} each"
         return f"in {'1 Ray worker' if self.workers else 'this process'}, {threads}"

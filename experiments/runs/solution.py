@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from feint.solver.core.errors import VerificationError
 from feint.solver.core.loop import Bounds, Status
 from feint.solver.core.result import Result
+from feint.solver.core.units import plural
 from feint.solver.families import family
 from feint.tracking.folder.run import RunFolder, StoredAnswer
 
@@ -49,8 +50,8 @@ class Solution(Result, ABC):
         if self.status == Status.INFEASIBLE:
             return ["The game is infeasible.", *meaning]
         return [
-            f"{_ENDINGS[self.status]} after {self.iterations:,} iterations of {self.method} "
-            f"(build {self.build_seconds:.2f} s, solve {self.solve_seconds:.2f} s).",
+            f"{_ENDINGS[self.status]} after {plural(self.iterations, 'iteration')} of "
+            f"{self.method} (build {self.build_seconds:.2f} s, solve {self.solve_seconds:.2f} s).",
             f"The value is in [{lower}, {upper}], a relative gap of "
             f"{self.history[-1].relative_gap:.1e}.",
             *([f"It can do no more: {self.reason}."] if self.status == Status.STALLED else []),

@@ -21,7 +21,7 @@ from feint.solver.concealment.studies.thresholds import log_rules
 from feint.solver.core.arrays import Floats
 from feint.solver.core.fields import Count, Number
 from feint.solver.core.places import Place
-from feint.solver.core.units import finite
+from feint.solver.core.units import finite, plural
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -179,7 +179,8 @@ def _test_line(test: dict[str, Any]) -> str:
 def _score_lines(rows: list[dict[str, Any]], most: int = 20) -> list[str]:
     flagged = sum(row["flagged"] for row in rows)
     rest = f"; the top {most} follow, and --json or --out gives all" if len(rows) > most else ""
-    lines = [f"The log has {len(rows):,} runs, of which {flagged:,} are flagged{rest}:"]
+    verb = "is" if flagged == 1 else "are"
+    lines = [f"The log has {plural(len(rows), 'run')}, of which {flagged:,} {verb} flagged{rest}:"]
     for row in sorted(rows, key=lambda row: -row["score"])[:most]:
         notes = ", unfinished" * (not row["finished"]) + ", flagged" * row["flagged"]
         if 0 < row["flag_probability"] < 1:

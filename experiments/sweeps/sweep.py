@@ -34,7 +34,7 @@ from feint.solver.core.game import Game
 from feint.solver.core.memory import Memory
 from feint.solver.core.places import Place
 from feint.solver.core.settings import Settings
-from feint.solver.core.units import format_bytes
+from feint.solver.core.units import format_bytes, plural
 from feint.solver.observer.recall import Recall
 from feint.tracking.folder.atomic import replacing, write_json
 from feint.tracking.folder.claims import MANIFEST, locked, new_path
@@ -146,7 +146,7 @@ def run_sweep(
             params = {"game": name, "trials": len(trials)}
             parent = record["id"], mlflow.name or f"{name} sweep", params
             log = _Log(mlflow, parent, path, display, signals, stack)
-        display.tell([f"{name}: {len(trials)} trial{'s' * (len(trials) > 1)}, in {path}"])
+        display.tell([f"{name}: {plural(len(trials), 'trial')}, in {path}"])
         ending = run_trials(trials, path / "trials", common, room, signals)
         for done, trial in enumerate(ending, start=1):
             if trial.peak:

@@ -30,6 +30,11 @@ def format_count(count: int) -> str:
     return f"{count / 10**exponent:.1f}e{exponent}"
 
 
+def plural(count: int, noun: str, several: str = "") -> str:
+    """`1 edge` or `1,200 edges`. Give `several` for a noun that does not just add an s."""
+    return f"{format_count(count)} {noun if count == 1 else several or noun + 's'}"
+
+
 def format_ram(size: int) -> str:
     """What a game takes in a process."""
     return f"about {format_bytes(size)} of RAM, on top of Python's {format_bytes(IDLE_BYTES)}"

@@ -10,7 +10,7 @@ from feint.solver.core.errors import InputError, TooLargeError
 from feint.solver.core.footprint import Footprint
 from feint.solver.core.method import Measure, Method, Plan
 from feint.solver.core.settings import Settings
-from feint.solver.core.units import format_bytes, format_count
+from feint.solver.core.units import format_bytes, format_count, plural
 from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.recall import Recall
 from feint.solver.observer.sequence_form.branching import Brancher
@@ -101,12 +101,16 @@ class Sizing:
         """How the other methods could solve the game."""
         found = []
         for kind in map(resolve, KINDS[self.game.kind].methods.values()):
+            offer = None
             if not issubclass(kind, ListingMethod):
                 with suppress(InputError):  # it does not take this game
-                    found.append(kind(self.game, self.settings).offer(refused))
+                    offer = kind(self.game, self.settings).offer(refused)
             elif self.tables_fit:
-                found.append(kind(self.game, self.settings, self).offer(refused))
-        return "; ".join(filter(None, found))
+                offer = kind(self.game, self.settings, self).offer(refused)
+            if offer:
+                needs_cpu = self.settings.device == "cuda" and "device" not in kind.takes
+                found.append("with --device cpu, " * needs_cpu + offer)
+        return "; ".join(found)
 
 
 class ListingMethod(Method):
@@ -170,9 +174,13 @@ class ListingMethod(Method):
             "guesses": max(stage.payoff.shape[1] for stage in stages),
             **self.footprint.figures(),
         }
-        tables = "per stage: up to {states:,} states, {moves:,} moves and {guesses:,} guesses"
+        tables = (
+            f"per stage: up to {plural(figures['states'], 'state')}, "
+            f"{plural(figures['moves'], 'move')} and "
+            f"{plural(figures['guesses'], 'guess', 'guesses')}"
+        )
         total = f"{sizing.recall}: {extent}, in {self.footprint}"
-        lines = [*game.describe(), tables.format(**figures), total, *self.advice()]
+        lines = [*game.describe(), tables, total, *self.advice()]
         return Measure(figures | counts, lines)
 
     @cached_property

@@ -16,7 +16,7 @@ from feint.solver.core.errors import TooLargeError, listing
 from feint.solver.core.fields import sums_to_one, to_title
 from feint.solver.core.game import JsonFile
 from feint.solver.core.places import Place
-from feint.solver.core.units import format_count
+from feint.solver.core.units import format_count, plural
 from feint.solver.files.graphs import Nodes
 from feint.solver.observer.labels import quote
 from feint.solver.observer.model import Model, ObserverGame, Outline
@@ -166,7 +166,7 @@ class SwarmGame(ObserverGame):
         fewer = range(1, min(self.agents, _MOST_LISTED + 1))
         most = bisect.bisect(fewer, ram, key=lambda agents: self._outline_for(agents).bytes)
         narrower = "narrow the layers with a 'goal', a shorter 'horizon' or a smaller graph"
-        fewer_agents = f"the tables for {most} agents would fit; or " * bool(most)
+        fewer_agents = f"the tables for {plural(most, 'agent')} would fit; or " * bool(most)
         lossless = "; with no losses, any number of agents could be solved" * (
             not self.counts_suffice
         )
@@ -174,19 +174,20 @@ class SwarmGame(ObserverGame):
 
     def describe(self) -> list[str]:
         network, positions = self.network, self.layers[0].positions
-        sensors = "every edge" if network.sensors is None else f"{len(network.sensors)} edges"
+        sensors = "every edge" if network.sensors is None else plural(len(network.sensors), "edge")
         if self._prior is None:
             prior = (
                 f"uniform over all {format_count(ways(len(positions), self.agents))} ways to place "
-                f"0 to {self.agents} agents on {listing(map(self.titled, positions), 6)}"
+                f"0 to {plural(self.agents, 'agent')} on {listing(map(self.titled, positions), 6)}"
             )
         else:
             states = spell_states(positions, np.array(list(self._prior))).to_pylist()
             parts = map("{{{}}} {:.4g}".format, map(self.titled, states), self._prior.values())
             prior = listing(parts, 6)
         lines = [
-            f"swarm game, up to {self.agents} agents, horizon {len(self.layers) - 1}, "
-            f"{len(network.names):,} nodes, {len(network.edges):,} edges, sensors on {sensors}",
+            f"swarm game, up to {plural(self.agents, 'agent')}, horizon {len(self.layers) - 1}, "
+            f"{plural(len(network.names), 'node')}, {plural(len(network.edges), 'edge')}, "
+            f"sensors on {sensors}",
             f"prior: {prior}",
         ]
         if (longest := max((edge.duration for edge in network.edges), default=1)) > 1:

@@ -165,3 +165,9 @@ def test_limits_on_depth_and_on_layers():
 def test_only_routes_to_the_goal_count_towards_the_limit():
     game = feint.swarm_game(agents=1, graph=nx.path_graph(3000), horizon=3000, start=0, goal=2999)
     assert game.layers[1500].positions == ("1499", "1500")
+
+
+def test_one_of_a_thing_is_in_the_singular():
+    game = feint.swarm_game(agents=1, edges=[("a", "b")], sensors=[("a", "b")])
+    assert game.describe()[0].endswith("1 agent, horizon 1, 2 nodes, 1 edge, sensors on 1 edge")
+    assert "after 1 iteration of lp" in str(feint.solve(game, method="lp"))

@@ -10,7 +10,7 @@ from feint.solver.core.gpus import gpus
 from feint.solver.core.hosts import ThreadHost
 from feint.solver.core.method import Method, Plan, Runtime, Solver
 from feint.solver.core.teams import TeamHost
-from feint.solver.core.units import format_bytes, format_count
+from feint.solver.core.units import format_bytes, plural
 from feint.solver.observer.methods.explicit.fictitious import FictitiousPlay
 from feint.solver.observer.methods.explicit.regret import RegretMatching
 from feint.solver.observer.methods.explicit.solver import ExplicitSolver, Problem
@@ -48,8 +48,8 @@ class SequenceFormMethod(ListingMethod):
         }
         return (
             figures | ({"gpu_bytes": size.gpu_bytes} if self.on_gpu else {}),
-            f"{'about ' * size.sampled}{format_count(size.memories)} memories and "
-            f"{format_count(size.decisions)} decisions",
+            f"{'about ' * size.sampled}{plural(size.memories, 'memory', 'memories')} and "
+            f"{plural(size.decisions, 'decision')}",
         )
 
     def advice(self) -> list[str]:

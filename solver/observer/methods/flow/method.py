@@ -9,7 +9,7 @@ from feint.solver.core.footprint import Footprint
 from feint.solver.core.method import Measure, Method, Plan, Runtime, Solver
 from feint.solver.core.resources import cores
 from feint.solver.core.settings import Settings
-from feint.solver.core.units import format_bytes, format_count
+from feint.solver.core.units import format_bytes, format_count, plural
 from feint.solver.observer.model import ObserverGame
 from feint.solver.observer.recall import Recall
 from feint.solver.observer.swarm.game import SwarmGame
@@ -95,7 +95,7 @@ class FlowMethod(Method):
         figures |= self.footprint.figures()
         extent = (
             f"{Recall()}: flows and cuts on {nodes:,} nodes and {self.legs:,} edges over all "
-            f"stages, from {format_count(starts)} start state{'s' * (starts > 1)}, in "
+            f"stages, from {plural(starts, 'start state')}, in "
             f"{self.footprint}"
         )
         advice = "flow lists no moves, so it suits any number of agents; expect a gap to remain"

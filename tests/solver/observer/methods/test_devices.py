@@ -259,6 +259,7 @@ def test_every_kernel_compiles_for_a_real_gpu():
     script = Path(oracle.__file__).with_name("compile_for_gpu.py")
     done = subprocess.run([sys.executable, "-P", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    assert "Grid size" not in done.stderr  # numba's warning, as colorama colours it
     compiled = json.loads(done.stdout)
     counts = Counter(name for name, _ in compiled)  # only the type of `_fill`'s array may vary
     assert counts == {"_match_regrets": 1, "_respond": 1, "_take": 1, "_scatter": 1, "_fill": 3}
@@ -292,7 +293,7 @@ def test_the_default_method_on_a_gpu_is_regret(gpu, settings):
     """Else the first would go to `belief`, and the second to `lp`."""
     game = feint.example("mesh", horizon=20)
     if not settings:
-        with pytest.raises(feint.TooLargeError, match="perfect recall"):
+        with pytest.raises(feint.TooLargeError, match=r"recall.*with --device cpu, the true game"):
             feint.solve(game, device="cuda")
     else:
         assert make_method(game, Settings(device="cuda", **settings)).plan.gpu
