@@ -55,10 +55,10 @@ def shards(bench: Bench) -> Iterator[str]:
 
 
 def modelled(bench: Bench) -> Iterator[str]:
-    """a model of those sweeps on one shard, over those on 2 and on 16"""
+    """a model of those sweeps on one shard, over those on 16"""
     for name, make, sweeps in _long_runs(bench):
-        one, two, many = (critical_path(make(), count, sweeps) for count in (1, 2, 16))
-        yield f"{name}, {sweeps} sweeps: {one:.1f} s; {one / two:.2f}× and {one / many:.1f}×"
+        one, many = (critical_path(make(), count, sweeps) for count in (1, 16))
+        yield f"{name}, {sweeps} sweeps: {one:.1f} s / {many:.1f} s = {one / many:.1f}×"
 
 
 class _Core:

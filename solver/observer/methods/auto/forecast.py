@@ -24,7 +24,8 @@ class Constants(NamedTuple):
     per_program: float = 3e-3
     per_column: float = 2.5e-5
     column_power: float = 0.7
-    per_sweep: float = 2e-4
+    per_stage: float = 8e-3
+    per_sweep: float = 2.5e-5
     decision_power: float = 0.75
     stage_power: float = 0.5
     crowd_power: float = 2.0
@@ -68,7 +69,7 @@ class Forecast:
         fit = self._fit
         sweep = self._spread * size.decisions**fit.decision_power * self._stages**fit.stage_power
         sweeps = self._crowd**fit.crowd_power * iterations**fit.iteration_power
-        return float(fit.per_sweep * sweep * sweeps)
+        return float(fit.per_stage * self._stages + fit.per_sweep * sweep * sweeps)
 
 
 def _guessing(size: Size) -> float:

@@ -23,7 +23,7 @@ class BeliefSize(NamedTuple):
 
         benchmarks/fits/belief_search.py checks the total.
         """
-        return max(6 * self.sweep, min(5000 * self.sweep, 2 * room))
+        return max(6 * self.sweep, min(20_000 * self.sweep, 2 * room))
 
 
 def belief_size(model: Model, brancher: Brancher) -> BeliefSize:

@@ -10,7 +10,6 @@ from conftest import GAMES, assert_holds, feint_json, mlflow_client
 import feint
 from feint.tracking.folder.run import RunFolder
 
-
 STREETS = ("cheap", 0.01), ("dear", 0.01001)
 
 
@@ -20,11 +19,11 @@ def patrol(horizon):
 
 
 def test_the_true_game_is_answered_at_any_horizon():
-    short, long = (feint.solve(feint.example("line", horizon=h)) for h in (4, 200))
+    short, long = (feint.solve(feint.example("line", horizon=h)) for h in (4, 700))
     assert (short.settings["method"], long.settings["method"]) == ("regret", "belief")
     assert (long.method, long.status) == ("flow", "converged")  # which ran first, and sufficed
     assert short.observer == long.observer == "perfect recall"
-    assert_holds(long, 201 / 2)
+    assert_holds(long, 701 / 2)
 
 
 @pytest.mark.parametrize(

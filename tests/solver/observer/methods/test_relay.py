@@ -1,6 +1,6 @@
 """Methods in turn: each side's best policy is kept, stored, checkpointed and proven again."""
 
-from itertools import pairwise, product
+from itertools import pairwise
 
 import pytest
 from conftest import assert_holds
@@ -49,9 +49,9 @@ def test_each_side_keeps_its_best_policy_through_every_resume(seed):
 @pytest.mark.usefixtures("belief_stalls")
 def test_the_sides_may_come_from_different_methods():
     mixed = set()
-    for seed, iterations in product(range(12), (8, 30)):
-        game = oracle.random_game(seed, horizon=3).game()
-        solution = feint.solve(game, gap=1e-9, max_iterations=iterations)
+    for seed in range(12):
+        game = oracle.random_game(seed, horizon=4).game()
+        solution = feint.solve(game, gap=1e-9, max_iterations=8)
         belief = feint.solve(game, gap=1e-9, method="belief")
         names = solution.method.split("+")
         assert (names[0] == "belief") == (solution.lower == belief.lower) or len(names) == 1
