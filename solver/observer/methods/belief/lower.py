@@ -329,8 +329,15 @@ def _write_node(
                     transitions.items[k] = ahead.nodes.items[serving + blocks.node[j]]
                     transitions.weight[k], nodes.next_state[k], k = share, i, k + 1
                     taken[i] += share
+    fit = 1.0  # mass out of place can be dear, so nodes that take slightly too much all take less
+    for i in range(states):
+        if layout.dust * total < taken[i] - arriving[i] < TOLERANCE * taken[i]:
+            fit = min(fit, arriving[i] / taken[i])
+    for j in range(transitions.start[n], k):
+        transitions.weight[j] *= fit
     next_states = shapes.next_supports.items[shapes.next_supports.start[support] :]
     for i in range(states):  # and the corners take what is left
+        taken[i] *= fit
         if arriving[i] - taken[i] > layout.dust * arriving[i]:
             transitions.items[k], nodes.next_state[k] = ahead.usual[next_states[i]], i
             transitions.weight[k], taken[i], k = arriving[i] - taken[i], arriving[i], k + 1

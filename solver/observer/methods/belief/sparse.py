@@ -1,7 +1,7 @@
 """A growing linear program as a list of entries, and its solution by HiGHS."""
 
-import threading
 import time
+import weakref
 from typing import Any, NamedTuple
 
 import highspy
@@ -26,15 +26,9 @@ _QUICK: dict[str, str | float] = {
     "simplex_iteration_limit": 100_000,
 }
 OPTIONS = [_QUICK, {}]  # a second try has HiGHS's own safeguards
-
-
-class _Thread(threading.local):
-    def __init__(self) -> None:
-        self.programs: dict[int, SparseProgram] = {}
-        self.solvers: dict[int, highspy.Highs] = {}
-
-
-_THREAD = _Thread()
+# By address, for as long as a program is in use.
+_PROGRAMS: dict[int, "SparseProgram"] = {}
+_SOLVERS: dict[int, highspy.Highs] = {}
 
 
 class SparseProgram(NamedTuple):
@@ -49,7 +43,7 @@ class SparseProgram(NamedTuple):
     x: Floats
     dual: Floats
     deadline: Floats  # one time on the clock of time.perf_counter; at 0, every solve fails at once
-    address: int  # by which compiled code names it to `solve_with_highs`, on the same thread
+    address: int  # by which compiled code names it to `solve_with_highs`
 
     @classmethod
     def with_room(cls, lines: int, entries: int, deadline: Floats) -> "SparseProgram":
@@ -67,21 +61,28 @@ class SparseProgram(NamedTuple):
             deadline=deadline,
             address=x.ctypes.data,
         )
-        _THREAD.programs[program.address] = program
-        return program
+        _PROGRAMS[program.address] = program
+        in_use = program._replace(tally=program.tally.view())  # a view that only the caller holds
+        weakref.finalize(in_use.tally, _forget, program.address)
+        return in_use
+
+
+def _forget(address: int) -> None:
+    _SOLVERS.pop(address, None)
+    del _PROGRAMS[address]
 
 
 def solve_with_highs(address: int) -> bool:
     """Whether an optimum was found. HiGHS goes on from its last basis while the program grows."""
-    program = _THREAD.programs[address]
+    program = _PROGRAMS[address]
     rows, columns = program.tally[ROWS], program.tally[COLUMNS]
     for options in OPTIONS:
         if (seconds := program.deadline[0] - time.perf_counter()) <= 0:
             break
         if not program.tally[SENT]:
-            _THREAD.solvers[address] = highs.new_solver(solver="simplex", **options)
-            _THREAD.solvers[address].changeObjectiveSense(highspy.ObjSense.kMaximize)
-        solver = _THREAD.solvers[address]
+            _SOLVERS[address] = highs.new_solver(solver="simplex", **options)
+            _SOLVERS[address].changeObjectiveSense(highspy.ObjSense.kMaximize)
+        solver = _SOLVERS[address]
         try:
             _send(solver, program)
             solver.setOptionValue("time_limit", solver.getRunTime() + seconds)

@@ -1,6 +1,7 @@
 """The belief method against the explicit tree, reference values and simulated play."""
 
 import collections
+import gc
 import itertools
 import json
 import math
@@ -16,6 +17,7 @@ from conftest import GAMES, assert_holds
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import observer as oracle
+from oracles.extremes import with_closed_options
 
 import feint
 from feint.solver.core.hosts import ThreadHost
@@ -145,6 +147,25 @@ def test_failed_programs_cost_no_bound(monkeypatch, second_try_fails_too):
     solution = feint.solve(game, method="belief", max_iterations=10)
     assert_holds(solution, feint.solve(game, window="full", method="lp").lower)
     assert (solution.status == "converged") != second_try_fails_too
+    solution.verify()
+
+
+def test_a_finished_solve_lets_go_of_its_programs(monkeypatch):
+    monkeypatch.setattr(crew, "TABLEAU", 0)
+    monkeypatch.setattr(crew, "_LEAST_JOB", 0.3)  # so the calling thread solves some too
+    gc.collect()
+    before = set(sparse._PROGRAMS)
+    feint.solve(feint.example("mesh", horizon=2), method="belief")
+    gc.collect()
+    assert {*sparse._PROGRAMS, *sparse._SOLVERS} <= before
+
+
+@pytest.mark.parametrize("seed", [1016, 1026])
+def test_a_ruinous_guess_does_not_make_rounding_dear(seed):
+    plain = oracle.random_game(seed)
+    solution = feint.solve(with_closed_options(plain, 1e99).game(), method="belief")
+    assert solution.status == "converged"
+    assert_holds(solution, oracle.value(plain))
     solution.verify()
 
 
