@@ -50,6 +50,7 @@ class Shard:
     def finish(self) -> tuple[NodeSets, list[tuple[Share, Share]]]:
         """Stop, and give the best controllers' first nodes, and this shard's part of each stage."""
         self.crew.stop()
+        self._steps.close()  # it refers to this shard, whose memory would wait for the collector
         bounds = self.search.bounds
         bounds.prune(bounds.to_answer())
         return bounds.roots(), [

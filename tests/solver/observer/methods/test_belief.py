@@ -1,7 +1,6 @@
 """The belief method against the explicit tree, reference values and simulated play."""
 
 import collections
-import gc
 import itertools
 import json
 import math
@@ -153,10 +152,8 @@ def test_failed_programs_cost_no_bound(monkeypatch, second_try_fails_too):
 def test_a_finished_solve_lets_go_of_its_programs(monkeypatch):
     monkeypatch.setattr(crew, "TABLEAU", 0)
     monkeypatch.setattr(crew, "_LEAST_JOB", 0.3)  # so the calling thread solves some too
-    gc.collect()
     before = set(sparse._PROGRAMS)
     feint.solve(feint.example("mesh", horizon=2), method="belief")
-    gc.collect()
     assert {*sparse._PROGRAMS, *sparse._SOLVERS} <= before
 
 
