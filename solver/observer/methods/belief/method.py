@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from feint.solver.core.budget import Overhead
+from feint.solver.core.footprint import Footprint
 from feint.solver.core.method import Method, Plan, Runtime, Solver
 from feint.solver.core.teams import TeamHost
 from feint.solver.core.units import format_count
@@ -12,7 +13,7 @@ from feint.solver.observer.methods.belief.size import BeliefSize, belief_size
 from feint.solver.observer.methods.sizing import ListingMethod
 
 _COMFORTABLE = 2_000  # moves a stage
-_NODE_BYTES = 500 * 2**20  # in a run of up to ten minutes
+_NODE_BYTES = 400 * 2**20  # in a run of up to ten minutes
 _MOST_THREADS = 32  # a stage with little work is cut into fewer jobs, so spare threads only sleep
 # Seconds for each of `terms`, on one core. benchmarks/fits/overhead.py measures them.
 _RATES = (5e-4, 2.5e-3, 4e-8, 6e-7, 7e-8), (4.5e-4,), (3e-3, 8e-7)
@@ -27,18 +28,28 @@ class BeliefMethod(ListingMethod):
 
     @cached_property
     def _room(self) -> int:
-        """The bytes that nodes may take: a third of `--max-ram`, or else by the time limit."""
-        longer = math.inf if self.settings.max_ram else max(self.settings.seconds / 600, 1)
-        return int(min(self.sizing.ram / 3, longer * _NODE_BYTES))
+        """The bytes that nodes may take: what fits, and without `--max-ram` by the time limit."""
+        settings, ram = self.settings, self.sizing.ram
+        room = min(
+            ram, math.inf if settings.max_ram else _NODE_BYTES * max(settings.seconds / 600, 1)
+        )
+        while room > self.programs.sweep and self._footprint(room).shortage(settings, ram):
+            room *= 0.9
+        return int(room)
+
+    def _footprint(self, room: float) -> Footprint:
+        """Every worker knows what all nodes prove, which is up to about a third of their bytes."""
+        programs, nodes = self.programs.bytes, self.programs.nodes(room)
+        alone, copied = (self.sizing.with_tables(programs + n) for n in (nodes, nodes // 3))
+        return Footprint(alone, self.sizing.workers, copied, divided=nodes - nodes // 3)
+
+    @property
+    def footprint(self) -> Footprint:
+        return self._footprint(self._room)
 
     @property
     def bytes(self) -> int:
-        return self.sizing.with_tables(self.programs.bytes + self.programs.nodes(self._room))
-
-    def worker_bytes(self) -> tuple[int, int]:
-        """Every worker knows what all nodes prove, which takes up to about half of their bytes."""
-        nodes = self.programs.nodes(self._room)
-        return self.sizing.with_tables(self.programs.bytes + nodes // 2), nodes // 2
+        return self.footprint.alone
 
     def counts(self) -> tuple[dict[str, Any], str]:
         decisions, columns = self.programs.decisions, self.programs.columns

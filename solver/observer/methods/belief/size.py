@@ -18,12 +18,12 @@ class BeliefSize(NamedTuple):
     bytes: int  # of the programs
     sweep: int  # the bytes of the first sweep's nodes
 
-    def nodes(self, room: int) -> int:
+    def nodes(self, room: float) -> int:
         """The bytes that nodes may come to, with their layout for backups and a checkpoint's copy.
 
         benchmarks/fits/belief_search.py checks the total.
         """
-        return max(6 * self.sweep, min(20_000 * self.sweep, 2 * room))
+        return max(6 * self.sweep, min(20_000 * self.sweep, int(3.5 * room)))
 
 
 def belief_size(model: Model, brancher: Brancher) -> BeliefSize:
