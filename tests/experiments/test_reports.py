@@ -298,7 +298,7 @@ def test_saving_cuts_off_no_text():
 
     figure = Figure(figsize=(11, 2), layout="constrained")
     axes = figure.subplots()
-    axes.set_yticks([0], ["667744075->53098262#step2"], size=8)
+    axes.set_yticks([0], ["123456789->87654321#step2"], size=8)
     save(figure, Path("figure.png"))
     figure.dpi = 150
     assert axes.get_yticklabels()[0].get_window_extent().x0 >= 0
