@@ -15,6 +15,9 @@ def test_every_worker_counts_towards_the_limit(method):
     game = feint.example("mesh", horizon=3)
     alone, one, many = (feint.size(game, method=method, workers=n)["bytes"] for n in (0, 1, 9))
     assert many - alone == 9 * (one - alone) > 9 * ACTOR_BYTES
+    if method == "belief":  # whose nodes make do with less, until the processes alone are too much
+        assert feint.size(game, method=method, workers=9, max_ram=many - 1)["bytes"] < many
+        many = 9 * ACTOR_BYTES
     with pytest.raises(feint.TooLargeError, match="use fewer --workers"):
         feint.solve(game, method=method, workers=9, max_ram=many - 1)
 

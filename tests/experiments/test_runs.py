@@ -81,7 +81,7 @@ def flatten(rows):
     ],
 )
 def test_verify_fails_on_a_tampered_policy(table, change):
-    feint.solve(feint.load(GAMES / "terrain-h4-n3.yaml"), window=2, out="run")
+    feint.solve(feint.load(GAMES / "terrain-h4-n3.yaml"), method="regret", window=2, out="run")
     file = f"run/{table}.parquet"
     rows = pq.read_table(file).to_pylist()
     pq.write_table(pa.Table.from_pylist(rows[::-1]), file)

@@ -179,7 +179,8 @@ def test_a_large_swarms_trials_are_brief_unless_told_otherwise():
 def test_show_finds_what_differs_in_the_games_themselves():
     def solved(cost, hide, **settings):
         edges = [{"from": "a", "to": "b", "cost": cost}, ("a", "c")]
-        return feint.solve(feint.swarm_game(agents=1, hide=hide, edges=edges), **settings)
+        game = feint.swarm_game(agents=1, hide=hide, edges=edges)
+        return feint.solve(game, method="lp", **settings)
 
     shown = feint.show(solved(0.1, 1), solved(0.2, 1), solved(0.1, 0, seed=3))
     assert shown.summary()["differences"] == {"game": ["edge_cost", "hide"], "settings": ["seed"]}
