@@ -3,7 +3,7 @@
 import math
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -183,9 +183,7 @@ class Run:
             store = self.folder.checkpoints if self.folder else None
             if store is None and self.workers.count:
                 store = Checkpoints(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-            every, figures = self.settings.checkpoint_every, self.method.size.figures
-            size = figures.get("bytes_alone", figures["bytes"])
-            checkpointer = Checkpointer(store, every, size, self.display.warn)
+            checkpointer = Checkpointer(store, self.settings.checkpoint_every, self.display.warn)
             losses: list[int] = []  # how many checkpoints had been saved at each
             while True:
                 try:
@@ -217,9 +215,13 @@ class Run:
             display.update(point)
             self._log([point])
 
-        status, history = iterate(
-            solver, stopping, report, earlier, lambda so_far: checkpointer.tick(solver, so_far)
-        )
+        def pause(so_far: Sequence[Point]) -> None:
+            """A checkpoint that would pass the deadline is left to the one that ends the run."""
+            saving = self._slowness * workers.plan.overhead.finish
+            if time.perf_counter() + saving < self._deadline():
+                checkpointer.tick(solver, so_far)
+
+        status, history = iterate(solver, stopping, report, earlier, pause)
         if status == Status.INTERRUPTED and (ending := self._ending()) > BRIEF:
             display.tell([f"Stopped. Saving takes up to {ending:.0f} s; Ctrl-C abandons it."])
         if self.folder is not None:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 from conftest import (
@@ -23,6 +24,7 @@ from oracles import observer as oracle
 import feint
 from feint.solver.observer.methods.explicit import transfer
 from feint.solver.observer.sequence_form import memory_graph
+from feint.tracking.folder import checkpoints
 
 PLAIN = oracle.random_game(7, horizon=5)
 UPDATE = oracle.random_memory(7)
@@ -90,6 +92,15 @@ def test_the_same_command_starts_continues_or_finds_the_run_finished():
     command(**mine, memory=feint.Memory("m", 0, lambda t, z, o: sum(o.values())))
     with pytest.raises(feint.InputError, match="memory has changed"):
         command(**mine, memory=feint.Memory("m", 0, lambda t, z, o: max(o.values())))
+
+
+def test_the_first_checkpoint_does_not_wait_on_what_a_run_may_grow_to(monkeypatch):
+    monkeypatch.setattr(checkpoints, "_LEAST_SECONDS", 0)
+    game = feint.example("mesh", horizon=7)
+    run = feint.solve(game, method="belief", gap=0, max_iterations=1, out="run")
+    assert run.size["bytes"] > 10**8
+    with np.load("run/checkpoints/previous.npz") as first:
+        assert first["iterations"] == 0
 
 
 def truncate(path):

@@ -16,7 +16,6 @@ from feint.tracking.folder.atomic import replacing
 CHECKPOINTS = "checkpoints"
 _LEAST_SECONDS = 10  # between checkpoints
 _SHARE = 0.04  # of the run's time
-_GUESSED_SPEED = 3e8  # bytes a second, until a checkpoint has been timed
 
 
 class Checkpoints:
@@ -61,15 +60,15 @@ class Checkpoints:
 class Checkpointer:
     """Saves every `every` seconds, or else as often as stays within a small share of the time.
 
-    With no store it does nothing.
+    The first is never put off, since it shows what one costs. With no store it does nothing.
     """
 
     def __init__(
-        self, store: Checkpoints | None, every: float | None, size: int, warn: Callable[[str], None]
+        self, store: Checkpoints | None, every: float | None, warn: Callable[[str], None]
     ) -> None:
         self.store, self.every, self.warn = store, every, warn
         self.saved = 0
-        self._cost, self._last = size / _GUESSED_SPEED, time.perf_counter()
+        self._cost, self._last = 0.0, time.perf_counter()
 
     def restore(self, solver: Solver) -> list[Point]:
         history = self.store.restore(solver, self.warn) if self.store else []
