@@ -11,7 +11,7 @@ from ray.util import placement_group, remove_placement_group
 
 from feint.cluster.gpus import free_gpus
 from feint.cluster.internals import nodes_starting
-from feint.cluster.resources import free_room
+from feint.cluster.resources import free_room, soon_free
 
 _QUIET = 30  # seconds without a launch that mean no; the autoscaler looks every 5
 _LONGEST = 1200  # seconds, since it retries for ever when a cloud has no machines
@@ -56,6 +56,5 @@ def grow(
                 tell([news.pop()])
     finally:
         remove_placement_group(group)
-    deadline = time.monotonic() + 5  # CPUs that were just let go take a moment to show
-    while placed and room(threads, gpu) < workers and time.monotonic() < deadline:
-        time.sleep(0.1)
+    if placed:
+        soon_free(lambda: room(threads, gpu), workers, total=workers)

@@ -1,6 +1,7 @@
 """What a Ray cluster has room for. Ray itself waits without a word for what it lacks."""
 
 import time
+from collections.abc import Callable
 
 import ray
 
@@ -37,15 +38,21 @@ def free_room(threads: int) -> int:
     return sum(int(node.get("CPU", 0) // threads) for node in free_resources())
 
 
-def require_cpus(actors: int, threads: int) -> None:
-    """Refuse what the cluster cannot give now. CPUs that were just let go take a moment to show."""
+def soon_free(free: Callable[[], int], wanted: int, total: int) -> int:
+    """What is free, once what was just let go has had a moment to show, if that could be enough."""
     deadline = time.monotonic() + 5
-    while (free := free_room(threads)) < actors:
-        if (total := room_for(threads)) < actors or time.monotonic() > deadline:
-            busy = f", and other jobs leave room for {free}" if total >= actors else ""
-            raise InputError(
-                f"{actors} workers with {threads} threads each need {actors * threads} CPUs; the "
-                f"Ray cluster has room for {total} such workers{busy}; "
-                + ("ask for fewer" if free else "add nodes, or see `ray status`")
-            )
+    while (found := free()) < wanted <= total and time.monotonic() < deadline:
         time.sleep(0.1)
+    return found
+
+
+def require_cpus(actors: int, threads: int) -> None:
+    """Refuse what the cluster cannot give now."""
+    total = room_for(threads)
+    if (free := soon_free(lambda: free_room(threads), actors, total)) < actors:
+        busy = f", and other jobs leave room for {free}" if total >= actors else ""
+        raise InputError(
+            f"{actors} workers with {threads} threads each need {actors * threads} CPUs; the "
+            f"Ray cluster has room for {total} such workers{busy}; "
+            + ("ask for fewer" if free else "add nodes, or see `ray status`")
+        )

@@ -6,8 +6,8 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from feint.experiments.runs.display import Display, say
 from feint.experiments.runs.signals import Signals
@@ -24,21 +24,23 @@ from feint.solver.core.units import plural
 from feint.solver.families import method_class
 
 
+def require_one_place(settings: Settings) -> None:
+    if settings.address is not None and settings.workers == 0:
+        raise InputError("--workers 0 solves in this process, and --address on a cluster; keep one")
+
+
 @contextmanager
 def connected(game: Game, settings: Settings) -> Iterator[Settings]:
     """Join the cluster that the settings name, if any, and find the workers and their memory."""
+    require_one_place(settings)
     if settings.address is None:
         yield settings
         return
-    if settings.workers == 0:
-        raise InputError("--workers 0 solves in this process, and --address on a cluster; keep one")
     from feint.cluster import autoscaling, joining, resources
 
     with joining.joined_ray(settings.address):
         most, gpu = method_class(game, settings.method).most_workers, settings.device == "cuda"
-        threads = (most is None and not gpu and settings.threads) or 1
-        workers = settings.workers or 1
-        workers = workers if most is None else min(workers, most)
+        workers, threads = Placement(settings.workers or 1, settings.threads or 1).usable(most, gpu)
         autoscaling.grow(workers, threads, gpu, partial(say, file=sys.stderr), _out_of_time)
         if most is None and not settings.workers:
             workers = max(autoscaling.room(threads, gpu), 1)
@@ -54,12 +56,17 @@ def _out_of_time() -> bool:
     return time.perf_counter() > budget.current().began + budget.current().time_limit
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
     """Ray actors (0 for none), and threads in each process."""
 
     workers: int
     threads: int
+
+    def usable(self, most_workers: int | None, gpu: bool) -> "Placement":
+        """As much of this as a method can use. Undivided work and a GPU take one thread."""
+        if most_workers is not None:
+            return Placement(min(self.workers, most_workers), 1)
+        return Placement(self.workers, 1 if gpu else self.threads)
 
     def __str__(self) -> str:
         threads = plural(self.threads, "thread")
@@ -99,12 +106,8 @@ class Workers:
 
     def _place(self, plan: Plan, workers: int) -> Placement:
         """On one machine threads beat actors, whose start and exchanges cost more."""
-        if plan.most_workers is not None:
-            return Placement(min(workers, plan.most_workers), 1)
-        if plan.gpu:
-            return Placement(workers, 1)
         threads = 1 if workers else min(plan.useful_threads, cores())
-        return Placement(workers, self._threads or threads)
+        return Placement(workers, self._threads or threads).usable(plan.most_workers, plan.gpu)
 
     def _start(self, plan: Plan, placement: Placement) -> Host:
         self._actors.close()

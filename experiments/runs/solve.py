@@ -256,7 +256,8 @@ class Run:
     def _used(self) -> dict[str, Any]:
         """The settings, with feint's choices filled in."""
         chosen = {"method": self.method.plan.method, "time_limit": self.settings.seconds}
-        return self.settings.model_copy(update=chosen | vars(self.workers.placement)).describe()
+        chosen |= self.workers.placement._asdict()
+        return self.settings.model_copy(update=chosen).describe()
 
     def _open_record(self) -> None:
         """Note in the folder and in MLflow how the solver was started."""

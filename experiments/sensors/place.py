@@ -13,6 +13,7 @@ from pydantic import Field
 
 from feint.experiments.reports.runs import PLAN, PLAN_RUN
 from feint.experiments.runs.display import Display, Progress
+from feint.experiments.runs.placement import require_one_place
 from feint.experiments.runs.signals import Signals
 from feint.experiments.runs.solve import Output, execute
 from feint.experiments.sensors.plan import SensorPlan, ranking_table, steps_table, verdict
@@ -141,8 +142,7 @@ def _suitable(game: Game, settings: Settings, here: Place) -> SwarmGame:
     for key in ("window", "memory"):
         if getattr(settings, key) is not None:
             raise (here / key).error("sensors are placed for perfect recall; leave it out")
-    if settings.address and settings.workers == 0:
-        raise InputError("--workers 0 solves in this process, and --address on a cluster; keep one")
+    require_one_place(settings)
     make_method(game, settings)  # refuses what is not a game, and an unknown method
     if not isinstance(game, SwarmGame):
         raise InputError(
