@@ -19,6 +19,8 @@ from feint.solver.core.errors import InputError
 _SECONDS_TO_ANSWER = 8
 # Under `ray job submit`, Ray else refuses a job that has `excludes` or `py_modules` of its own.
 _IN_A_JOB = {"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}
+# numba's cache goes with the package. It is keyed by source and processor, so like nodes use it.
+_UNSENT = ["*.pyc*", "*.tmp.*"]
 _TOKEN = "put the cluster's token in ~/.ray/auth_token or RAY_AUTH_TOKEN"
 
 
@@ -40,7 +42,7 @@ def joined_ray(address: str) -> Iterator[None]:
                     address=address,
                     log_to_driver=False,
                     logging_level=logging.ERROR,
-                    runtime_env={"py_modules": [str(package)], "excludes": ["__pycache__"]},
+                    runtime_env={"py_modules": [str(package)], "excludes": _UNSENT},
                 )
         except (RuntimeError, ValueError, ConnectionError) as error:
             raise InputError(

@@ -10,12 +10,17 @@ import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
+import ray
 from conftest import GAMES, feint_command, feint_json, started, wait_for
 
 import feint
 from feint.cluster.embedded import OFFLINE
+from feint.cluster.internals import forget_token
+from feint.cluster.joining import joined_ray
+from feint.solver.core import arrays
 
 pytestmark = pytest.mark.ray
 
@@ -83,6 +88,26 @@ def test_a_run_outlives_an_actor_and_a_node(cluster, monkeypatch):
     assert result["status"] == "converged"
     assert result["lower"] <= 34.497465 <= result["upper"]
     feint.open_run("run").verify()
+
+
+@pytest.mark.slow
+def test_nodes_get_the_compiled_kernels_and_place_sensors(cluster, request):
+    def renumbered():
+        """Where the kernel's file is, and whether this process has had to compile it."""
+        arrays.renumber(np.arange(3))
+        return arrays.__file__, bool(arrays._renumber.stats.cache_misses)
+
+    _, address, _ = cluster
+    home, _ = renumbered()
+    forget_token()
+    request.addfinalizer(forget_token)
+    game = feint.swarm_game(agents=1, hide=0, edges=[("s", x) for x in "abc"], sensors=[])
+    here = feint.place(game, 2, method="lp")
+    with joined_ray(address):
+        away, compiled = ray.get(ray.remote(renumbered).remote())
+        there = feint.place(game, 2, method="lp", address=address)
+    assert away != home and not compiled
+    assert there.sensors == here.sensors and there.bounds == pytest.approx(here.bounds)
 
 
 @pytest.mark.slow
