@@ -76,6 +76,7 @@ class Method(ABC):
     name: ClassVar[str]
     takes: ClassVar[tuple[str, ...]] = ()  # of the settings in `Settings.SPECIAL`
     most_workers: ClassVar[int | None] = None
+    leaves_gap: ClassVar[bool] = False  # whether it usually ends with its gap open
 
     def __init__(self, game: Any, settings: Settings) -> None:
         self.game, self.settings = game, settings

@@ -16,7 +16,7 @@ from feint.experiments.runs.display import Progress
 from feint.solver.core.loop import Bounds
 from feint.solver.core.settings import Settings
 from feint.solver.observer.placing.ledger import Ledger
-from feint.solver.observer.placing.trial import Trial, run_trial
+from feint.solver.observer.placing.trial import Trial, run_trial, settings_for
 from feint.solver.observer.swarm.sensors import Sensor
 
 # One of three lanes leads to the heavy nodes. Only two sensors together tell those apart, so a
@@ -128,6 +128,14 @@ def streets(**keys):
 
 def candidates(**settings):
     return sorted(feint.place(streets(), 1, **settings).ranking["candidate"].to_pylist())
+
+
+@pytest.mark.parametrize("horizon, method", [(6, "auto"), (12, "flow")])
+def test_a_tree_that_would_slow_every_trial_is_left_to_flow(horizon, method):
+    """With so few sensors `auto` takes regret at both horizons."""
+    edges = [(a, b) for a in "abcd" for b in "abcd" if a != b]
+    game = feint.swarm_game(agents=2, edges=edges, horizon=horizon, start="a", sensors=[("a", "b")])
+    assert settings_for(game, Settings(), thorough=False).method == method
 
 
 def test_what_one_sensor_is():

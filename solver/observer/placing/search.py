@@ -19,13 +19,12 @@ from itertools import count
 
 from feint.solver.core.errors import FeintError
 from feint.solver.core.loop import Bounds, Status
-from feint.solver.observer.methods.flow.method import FlowMethod
 from feint.solver.observer.placing.ledger import Chosen, Ledger
 from feint.solver.observer.placing.trial import Finding, Trial
 from feint.solver.observer.swarm.sensors import Sensor
 
 RANKED = 10  # candidates that are solved in full before bounds may skip one in the first step
-TRIES, TRIES_IF_LISTED = 40, 500  # sets to solve after the greedy one, by flow and by other methods
+TRIES, TRIES_IF_EXACT = 40, 500  # sets to solve after the greedy one
 _BATCH = 4
 _GREEDY, _SETS, _ORDER = 0.6, 0.8, 0.9  # the shares of the time by which these are to end
 
@@ -75,7 +74,7 @@ class Search:
             self.greedy = Chosen(self.plan)
             yield self._line(f"+ {self.candidates[best].name}", self.greedy)
         if tries is None:
-            tries = TRIES if FlowMethod.name in self.methods else TRIES_IF_LISTED
+            tries = TRIES if any(x.leaves_gap for _, x in self.findings) else TRIES_IF_EXACT
         chosen = self.greedy
         for chosen in self._better_sets(self.greedy, tries, until(_SETS)):
             yield self._line(f"another set of {budget}", chosen)
@@ -86,10 +85,6 @@ class Search:
         steps = (Chosen(self.plan[:k]) for k in range(budget))  # the caller solves the last
         loose = [x for x in steps if not self.is_tight(self.ledger.bounds(x))]
         self._solve(loose, until(1), thorough=True)
-
-    @property
-    def methods(self) -> set[str]:
-        return {finding.method for _, finding in self.findings}
 
     def is_tight(self, bounds: Bounds) -> bool:
         return bounds.lower >= self.cutoff(bounds.upper)

@@ -11,7 +11,6 @@ from feint.solver.core.method import Runtime
 from feint.solver.core.settings import DEFAULT_METHOD, Settings
 from feint.solver.observer.methods.auto.method import Auto
 from feint.solver.observer.methods.flow.answer import FlowSide
-from feint.solver.observer.methods.flow.method import FlowMethod
 from feint.solver.observer.placing.exposure import Losses, likely_losses, losses
 from feint.solver.observer.policies.pair import Pair
 from feint.solver.observer.swarm.captions import Ends
@@ -19,7 +18,7 @@ from feint.solver.observer.swarm.game import SwarmGame
 from feint.solver.registry import SWARM_METHODS, resolve
 
 ITERATIONS, THOROUGH = 1, 12  # of flow in a trial, and how many times that for the plan's own games
-_PATIENCE = 3.0  # seconds: moves are listed only where `auto` would list them with so little time
+_QUICK = 1.0  # forecast seconds, up to which an exact method is worth its time in every trial
 
 
 class Trial(NamedTuple):
@@ -32,7 +31,7 @@ class Finding(NamedTuple):
     bounds: Bounds
     losses: Losses  # of the swarm policy that proves the lower bound
     likely: Losses | None  # from flow: what each edge may take off the upper bound
-    method: str
+    leaves_gap: bool  # as its method usually does
     status: Status  # interrupted, if it reached the cutoff
 
 
@@ -40,10 +39,13 @@ def settings_for(game: SwarmGame, settings: Settings, thorough: bool) -> Setting
     """A trial's settings. Its work is counted in iterations, so that a search can be repeated."""
     method, most = settings.method, settings.max_iterations
     if method == DEFAULT_METHOD:
-        auto = Auto(game, Settings(time_limit=_PATIENCE, max_ram=settings.max_ram))
-        if auto.first is auto.flow or auto.opening:
-            method = FlowMethod.name
-    if method == FlowMethod.name and most is None:
+        # `auto` lets a method take a third of the time limit to start.
+        auto = Auto(game, Settings(time_limit=3 * _QUICK, max_ram=settings.max_ram))
+        if (flow := auto.flow) and (
+            auto.first is flow or (auto.seconds(auto.first) > _QUICK and not flow.refusal)
+        ):
+            method = flow.name
+    if most is None and resolve(SWARM_METHODS[method]).leaves_gap:
         most = ITERATIONS
     if thorough and most is not None:
         most *= THOROUGH
@@ -64,10 +66,11 @@ def run_trial(
         interrupted=lambda: interrupted() or any(x.lower >= trial.cutoff for x in points[-1:]),
     )
     method = resolve(SWARM_METHODS[settings.method])(game, settings)
-    name = method.plan.method  # which refuses a game that is too large
+    _ = method.plan  # which refuses a game that is too large
     solver = method.start(Runtime(stopping=stopping))
     status, (*_, last) = iterate(solver, stopping, points.append, solver.history)
     swarm = cast(Pair, solver.answer(gather=True)).swarm
     worst_play = swarm.worst_play if isinstance(swarm, FlowSide) else None
     likely = likely_losses(game, *worst_play) if worst_play else None
-    return Finding(Bounds(last.lower, last.upper), losses(game, swarm), likely, name, status)
+    bounds = Bounds(last.lower, last.upper)
+    return Finding(bounds, losses(game, swarm), likely, method.leaves_gap, status)

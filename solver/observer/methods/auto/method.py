@@ -45,6 +45,18 @@ class Auto(Method):
         return FlowMethod(self.game, self.settings)
 
     @cached_property
+    def forecast(self) -> Forecast:
+        return Forecast(self.game.model)
+
+    def seconds(self, method: Method) -> float:
+        """How long a method that lists every move should take, before anything has been tried."""
+        if isinstance(method, BeliefMethod):
+            return self.forecast.belief(self.belief.programs, USUAL)
+        if isinstance(method, LpMethod):
+            return self.forecast.lp(self.sizing.size)
+        return USUAL * self.forecast.iteration(self.sizing.size)
+
+    @cached_property
     def first(self) -> Method:
         """The method that the run is named after: an exact one, if there is room and time."""
         if self.settings.device == "cuda":  # no other can use it
@@ -66,8 +78,7 @@ class Auto(Method):
         """Flow for a share of the time, where belief would be slow to give bounds of its own."""
         if not self.flow or self.first is not self.belief or self.flow.refusal:
             return None
-        seconds = Forecast(self.game.model).belief(self.belief.programs, USUAL)
-        limit = self.settings.seconds / 3
+        seconds, limit = self.seconds(self.belief), self.settings.seconds / 3
         if seconds <= min(QUICK_BELIEF, limit) or self.settings.max_iterations is not None:
             return None
         opening = FlowMethod(self.game, self.settings, min(seconds / 20, limit))
@@ -92,15 +103,15 @@ class Auto(Method):
             return None
         if not isinstance(self.first, Probe | ListingMethod):
             return None
-        forecast, exact = Forecast(self.game.model), settings.model_copy(update={"gap": EXACT_GAP})
-        seconds: dict[ListingMethod, float] = {}
-        if sizing.has_at_most(SMALL_TREE):
-            seconds[LpMethod(self.game, exact, sizing)] = forecast.lp(sizing.size)
-        if self.true_game:
-            belief = BeliefMethod(self.game, exact, sizing)
-            seconds[belief] = forecast.belief(self.belief.programs, USUAL)
-        quick = [method for method in seconds if seconds[method] <= MOMENT and method.fits]
-        return quick[0] if quick else None
+        exact = settings.model_copy(update={"gap": EXACT_GAP})
+        for kind, suits in (
+            (LpMethod, sizing.has_at_most(SMALL_TREE)),
+            (BeliefMethod, self.true_game),
+        ):
+            method = kind(self.game, exact, sizing)
+            if suits and self.seconds(method) <= MOMENT and method.fits:
+                return method
+        return None
 
     def quickest(self) -> Method:
         """Of the methods that list every move, the one that should close the gap soonest."""
@@ -108,18 +119,17 @@ class Auto(Method):
         if not sizing.tables_fit:
             return self.regret  # which says why it cannot
         sizing.require_tables(self)
-        forecast = Forecast(self.game.model)
         # A prohibitive payoff is answered with minute probabilities, which regret cannot find.
         exact = self.settings.gap < 1e-6 or self.game.model.spread > 1e5
-        if self.true_game and not self._tree_pays(forecast, SMALL_PROGRAM if exact else SMALL_TREE):
+        if self.true_game and not self._tree_pays(SMALL_PROGRAM if exact else SMALL_TREE):
             return self.belief
         if exact and sizing.has_at_most(SMALL_PROGRAM) and self.lp.fits:
             return self.lp
-        return Probe(self.regret, self.lp, self.belief if self.true_game else None, forecast)
+        return Probe(self.regret, self.lp, self.belief if self.true_game else None, self.forecast)
 
-    def _tree_pays(self, forecast: Forecast, small: int) -> bool:
+    def _tree_pays(self, small: int) -> bool:
         if not self.sizing.has_at_most(small):
-            most = forecast.tree_within(forecast.belief(self.belief.programs, USUAL))
+            most = self.forecast.tree_within(self.seconds(self.belief))
             if not self.sizing.has_at_most(min(most, LARGEST_TREE)):
                 return False
         return self.regret.fits

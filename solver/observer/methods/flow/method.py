@@ -26,7 +26,7 @@ _WORTH_ALL_CORES = 200  # legs; shorter annealings spend much of their time in P
 class FlowMethod(Method):
     """With `seconds`, it hands over after about that much of one core's time."""
 
-    name = "flow"
+    name, leaves_gap = "flow", True
     game: SwarmGame
 
     def __init__(self, game: ObserverGame, settings: Settings, seconds: float = math.inf) -> None:
