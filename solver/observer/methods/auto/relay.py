@@ -126,15 +126,13 @@ class Relay(Solver):
         method, self._finisher = self._finisher(), lambda: None
         if method is None or runtime.stopping.interrupted():
             return
-        if method.plan.method == self._name:
-            saved, done = dict(self._solver.save()), self._solver.iterations
-        else:
-            saved, done = {}, 0
-        self._retire()
+        ended = self._retire()
+        goes_on = method.plan.method == ended.name
+        done = ended.iterations if goes_on else 0
         self._runtime = replace(runtime, host=runtime.local_host or runtime.host, stopping=exact)
         self._start(method, spent=self.iterations - done)
-        if saved:
-            self._solver.restore(saved, done)
+        if goes_on:
+            self._solver.restore(ended.saved, done)
         iterate(self._solver, replace(exact, max_iterations=done + _MOST_TO_FINISH))
         self.iterations = self._spent + self._solver.iterations
 
@@ -148,7 +146,7 @@ class Relay(Solver):
             self._start(self._named(name), spent)
         self._solver.restore(saved, iterations)
 
-    def _retire(self) -> None:
+    def _retire(self) -> _Retired:
         """End the running solver, and keep it for each side on which it is the best so far."""
         self.certify()  # which lets go of the sides that it has matched
         solver, self._ended = self._solver, True
@@ -156,3 +154,4 @@ class Relay(Solver):
         pair = cast(Pair, solver.answer(gather=True))
         retired = _Retired(self._name, pair, bounds, saved, solver.iterations)
         self._swarm, self._observer = self._swarm or retired, self._observer or retired
+        return retired
