@@ -163,7 +163,7 @@ def test_a_concealment_sweep_draws_kl_against_winning():
         assert value == pytest.approx(row["lower"], rel=1e-3)
     curve = done.plot().axes[0].lines[0].get_xydata().tolist()
     assert curve == [[rows[n]["win_probability"], rows[n]["kl"]] for n in (1, 0, 2)]
-    assert set(feint.report(done.path).figures) == {"kl", "value", "trade_off"}
+    assert set(feint.report(done.path).figures) == {"kl", "value"}
 
 
 def test_a_large_swarms_trials_are_brief_unless_told_otherwise():

@@ -26,7 +26,8 @@ def sweep_sections(table: pa.Table, x: str | None = None) -> list[Section]:
     """The figures, with the one that answers the sweep's question first."""
     rows = table.to_pylist()
     layout = Layout.of(rows, x)
-    bands = pieces(bands_of_trials(rows, layout), _ROWS)
+    compares_setups = layout.x is None or len(layout.setup.names) > 1
+    bands = pieces(bands_of_trials(rows, layout), _ROWS) if compares_setups else []
     trials = _pages("Trade-off", _TRADE_OFF, "trade_off", bands, trade_off)
     if (along := layout.x) is None:
         return trials
