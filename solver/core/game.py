@@ -55,6 +55,10 @@ class Game(ABC):
         """The rule for convergence: `game.stopping(gap).closed(bounds)` depends on nothing else."""
         return Stopping(gap)
 
+    def work_left(self, facts: Mapping[str, Any]) -> int:
+        """How many steps a result with these facts still lacks, even if its gap is closed."""
+        return 0
+
     def __repr__(self) -> str:
         return f"<{self.kind} game {self.name!r}>"
 

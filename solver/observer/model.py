@@ -109,7 +109,7 @@ class Model:
     def prohibitive(self) -> float:
         """A cost far above all that play can gain or must pay, or infinity if no move has one.
 
-        Linear programs, which only propose policies, are told that no move costs more.
+        `unit` and `spread` leave such costs out, and the method lp caps them in its program.
         """
         stages = dict.fromkeys(self.stages)
         most = max(max(s.payoff.max(), -s.payoff.min(), s.reward.max()) for s in stages)
