@@ -37,6 +37,7 @@ class Estimate:
     resamples: int | None = None  # for the bootstrap; by default as many as are cheap
     dropped: Dropped | None = None
     stopped: int = 0  # how many runs stop before the game ends
+    left: int = 0  # how many others just stopped, and count as leaving
 
     @property
     def seen(self) -> Ints:
@@ -58,6 +59,7 @@ class Estimate:
                 "resamples": self.resamples,
                 "dropped": self.dropped and self.dropped._asdict(),
                 "stopped": self.stopped,
+                "left": self.left,
             },
         }
 

@@ -13,7 +13,8 @@ from pydantic import BeforeValidator, Field
 from feint.solver.concealment.game.estimate import Dropped
 from feint.solver.concealment.game.impossible import Fault, LogError, impossible_steps, refusal
 from feint.solver.concealment.game.model import MarkovGame
-from feint.solver.concealment.game.steps import Steps, abandon, untie
+from feint.solver.concealment.game.steps import Steps, untie, with_exits
+from feint.solver.concealment.game.stops import Stops
 from feint.solver.concealment.game.tables import find_options, find_states, unknown_state
 from feint.solver.core.arrays import Flags, Ints
 from feint.solver.core.errors import InputError, TooLargeError, listing, suggest
@@ -74,6 +75,7 @@ class Log:
     reply: Ints
     finished: Flags  # [run]: it starts at the initial state, and its last step ends the game
     stopped: int  # how many runs stop before the game ends
+    left: int  # how many others just stopped, and were given an action for leaving
     dropped: Dropped | None
     faults: list[Fault]  # of the runs that were dropped
 
@@ -82,10 +84,13 @@ class Log:
         return impossible_steps(self.faults)
 
 
-def read_log(source: Any, form: LogFormat, place: Place, model: MarkovGame) -> Log:
+def read_log(
+    source: Any, form: LogFormat, place: Place, model: MarkovGame, cut_off: bool = True
+) -> Log:
     """A run's last row may give only its state. The opponent's action may be left out.
 
-    `place` is that of the key `log` and those of `form`.
+    `place` is that of the key `log` and those of `form`. With `cut_off`, a run that just stops
+    is only read as leaving if `abandoned` says so.
     """
     if form.abandoned is not None and form.abandoned not in model.player.names:
         raise (place / "abandoned").error(
@@ -93,14 +98,14 @@ def read_log(source: Any, form: LogFormat, place: Place, model: MarkovGame) -> L
             f"{suggest(form.abandoned, model.player.names)}"
         )
     try:
-        return _read_log(source, form, place, model)
+        return _read_log(source, form, place, model, cut_off)
     except (LogError, TooLargeError):
         raise
     except InputError as error:
         raise LogError.of(f"{place / 'log'}: the log cannot be read.", *error.args) from None
 
 
-def _read_log(source: Any, form: LogFormat, place: Place, model: MarkovGame) -> Log:
+def _read_log(source: Any, form: LogFormat, place: Place, model: MarkovGame, cut_off: bool) -> Log:
     flags = isinstance(place, FlagPlace)
     headers = Headers(form.columns, "--columns {}=NAME" if flags else "`columns: {{{}: NAME}}`")
     rows = read_rows(source, place / "log", _REQUIRED, _OPTIONAL, headers=headers)
@@ -140,15 +145,17 @@ def _read_log(source: Any, form: LogFormat, place: Place, model: MarkovGame) -> 
             raise refusal(faults, dropped, place)
     order = order[~spoilt[run[order]]]
     source_row = np.arange(rows.count)  # of each step
-    if form.abandoned is not None:
-        steps, order, source_row = abandon(steps, order, run, form.abandoned)
+    stops = Stops(steps, order, run[order], times, form.abandoned)
+    exits = stops.exits_taken(place, cut_off)
+    if (left := exits >= 0).any():
+        steps, order, source_row = with_exits(steps, order, stops.last[left], exits[left])
     rows, run = rows.take(source_row[order]), run[source_row[order]]
     last = np.append(np.diff(run) != 0, True)
     first, names, ends = np.roll(last, 1), list(index), steps.ends[order[last]]
     state, action, reply = steps.state[order], steps.action[order], steps.reply[order]
-    finished, stopped = ends & (state[first] == model.initial), int((~ends).sum())
+    finished, counts = ends & (state[first] == model.initial), (int((~left).sum()), int(left.sum()))
     kept, numbers = [names[number] for number in run[first].tolist()], np.cumsum(first) - 1
-    return Log(rows, kept, numbers, state, action, reply, finished, stopped, dropped, faults)
+    return Log(rows, kept, numbers, state, action, reply, finished, *counts, dropped, faults)
 
 
 def _cells(rows: Rows, model: MarkovGame) -> tuple[Steps, list[Fault]]:

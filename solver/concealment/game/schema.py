@@ -67,6 +67,7 @@ class Estimation(Schema):
 
 class LoggedAverage(Estimation, LogFormat):
     log: Annotated[Any, written_as(str | list[Any])]
+    cut_off: bool = Field(False, description="Runs that just stop were cut off, and did not leave.")
 
 
 class DroppedRuns(Schema):
@@ -78,6 +79,7 @@ class DroppedRuns(Schema):
 class Estimated(Estimation):
     dropped: DroppedRuns | None = None
     stopped: Count = 0
+    left: Count = 0
 
 
 class ConcealmentFile(GameFile):
@@ -125,7 +127,9 @@ def read_game(data: dict[str, Any], place: Place, name: str) -> ConcealmentGame:
     if stated := spec.estimated:
         dropped = Dropped(**stated.dropped.model_dump()) if stated.dropped else None
         if counts is not None:
-            estimate = Estimate(counts, stated.smoothing, stated.resamples, dropped, stated.stopped)
+            estimate = Estimate(
+                counts, stated.smoothing, stated.resamples, dropped, stated.stopped, stated.left
+            )
         if not (estimate and np.allclose(estimate.average(model.player), average, 1e-9, 0)):
             raise (place / "estimated").error("'average' does not follow from 'seen'; remove it")
     seen = None if counts is None else counts.sum(axis=0)
@@ -151,10 +155,10 @@ def _with_dotted_keys(data: dict[str, Any], place: Place) -> dict[str, Any]:
 
 def _estimate(source: Any, place: Place, model: MarkovGame) -> Estimate:
     spec, side = LoggedAverage.read(source, place), model.player
-    log = read_log(spec.log, spec, place, model)
+    log = read_log(spec.log, spec, place, model, spec.cut_off)
     acted = np.flatnonzero(log.action >= 0)
     counts = counts_by_run(log.run[acted], log.action[acted], np.ones_like(acted), side)
-    estimate = Estimate(counts, spec.smoothing, spec.resamples, log.dropped, log.stopped)
+    estimate = Estimate(counts, spec.smoothing, spec.resamples, log.dropped, log.stopped, log.left)
     if not spec.smoothing and (unseen := (side.total(estimate.seen) == 0) & (side.sizes > 1)).any():
         raise (place / "smoothing").error(
             f"the log has no step at {model.named(unseen)}, so 0 leaves the average policy "

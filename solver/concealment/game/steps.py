@@ -1,4 +1,4 @@
-"""Where a log's steps can lead, in which order tied ones are possible, and where runs stop."""
+"""Where a log's steps can lead, and in which order tied ones are possible."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -44,33 +44,36 @@ class Steps:
             possible[pairs.row[self.model.draws[pairs.col, ahead[pairs.row]] > 0]] = True
         return np.asarray(possible)
 
+    def ways(self, kinds: Ints) -> tuple[Ints, sparse.csr_array]:
+        """Each distribution of next states that these sorted kinds can have, and its kind.
+
+        A kind with no action stays at its state.
+        """
+        draws = self._draws[kinds].tocoo()
+        idle = np.setdiff1d(kinds, kinds[draws.row])
+        stays = sparse.eye_array(len(self.model.states), format="csr")[self.kind_state[idle]]
+        ways = sparse.vstack([self.model.draws[draws.col], stays], format="csr")
+        order = np.argsort(owner := np.append(kinds[draws.row], idle), kind="stable")
+        return owner[order], ways[order]
+
     def _next_states(self, kind: int) -> set[int]:
         if self.model.over[state := int(self.kind_state[kind])]:
             return {state}
         return set(self.model.draws[self._draws[[kind]].indices].indices.tolist())
 
 
-def abandon(steps: Steps, order: Ints, run: Ints, name: str) -> tuple[Steps, Ints, Ints]:
-    """End with the action `name` each run that stops at a known state which has that action.
+def with_exits(steps: Steps, order: Ints, last: Ints, exits: Ints) -> tuple[Steps, Ints, Ints]:
+    """End each run whose row is at a position `last` of `order` with its action in `exits`.
 
     It gives the steps with those added, their order, and the row that each comes from.
     """
-    side, last = steps.model.player, np.flatnonzero(np.append(np.diff(run[order]) != 0, True))
-    last = last[~steps.ends[order[last]]]
-    rows = order[last]
-    leads = (steps.next_states(kind) for kind in steps.kind[rows].tolist())
-    ahead = np.array([min(states) if len(states) == 1 else -1 for states in leads], np.int64)
-    acted = steps.action[rows] >= 0
-    state = np.where(acted, ahead, steps.state[rows])
-    action = side.options.find(np.maximum(state, 0), np.full_like(state, side.names.index(name)))
-    can = (state >= 0) & (action >= 0)
-    last, rows, acted, count = last[can], rows[can], acted[can], len(steps.state)
-    added, order = count + np.arange(len(rows)), order.copy()
+    rows, count = order[last], len(steps.state)
+    added, order, acted = count + np.arange(len(rows)), order.copy(), steps.action[rows] >= 0
     order[last[~acted]] = added[~acted]  # in place of a row that gives only its state
     longer = Steps(
         steps.model,
-        np.append(steps.state, state[can]),
-        np.append(steps.action, action[can]),
+        np.append(steps.state, steps.model.player.state[exits]),
+        np.append(steps.action, exits),
         np.append(steps.reply, np.full_like(rows, -1)),
     )
     order = np.insert(order, last[acted] + 1, added[acted])

@@ -31,8 +31,11 @@ from feint.solver.core.units import finite
 
 PLAYER, OPPONENT, VALUES, OCCUPANCY = "player_policy", "opponent_policy", "values", "occupancy"
 STOPPED = (
-    "Logged runs that stop before the game ends: {}. Stopping is not counted as a choice. If it is "
-    "one, give it a row, or name its action with `abandoned`, which needs the state to be known."
+    "Logged runs that are taken to be cut off, and count only for the steps that they show: {}."
+)
+LEFT = (
+    "Logged runs that just stop, and are taken to have left the game: {}. The result is for the "
+    "players who have a row in the log."
 )
 
 
@@ -84,6 +87,8 @@ class Equilibrium:
             facts["dropped"] = game.dropped._asdict()
         if game.estimate and game.estimate.stopped:
             facts["stopped_runs"] = game.estimate.stopped
+        if game.estimate and game.estimate.left:
+            facts["abandoned_runs"] = game.estimate.left
         if self.resamples is not None:
             ends = (float(proof.values[game.model.initial]) for proof in (self.lower, self.upper))
             own = facts | dict(zip(Bounds._fields, map(finite, ends), strict=True))
@@ -138,8 +143,9 @@ class NewtonRun(PerturbedNewton, Solver):
 def meaning(game: ConcealmentGame, facts: Mapping[str, Any], bounds: Bounds) -> list[str]:
     """What a result says, in sentences that follow from its facts and bounds alone."""
     of_log = [str(Dropped(**facts["dropped"]))] if "dropped" in facts else []
-    if "stopped_runs" in facts:
-        of_log.append(STOPPED.format(f"{facts['stopped_runs']:,}"))
+    for key, sentence in (("abandoned_runs", LEFT), ("stopped_runs", STOPPED)):
+        if key in facts:
+            of_log.append(sentence.format(f"{facts[key]:,}"))
     if bounds.lower == math.inf:
         return [*facts["reason"], *of_log]
     lower, upper = bounds.text()

@@ -20,7 +20,14 @@ from feint.solver.core.loop import Status
 from feint.solver.files.sheets import plain
 
 _ERROR = 2e-6  # a figure from a linear system is good to 1e-6, each time that it is solved
-_OF_LOGS = ("bootstrap", "dropped", "stopped_runs", "rarely_seen", "unseen_actions")
+_OF_LOGS = (
+    "bootstrap",
+    "dropped",
+    "stopped_runs",
+    "abandoned_runs",
+    "rarely_seen",
+    "unseen_actions",
+)
 _OPTIONAL = (*_OF_LOGS, "reason", "warnings")
 
 

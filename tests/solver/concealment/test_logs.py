@@ -309,35 +309,7 @@ def test_a_sweep_stores_nothing_of_a_log_that_it_refuses():
     logs = {"bad": [["secret", 0, "/secret", "leave"]], "good": [["a", 0, "home", "search"]]}
     bad, good = feint.sweep(shop, vary={"log": logs}, out="s").table.sort_by("trial").to_pylist()
     assert "1 impossible step" in bad["error"] and "secret" not in bad["error"]
-    assert "`abandoned`" in good["warning"]
-
-
-def test_runs_that_just_stop_are_counted_or_take_the_action_for_that():
-    """A visitor who leaves sends no request, so a server's log has no row for it."""
-    log = [["bought", 0, "home", "search"], ["bought", 1, "list", "buy"]]
-    log += [["looked", 0, "home", None], ["searched", 0, "home", "search"]]  # `list` has no leave
-    log += [["returned", 0, "home", "search"], ["returned", 1, "list", "back"]]
-    solution = feint.solve(shop(log), out="run")
-    assert solution.stopped_runs == 3 and "`abandoned`" in str(solution) and solution.verify()
-    game = shop(log, abandoned="leave")
-    assert seen(game) == {"search": 3, "buy": 1, "back": 1, "leave": 2}
-    assert feint.solve(game).stopped_runs == 1
-    scores = feint.detect(game, log=log, abandoned="leave", samples=1000).tables["scores"]
-    assert scores["finished"].to_pylist() == [True, True, False, True]
-    with pytest.raises(feint.InputError, match="did you mean 'leave'"):
-        shop(log, abandoned="leaves")
-
-
-def test_a_run_is_not_abandoned_at_a_state_that_is_only_a_guess():
-    rules = [
-        *RULES,
-        *({"from": "home", "player": "luck", "to": s, "p": 0.5} for s in ("home", "list")),
-    ]
-    average = {"log": [["a", 0, "home", "luck"]], "abandoned": "leave"}
-    game = feint.concealment_game(
-        initial="home", winning="paid", transitions=rules, average=average
-    )
-    assert seen(game) == {"luck": 1}
+    assert "cut off" in good["warning"]
 
 
 def test_a_servers_marks_for_no_value_are_blank_and_an_idle_reply_is_free():
