@@ -9,7 +9,7 @@ A model holds only reachable states, and no move that another makes redundant. B
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -62,20 +62,28 @@ class Stage:
         return np.where(np.count_nonzero(self.payoff == least, axis=1) == 1, best, -1)
 
 
-class Names(Protocol):
+class Names(NamedTuple):
     """The user's words for one stage's indices. Moves are distinct within a state."""
 
-    @property
-    def state(self) -> Words: ...
-    @property
-    def move(self) -> Words: ...
-    @property
-    def observation(self) -> Words: ...
-    @property
-    def guess(self) -> Words: ...
+    state: Words
+    move: Words
+    observation: Words
+    guess: Words
+    sight: Callable[[int], Any]  # an observation as a user's `Memory` receives it
 
-    def sight(self, index: int) -> Any:
-        """An observation as a user's `Memory` receives it."""
+
+class Outline(NamedTuple):
+    """The most that any stage has of each thing, and the memory that all stages' tables take."""
+
+    stages: int
+    states: int
+    moves: int
+    guesses: int
+    bytes: int
+    scratch: int = 0  # the part of those that is free again once the tables are built
+
+    def figures(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("stages", "states", "moves", "guesses")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +93,16 @@ class Model:
     stages: Sequence[Stage]
     names: Sequence[Names]
     prior: Floats
+
+    def outline(self) -> Outline:
+        stages = dict.fromkeys(self.stages)
+        return Outline(
+            stages=len(self.stages),
+            states=max(stage.states for stage in stages),
+            moves=max(len(stage.reward) for stage in stages),
+            guesses=max(stage.payoff.shape[1] for stage in stages),
+            bytes=sum(s.payoff.nbytes + 4 * s.reward.nbytes + 2 * s.chance.nbytes for s in stages),
+        )
 
     @cached_property
     def unit(self) -> float:
@@ -163,17 +181,6 @@ class Magnitudes(Protocol):
     def smallest(self) -> float: ...
     @property
     def unavoidable(self) -> float: ...
-
-
-class Outline(NamedTuple):
-    """The most that any stage has of each thing, and the memory that all stages' tables take."""
-
-    stages: int
-    states: int
-    moves: int
-    guesses: int
-    bytes: int
-    scratch: int = 0  # the part of those that is free again once the tables are built
 
 
 class ObserverGame(Game):

@@ -1,7 +1,6 @@
 """Observer games given as rows of moves and payoffs: `kind: observer`."""
 
 import operator
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -26,7 +25,15 @@ from feint.solver.core.places import Place
 from feint.solver.files.rows import Row, Rows
 from feint.solver.files.twins import refuse_twins, with_outside
 from feint.solver.observer.labels import Words
-from feint.solver.observer.model import MOST_STAGES, Model, ObserverGame, Outline, Stage, assemble
+from feint.solver.observer.model import (
+    MOST_STAGES,
+    Model,
+    Names,
+    ObserverGame,
+    Outline,
+    Stage,
+    assemble,
+)
 
 MOST_ROWS = 20_000_000  # that functions may produce
 _TELLING = 1000  # stages that differ, after which their rate is taken to hold
@@ -64,19 +71,6 @@ class ObserverFile(GameFile):
     payoffs: Annotated[Any, written_as(PayoffRow.table())] = Field(
         description="What the swarm earns from each guess in each state."
     )
-
-
-@dataclass(frozen=True)
-class ListedNames:
-    """The names of one stage, as lists."""
-
-    state: Words
-    move: Words
-    observation: Words
-    guess: Words
-
-    def sight(self, index: int) -> str:
-        return self.observation(index)
 
 
 class _StagedRows:
@@ -150,7 +144,7 @@ class TabularGame(ObserverGame):
     def build(self) -> Model:
         states: Ints = np.flatnonzero(self._start)
         prior = self._start[states] / self._start.sum()
-        built: dict[tuple[int, bytes], tuple[Stage, ListedNames, Ints, bytes]] = {}
+        built: dict[tuple[int, bytes], tuple[Stage, Names, Ints, bytes]] = {}
         stages, names, entries, reached = [], [], 0, states.tobytes()
         for t in range(self._horizon + 1):
             own = len(self._moves.only_at(t)) + len(self._payoffs.only_at(t))
@@ -174,7 +168,7 @@ class TabularGame(ObserverGame):
             50 * entries,
         )
 
-    def _stage(self, t: int, states: Ints) -> tuple[Stage, ListedNames, Ints]:
+    def _stage(self, t: int, states: Ints) -> tuple[Stage, Names, Ints]:
         state_words, move_words, observation_words, _ = self._words
         rows = self._moves.at(t, states)
         if len(moving := distinct(self._from[rows])) < len(states):
@@ -202,11 +196,12 @@ class TabularGame(ObserverGame):
             chance,
             payoff,
         )
-        words = ListedNames(
-            Words.listed(state_words[states].tolist()),
-            Words.listed(move_words[self._move[rows[first[kept]]]].tolist()),
-            Words.listed(observation_words[observations].tolist()),
-            Words.listed(guesses),
+        words = Names(
+            state=Words.listed(state_words[states].tolist()),
+            move=Words.listed(move_words[self._move[rows[first[kept]]]].tolist()),
+            observation=(seen := Words.listed(observation_words[observations].tolist())),
+            guess=Words.listed(guesses),
+            sight=seen,
         )
         return stage, words, ahead
 
@@ -272,19 +267,11 @@ class TabularGame(ObserverGame):
         return payoff.reshape(len(states), -1), guess_words[guesses].tolist()
 
     def _move_name(self, row: int) -> str:
-        return (
-            f"the move {self._words[1][self._move[row]]!r} in {self._words[0][self._from[row]]!r}"
-        )
+        states, moves, _, _ = self._words
+        return f"the move {moves[self._move[row]]!r} in {states[self._from[row]]!r}"
 
     def outline(self) -> Outline:
-        stages = dict.fromkeys(self.model.stages)
-        return Outline(
-            stages=self._horizon + 1,
-            states=max(stage.states for stage in stages),
-            moves=max(len(stage.reward) for stage in stages),
-            guesses=max(stage.payoff.shape[1] for stage in stages),
-            bytes=sum(s.payoff.nbytes + 4 * s.reward.nbytes + 2 * s.chance.nbytes for s in stages),
-        )
+        return self.model.outline()
 
     def describe(self) -> list[str]:
         likeliest = sorted(self._prior.items(), key=operator.itemgetter(1), reverse=True)

@@ -165,23 +165,14 @@ class ListingMethod(Method):
             outline = game.outline()
             estimate = {"decisions": outline.stages * outline.moves, "estimated": True}
             return Measure(outline._asdict() | estimate, [*game.describe(), sizing.too_wide(self)])
-        stages = dict.fromkeys(game.model.stages)
-        counts, extent = self.counts()
-        figures = {
-            "stages": len(game.model.stages),
-            "states": max(stage.states for stage in stages),
-            "moves": max(len(stage.reward) for stage in stages),
-            "guesses": max(stage.payoff.shape[1] for stage in stages),
-            **self.footprint.figures(),
-        }
+        outline, (counts, extent) = game.model.outline(), self.counts()
         tables = (
-            f"per stage: up to {plural(figures['states'], 'state')}, "
-            f"{plural(figures['moves'], 'move')} and "
-            f"{plural(figures['guesses'], 'guess', 'guesses')}"
+            f"per stage: up to {plural(outline.states, 'state')}, "
+            f"{plural(outline.moves, 'move')} and {plural(outline.guesses, 'guess', 'guesses')}"
         )
         total = f"{sizing.recall}: {extent}, in {self.footprint}"
         lines = [*game.describe(), tables, total, *self.advice()]
-        return Measure(figures | counts, lines)
+        return Measure(outline.figures() | self.footprint.figures() | counts, lines)
 
     @cached_property
     def plan(self) -> Plan:

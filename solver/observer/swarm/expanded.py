@@ -33,9 +33,7 @@ class ExpandedGraph(NamedTuple):
     # [leg] the most agents on it that the observer may not know of: `hide`, or all of them where
     # there is no sensor. On a start leg, the range of its count under the prior.
     cover: Ints
-    arcs: (
-        Ragged  # node -> 2 × leg for each leg that leaves it, and 2 × leg + 1 for each that enters
-    )
+    arcs: Ragged  # node -> 2 × leg for each leg that leaves it, and 2 × leg + 1 if it enters
     agents: int  # the most in any start state
 
     @property
@@ -69,20 +67,12 @@ class ExpandedGraph(NamedTuple):
 def expand(layers: Sequence[Layer], prior: Prior) -> ExpandedGraph:
     """Lay the layers end to end."""
     agents, starts = int(prior.states.sum(axis=1).max()), len(layers[0].positions)
-    distinct = {id(layer): layer.shape for layer in layers}
-    columns = {
-        key: np.array(
-            [
-                (leg.tail, leg.head, leg.cost, min(leg.hide, agents) if leg.watched else agents)
-                for leg in shape.legs
-            ],
-            np.float64,
-        )
-        for key, shape in distinct.items()
-    }
+    distinct = {id(layer): layer for layer in layers}
+    legs = {key: np.array(layer.shape.legs, np.float64) for key, layer in distinct.items()}
+    tail, head, hide, cost, _, watched = np.concatenate([legs[id(layer)] for layer in layers]).T
+    cover = np.where(watched, np.minimum(hide, agents), agents)
     first_node = offsets([len(layer.positions) for layer in layers])
     first_leg = starts + offsets([len(layer.legs) for layer in layers])
-    tail, head, cost, cover = np.concatenate([columns[id(layer)] for layer in layers]).T
     stage, outside = owners(np.diff(first_leg)), first_node[-1]
     tail = np.append(np.full(starts, outside), first_node[stage] + tail).astype(np.uint32)
     head = np.append(np.arange(starts), first_node[stage + 1] + np.maximum(head, 0))

@@ -19,14 +19,14 @@ from feint.solver.core.places import Place
 from feint.solver.core.units import format_count, plural
 from feint.solver.files.graphs import Nodes
 from feint.solver.observer.labels import quote
-from feint.solver.observer.model import Model, ObserverGame, Outline
+from feint.solver.observer.model import Model, Names, ObserverGame, Outline
 from feint.solver.observer.swarm.attributes import ATTRIBUTES
 from feint.solver.observer.swarm.captions import Ends, junction_titles, renamed, stretch_titles
 from feint.solver.observer.swarm.counts import placements, ways
 from feint.solver.observer.swarm.expanded import ExpandedGraph, Prior, expand
 from feint.solver.observer.swarm.layers import Edge, Layer, Shape, layer_dag, unroll, watched_by
 from feint.solver.observer.swarm.magnitudes import SwarmMagnitudes
-from feint.solver.observer.swarm.names import SwarmNames, spell_states
+from feint.solver.observer.swarm.names import spell_states, stage_names
 from feint.solver.observer.swarm.outline import outline_swarm
 from feint.solver.observer.swarm.schema import (
     SwarmFile,
@@ -112,14 +112,15 @@ class SwarmGame(ObserverGame):
             )
         states = self.starts.states.astype(np.int16)
         built: dict[tuple[Shape, bytes], Built] = {}
-        named: dict[tuple[Layer, bytes], SwarmNames] = {}  # like stages spell their labels once
-        names = []
+        named: dict[tuple[Layer, bytes], Names] = {}  # like stages spell their labels once
+        stages, names = [], []
         for layer in self.layers:
             if (key := (layer.shape, states.tobytes())) not in built:
                 built[key] = build_stage(layer.shape, states, self.agents)
-            names.append(named.setdefault((layer, key[1]), SwarmNames(layer, built[key])))
+            stages.append(built[key].stage)
+            names.append(named.setdefault((layer, key[1]), stage_names(layer, built[key])))
             states = built[key].ahead
-        return Model([name.built.stage for name in names], names, self.starts.probability)
+        return Model(stages, names, self.starts.probability)
 
     @property
     def start_count(self) -> int:
@@ -167,17 +168,15 @@ class SwarmGame(ObserverGame):
         most = bisect.bisect(fewer, ram, key=lambda agents: self._outline_for(agents).bytes)
         narrower = "narrow the layers with a 'goal', a shorter 'horizon' or a smaller graph"
         fewer_agents = f"the tables for {plural(most, 'agent')} would fit; or " * bool(most)
-        lossless = "; with no losses, any number of agents could be solved" * (
-            not self.counts_suffice
-        )
-        return fewer_agents + narrower + lossless
+        lossless = "; with no losses, any number of agents could be solved"
+        return fewer_agents + narrower + ("" if self.counts_suffice else lossless)
 
     def describe(self) -> list[str]:
         network, positions = self.network, self.layers[0].positions
         sensors = "every edge" if network.sensors is None else plural(len(network.sensors), "edge")
         if self._prior is None:
             prior = (
-                f"uniform over all {format_count(ways(len(positions), self.agents))} ways to place "
+                f"uniform over all {format_count(self.start_count)} ways to place "
                 f"0 to {plural(self.agents, 'agent')} on {listing(map(self.titled, positions), 6)}"
             )
         else:
@@ -274,10 +273,7 @@ class SwarmGame(ObserverGame):
             placed = [names[node] for node in self.positions]
             document["positions"] = pa.table({"node": placed, "x": x, "y": y})
         if self.captions:
-            document["captions"] = pa.Table.from_pylist(
-                [
-                    {"from": names[a], "to": names[b], "caption": text}
-                    for (a, b), text in self.captions.items()
-                ]
-            )
+            tails, heads = ([names[x] for x in ends] for ends in zip(*self.captions, strict=True))
+            texts = list(self.captions.values())
+            document["captions"] = pa.table({"from": tails, "to": heads, "caption": texts})
         return document | self._unrolling

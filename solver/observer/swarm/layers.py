@@ -214,16 +214,9 @@ def unroll(
         """One object for equal sets, so that they compare at once."""
         return nodes
 
-    def onward(nodes: frozenset[int]) -> frozenset[int]:
-        return frozenset().union(*(heads[x] for x in nodes))
-
     @cache
     def leading_to(nodes: frozenset[int], ahead: frozenset[int]) -> frozenset[int]:
         return shared(frozenset(x for x in nodes if not heads[x].isdisjoint(ahead)))
-
-    def layer(pair: tuple[frozenset[int], frozenset[int]]) -> Layer:
-        here, ahead = ([positions[x] for x in sorted(nodes)] for nodes in pair)
-        return _layer(network, here, ahead, steps)
 
     distance, followed = _distances(heads, goal), 0
     farthest = max(distance.values())
@@ -234,20 +227,24 @@ def unroll(
         nonlocal followed
         followed += sum(len(heads[x]) for x in nodes)
         check_legs(followed // 4, place)  # without waiting, some of them lead nowhere in time
-        return shared(frozenset(x for x in onward(nodes) if distance.get(x, left + 1) <= left))
+        onward = frozenset[int]().union(*(heads[x] for x in nodes))
+        return shared(frozenset(x for x in onward if distance.get(x, left + 1) <= left))
 
     alive = [frozenset(start)]
     for t in range(horizon):
         alive.append(advance(alive[-1], min(horizon - t - 1, farthest)))
     alive[-1] &= goal
     if not alive[-1]:
-        raise (place / "horizon").error(_unreachable(network, horizon, start, goal, onward))
+        raise (place / "horizon").error(_unreachable(network, horizon, start, goal, distance))
     for t in reversed(range(horizon)):
         alive[t] = leading_to(alive[t], alive[t + 1])
     pairs = list(pairwise([*alive, frozenset[int]()]))
     used = (x for here, _ in set(pairs) for x in here)
     check_legs(sum(len(leaving[x]) if x < len(leaving) else 1 for x in used), place)
-    layers = {pair: layer(pair) for pair in set(pairs)}
+    layers = {}
+    for pair in set(pairs):
+        here, ahead = ([positions[x] for x in sorted(nodes)] for nodes in pair)
+        layers[pair] = _layer(network, here, ahead, steps)
     return [layers[pair] for pair in pairs], sorted(alive[0])
 
 
@@ -291,21 +288,13 @@ def _distances(heads: list[set[int]], goal: set[int]) -> dict[int, int]:
 
 
 def _unreachable(
-    network: Network,
-    horizon: int,
-    start: set[int],
-    goal: set[int],
-    onward: Callable[[frozenset[int]], frozenset[int]],
+    network: Network, horizon: int, start: set[int], goal: set[int], distance: dict[int, int]
 ) -> str:
     origin, target = (listing((network.names[x] for x in sorted(s)), 4) for s in (start, goal))
-    seen, edge, distance = set(start), frozenset(start), 0
-    while edge and edge.isdisjoint(goal):
-        edge, distance = onward(edge) - seen, distance + 1
-        seen |= edge
-    if not edge:
+    if start.isdisjoint(distance):
         return f"no path leads from {origin} to the goal {target}; check the edges' directions"
-    if distance > horizon:
-        return f"the goal {target} is {distance} steps from {origin}; raise {horizon} to that"
+    if (steps := min(distance[x] for x in start if x in distance)) > horizon:
+        return f"the goal {target} is {steps} steps from {origin}; raise {horizon} to that"
     return (
         f"no path from {origin} takes exactly {horizon} steps to a goal; change the horizon, or "
         "set 'wait: true'"

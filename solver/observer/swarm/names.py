@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ from feint.solver.core.arrays import Ints, Ragged, offsets, renumber
 from feint.solver.core.errors import VerificationError
 from feint.solver.core.texts import join
 from feint.solver.observer.labels import Words
+from feint.solver.observer.model import Names
 from feint.solver.observer.swarm.layers import Layer
 from feint.solver.observer.swarm.stages import Built
 
@@ -20,42 +21,31 @@ _COUNT = re.compile(r"(.+): (\d{1,9})(?: \((\d{1,9}) hidden\))?")
 _EMPTY, _NOTHING, _NO_MOVE = "empty", "nothing", "nobody moves"
 
 
-class SwarmNames:
-    """One stage's labels."""
+def stage_names(layer: Layer, built: Built) -> Names:
+    """One stage's labels, each spelt when it is wanted."""
+    return Names(
+        state=Words(len(built.states), partial(_placements, layer, built.states)),
+        move=Words(len(built.flow), partial(_moves, layer, built)),
+        observation=Words(len(built.shown), partial(_observations, layer, built.shown)),
+        guess=Words(len(built.guesses), partial(_placements, layer, built.guesses)),
+        sight=partial(_sight, layer, built.shown),
+    )
 
-    def __init__(self, layer: Layer, built: Built) -> None:
-        self.layer, self.built = layer, built
 
-    @cached_property
-    def state(self) -> Words:
-        return self._placements(self.built.states)
+def _placements(layer: Layer, counts: Ints, index: Ints) -> pa.Array:
+    return spell_states(layer.positions, counts[index])
 
-    @cached_property
-    def guess(self) -> Words:
-        return self._placements(self.built.guesses)
 
-    @cached_property
-    def observation(self) -> Words:
-        shown = self.built.shown
-        return Words(len(shown), lambda index: spell_sights(self.layer, shown[index]))
+def _moves(layer: Layer, built: Built, index: Ints) -> pa.Array:
+    return spell_moves(layer, built.flows[built.flow[index]], built.shown[built.stage.shows[index]])
 
-    @cached_property
-    def move(self) -> Words:
-        built = self.built
 
-        def spell(index: Ints) -> pa.Array:
-            flows, shows = built.flows[built.flow[index]], built.stage.shows[index]
-            return spell_moves(self.layer, flows, built.shown[shows])
+def _observations(layer: Layer, shown: Ints, index: Ints) -> pa.Array:
+    return spell_sights(layer, shown[index])
 
-        return Words(len(built.flow), spell)
 
-    def sight(self, index: int) -> dict[str, int]:
-        shown = self.built.shown[index].tolist()
-        return {self.layer.legs[i]: n for i, n in zip(watched(self.layer), shown, strict=True)}
-
-    def _placements(self, counts: Ints) -> Words:
-        positions = self.layer.positions
-        return Words(len(counts), lambda index: spell_states(positions, counts[index]))
+def _sight(layer: Layer, shown: Ints, index: int) -> dict[str, int]:
+    return {layer.legs[i]: n for i, n in zip(watched(layer), shown[index].tolist(), strict=True)}
 
 
 def watched(layer: Layer) -> list[int]:

@@ -51,10 +51,8 @@ class FlowMethod(Method):
 
     @property
     def footprint(self) -> Footprint:
-        copied = self.legs * (
-            _PER_LEG_AND_ACTOR + _PER_LEG_AND_WORKER * (self.settings.threads or 1)
-        )
-        return Footprint(self.bytes, self.settings.workers or 0, copied)
+        per_leg = _PER_LEG_AND_ACTOR + _PER_LEG_AND_WORKER * (self.settings.threads or 1)
+        return Footprint(self.bytes, self.settings.workers or 0, self.legs * per_leg)
 
     @property
     def _per_start(self) -> int:
@@ -89,19 +87,17 @@ class FlowMethod(Method):
     def size(self) -> Measure:
         game, outline = self.game, self.game.outline()
         nodes, starts = sum(len(layer.positions) for layer in game.layers), game.start_count
-        figures = {key: getattr(outline, key) for key in ("stages", "states", "moves", "guesses")}
+        figures = outline.figures()
         figures |= {"decisions": outline.stages * outline.moves, "estimated": True}
         figures |= {"nodes": nodes, "edges": self.legs, "start_states": starts}
         figures |= self.footprint.figures()
         extent = (
             f"{Recall()}: flows and cuts on {nodes:,} nodes and {self.legs:,} edges over all "
-            f"stages, from {plural(starts, 'start state')}, in "
-            f"{self.footprint}"
+            f"stages, from {plural(starts, 'start state')}, in {self.footprint}"
         )
         advice = "flow lists no moves, so it suits any number of agents; expect a gap to remain"
-        return Measure(
-            figures, [*game.describe(), *([self.refusal] if self.refusal else [extent, advice])]
-        )
+        lines = [self.refusal] if self.refusal else [extent, advice]
+        return Measure(figures, [*game.describe(), *lines])
 
     @cached_property
     def plan(self) -> Plan:
