@@ -50,9 +50,8 @@ def solve(
     output = Output(store=True, out=out, resume=resume, mlflow=mlflow)
     # stdout is for the result, whatever a user's memory prints.
     with redirect_stdout(sys.stderr), Budget(settings.seconds, settings.ram, began).in_force():
-        solution = execute(
-            options.read_game(game, overrides), settings, output, Progress(), signals
-        )
+        found = options.read_game(game, overrides)
+        solution = execute(found, settings, output, Progress(), signals)
     options.conclude(solution, signals, as_json)
 
 
@@ -92,9 +91,7 @@ def sweep(
     signals = Signals()
     with redirect_stdout(sys.stderr):
         done = run_sweep(grid, common, out, mlflow, Progress(), signals)
-    options.answer(as_json, done.summary(), done.explain())
-    if signals.received:
-        raise typer.Exit(128 + signals.received)
+    options.answer(as_json, done.summary(), done.explain(), signals.received)
 
 
 def _varied(values: dict[str, str], names: dict[str, str]) -> dict[str, list["Option"]]:

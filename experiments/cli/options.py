@@ -153,19 +153,21 @@ def read_memory(reference: str) -> Memory:
     return memories[name]
 
 
-def answer(as_json: bool, fields: Mapping[str, Any], lines: Iterable[str]) -> None:
-    """Print a command's result on stdout, for a program or for a person."""
+def answer(
+    as_json: bool, fields: Mapping[str, Any], lines: Iterable[str], signal: int | None = None
+) -> None:
+    """Print a result on stdout, and exit as the signal that stopped its command asks."""
     if as_json:
         print(json.dumps(fields, allow_nan=False))
     else:
         say(lines, sys.stdout)
+    if signal:
+        raise Exit(128 + signal)
 
 
 def conclude(solution: "Solution", signals: Signals, as_json: bool) -> None:
-    """Print a run's result, and exit as the signal that stopped it asks."""
+    """Print a run's result, and where it is kept."""
     lines = [*solution.explain(), f"Run folder: {solution.run}"]
     if solution.mlflow_run_id:
         lines.append(f"MLflow run: {solution.mlflow_run_id} (see it with `feint ui`)")
-    answer(as_json, solution.summary(), lines)
-    if signals.received:
-        raise Exit(128 + signals.received)
+    answer(as_json, solution.summary(), lines, signals.received)

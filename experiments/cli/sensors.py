@@ -5,8 +5,6 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 from feint.experiments.cli import options
 from feint.experiments.cli.options import flag, taking, text
 from feint.experiments.runs.display import Progress
@@ -51,6 +49,4 @@ def place(
     with redirect_stdout(sys.stderr):
         found = options.read_game(game, overrides)
         plan = choose(found, request, settings, here, output, Progress(), signals)
-    options.answer(as_json, plan.summary(), plan.explain())
-    if signals.received:
-        raise typer.Exit(128 + signals.received)
+    options.answer(as_json, plan.summary(), plan.explain(), signals.received)

@@ -13,7 +13,7 @@ class Effort(Schema):
     seed: Count = 0
 
 
-class Finding(NamedTuple):
+class Reproduction(NamedTuple):
     section: Section
     series: dict[str, list[float]]  # for MLflow
 

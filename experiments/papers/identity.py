@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from feint.experiments.api import solve
 from feint.experiments.examples.catalogue import example
-from feint.experiments.papers.findings import Effort, Finding, verdict
+from feint.experiments.papers.findings import Effort, Reproduction, verdict
 from feint.experiments.reports.pages import Section
 from feint.experiments.studies.detect import detect
 from feint.experiments.studies.learn import learn
@@ -27,7 +27,7 @@ TABLE_1 = {
 }
 
 
-def figure_1(effort: Effort) -> Finding:
+def figure_1(effort: Effort) -> Reproduction:
     solution, samples = solve(example("cyber"), gap=1e-8), 50_000 if effort.quick else 2_000_000
     figure, rows = Figure(figsize=(7, 5.5), layout="constrained"), list[dict[str, Any]]()
     axes = figure.subplots()
@@ -76,10 +76,10 @@ def figure_1(effort: Effort) -> Finding:
     }
     title = "Identity paper, Figure 1: ROC curves for hostile clients"
     table = pa.Table.from_pylist(rows)
-    return Finding(Section(title, words, "identity-figure-1", figure, table), series)
+    return Reproduction(Section(title, words, "identity-figure-1", figure, table), series)
 
 
-def table_1(effort: Effort) -> Finding:
+def table_1(effort: Effort) -> Reproduction:
     policy = solve(example("pursuit"), gap=1e-9).tables["player_policy"]
     chance = {(row["state"], row["action"]): row["p"] for row in policy.to_pylist()}
     rows, words, series = [], [], dict[str, list[float]]()
@@ -100,12 +100,11 @@ def table_1(effort: Effort) -> Finding:
         "from those rules."
     )
     title = "Identity paper, Table 1: the hostile evader's equilibrium policy"
-    return Finding(
-        Section(title, words, "identity-table-1", None, pa.Table.from_pylist(rows)), series
-    )
+    table = pa.Table.from_pylist(rows)
+    return Reproduction(Section(title, words, "identity-table-1", None, table), series)
 
 
-def figure_2(effort: Effort) -> Finding:
+def figure_2(effort: Effort) -> Reproduction:
     solution = solve(example("pursuit", can_stop=True), gap=1e-8)
     counts = [10**5] if effort.quick else [10**5, 10**6, 10**7]
     sizes = [100, 300_000] if effort.quick else [100, 1000, 10_000, 30_000, 100_000, 300_000]
@@ -159,4 +158,4 @@ def figure_2(effort: Effort) -> Finding:
     ]
     title = "Identity paper, Figure 2: learning the pursuer's policy"
     table = pa.Table.from_pylist(rows)
-    return Finding(Section(title, words, "identity-figure-2", figure, table), series)
+    return Reproduction(Section(title, words, "identity-figure-2", figure, table), series)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from feint.experiments.papers import identity, swarm
-from feint.experiments.papers.findings import Effort, Finding
+from feint.experiments.papers.findings import Effort, Reproduction
 from feint.experiments.reports.report import Page, publish
 from feint.experiments.runs.display import Display, Progress
 from feint.solver.core.errors import suggest
@@ -16,7 +16,7 @@ from feint.tracking.folder.claims import new_path
 from feint.tracking.folder.manifest import new_id
 from feint.tracking.mlflow.tracker import Destination, Tracker
 
-PARTS: dict[str, Callable[[Effort], Finding]] = {
+PARTS: dict[str, Callable[[Effort], Reproduction]] = {
     "swarm-figure-2": swarm.figure_2,
     "swarm-figure-3": swarm.figure_3,
     "identity-figure-1": identity.figure_1,

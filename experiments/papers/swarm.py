@@ -3,39 +3,33 @@
 import timeit
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, Literal, cast
 
 import numpy as np
 import pyarrow as pa
 from matplotlib.figure import Figure
 
 from feint.experiments.examples.catalogue import example
-from feint.experiments.papers.findings import Effort, Finding, verdict
+from feint.experiments.papers.findings import Effort, Reproduction, verdict
 from feint.experiments.reports.pages import Section
 from feint.solver.core import highs
 from feint.solver.core.arrays import Floats
-from feint.solver.core.hosts import ThreadHost
+from feint.solver.core.method import Runtime
 from feint.solver.core.settings import Settings
 from feint.solver.observer.methods.explicit.fictitious import FictitiousPlay
-from feint.solver.observer.methods.explicit.solver import Problem
+from feint.solver.observer.methods.explicit.method import FictitiousMethod
 from feint.solver.observer.model import ObserverGame
-from feint.solver.observer.recall import Recall
-from feint.solver.observer.sequence_form.branching import Brancher
-from feint.solver.observer.sequence_form.memory_graph import window_graph
 from feint.solver.observer.sequence_form.programs import SequenceForm
 
-WINDOWS: dict[str, int | str] = {"no compression": "full", "window 2": 2, "window 1": 1}
+WINDOWS: dict[str, int | Literal["full"]] = {"no compression": "full", "window 2": 2, "window 1": 1}
 PUBLISHED = {("no compression", 3): 4.5, ("no compression", 4): 186.4, ("window 1", 6): 4.6}
 _ITERATIONS, _HORIZON = 100, 3  # the paper gives no horizon for Figure 3; its Figure 1 has this one
 
 
-def _problem(horizon: int, window: int | str) -> Problem:
-    game = example("line", agents=5, horizon=horizon)
-    assert isinstance(game, ObserverGame)
-    recall = Recall(window if isinstance(window, int) else None, None)
-    graph = window_graph(game.model, recall.window or horizon + 1, Brancher())
-    settings = Settings(method="fictitious-play", best_response="lp")
-    return Problem(model=game.model, recall=recall, graph=graph, settings=settings)
+def _line(horizon: int, window: int | Literal["full"]) -> FictitiousMethod:
+    """The paper's game, under its Algorithm 1."""
+    game = cast(ObserverGame, example("line", agents=5, horizon=horizon))
+    return FictitiousMethod(game, Settings(window=window, best_response="lp"))
 
 
 def _optimum(program: highs.Program) -> Floats:
@@ -43,9 +37,9 @@ def _optimum(program: highs.Program) -> Floats:
     return highs.solve(solver)[0]
 
 
-def _response_seconds(problem: Problem, repeats: int) -> tuple[float, float]:
+def _response_seconds(method: FictitiousMethod, repeats: int) -> tuple[float, float]:
     """The fastest time for (P1) against uniform guesses, and for (P2) against its optimum."""
-    build = partial(SequenceForm.of_game, problem.model, problem.graph)
+    build = partial(SequenceForm.of_game, method.game.model, method.sizing.graph)
     form = build()
     y = (1 / form.F.sum(axis=1)) @ form.F
     x = _optimum(form.swarm_response(y))
@@ -56,16 +50,16 @@ def _response_seconds(problem: Problem, repeats: int) -> tuple[float, float]:
     )
 
 
-def figure_2(effort: Effort) -> Finding:
+def figure_2(effort: Effort) -> Reproduction:
     rows, repeats = list[dict[str, Any]](), 2 if effort.quick else 7
     for (name, window), horizon in product(WINDOWS.items(), range(2, 7)):
-        problem = _problem(horizon, window)
-        swarm, observer = _response_seconds(problem, repeats)
+        method = _line(horizon, window)
+        swarm, observer = _response_seconds(method, repeats)
         rows.append(
             {
                 "memory": name,
                 "horizon": horizon,
-                "decisions": sum(int(layer.decisions.sum()) for layer in problem.graph.layers),
+                "decisions": method.sizing.size.decisions,
                 "swarm_seconds": swarm,
                 "published_swarm_seconds": PUBLISHED.get((name, horizon)),
                 "observer_seconds": observer,
@@ -103,20 +97,19 @@ def figure_2(effort: Effort) -> Finding:
         "cold. When it solves a game, feint gets the same responses faster without an LP.",
     ]
     title = "Swarm paper, Figure 2: best-response time by horizon and window"
-    return Finding(
-        Section(title, words, "swarm-figure-2", figure, pa.Table.from_pylist(rows)), series
-    )
+    table = pa.Table.from_pylist(rows)
+    return Reproduction(Section(title, words, "swarm-figure-2", figure, table), series)
 
 
-def figure_3(effort: Effort) -> Finding:
+def figure_3(effort: Effort) -> Reproduction:
     figure, series = Figure(figsize=(9, 3.8), layout="constrained"), {}
     panels, steps = figure.subplots(1, 2), np.arange(1, _ITERATIONS + 1)
     for (name, window), style in zip(WINDOWS.items(), ("-", "--", ":"), strict=True):
-        method = FictitiousPlay(_problem(_HORIZON, window), ThreadHost())
+        solver = cast(FictitiousPlay, _line(_HORIZON, window).start(Runtime()))
         series[name] = gaps = list[float]()
         for _ in steps:
-            method.step()
-            gaps.append(method.prove().gap)  # of the averages: criterion (3)
+            solver.step()
+            gaps.append(solver.prove().gap)  # of the averages: criterion (3)
         for axes in panels:
             axes.plot(steps, gaps, style, label=name)
     for axes, scale in zip(panels, ("linear", "log"), strict=True):
@@ -143,4 +136,4 @@ def figure_3(effort: Effort) -> Finding:
     ]
     table = pa.table({"iteration": steps, **series})
     title = "Swarm paper, Figure 3: the gap over 100 iterations of fictitious play"
-    return Finding(Section(title, words, "swarm-figure-3", figure, table, 5), series)
+    return Reproduction(Section(title, words, "swarm-figure-3", figure, table, 5), series)

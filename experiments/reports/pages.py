@@ -91,7 +91,6 @@ def write_page(folder: Path, title: str, sections: Sequence[Section]) -> None:
             save(section.figure, png, png.with_suffix(".pdf"))
             width = round(100 * section.figure.get_figwidth())
             images[section.name] = base64.b64encode(png.read_bytes()).decode(), width
-    page = (
-        _templates().get_template("page.html").render(title=title, sections=sections, images=images)
-    )
+    template = _templates().get_template("page.html")
+    page = template.render(title=title, sections=sections, images=images)
     (folder / PAGE).write_text(page, encoding="utf-8")

@@ -37,7 +37,7 @@ def _to_seconds(value: Any) -> Any:
 class Settings(Schema):
     """The solver's settings. The command reference describes each."""
 
-    SPECIAL: ClassVar = "window", "memory", "best_response", "device"  # only some take
+    SPECIAL: ClassVar = "window", "memory", "best_response", "device"  # see `Method.takes`
 
     window: Annotated[int | Literal["full"] | None, BeforeValidator(_to_window)] = None
     memory: Memory | None = None

@@ -215,9 +215,8 @@ def _mark_edges(axes: Axes, line: Line, order: int, places: Sequence[float]) -> 
     for row, at in zip(line.rows, places, strict=True):
         if (bounds := bounds_of(row)) and all(map(math.isfinite, bounds)):
             continue
-        kinds.add(
-            kind := failed if not bounds else infinite if bounds.lower == math.inf else unbounded
-        )
+        kind = failed if not bounds else infinite if bounds.lower == math.inf else unbounded
+        kinds.add(kind)
         marker, height = _AT_EDGE[kind]
         height += math.copysign(0.03 * order, 0.5 - height)  # so that no line's mark hides another
         edge = axes.get_xaxis_transform()

@@ -64,7 +64,7 @@ class Panel(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class Design:
     """`x` goes along the axis, the next thing that varies gets lines, and the rest get panels."""
 
     keys: list[Factor]  # that have several values

@@ -39,6 +39,11 @@ def write_names(axes: Axes, scale: Floats, names: Iterable[Name], dots: Floats) 
     marks, written = KDTree(dots * scale), set[tuple[str, bool]]()
     taken = np.empty((0, 2))
     low, high = np.transpose([axes.get_xlim(), axes.get_ylim()]) * scale
+
+    def spoilt(spot: _Spot) -> int:
+        outside = (spot.letters < low) | (spot.letters > high)
+        return int(outside.sum() + (marks.query(spot.letters)[0] < 0.8 * _LINE).sum())
+
     for name in islice(names, _MOST_TRIED):
         if len(written) == _MOST_WRITTEN or (name.text, name.of_street) in written:
             continue
@@ -46,13 +51,7 @@ def write_names(axes: Axes, scale: Floats, names: Iterable[Name], dots: Floats) 
         spots = [x for x in _spots(name, scale) if others.query(x.letters)[0].min() > _LINE]
         if not spots:
             continue
-        spot = min(
-            spots,
-            key=lambda x: (
-                ((x.letters < low) | (x.letters > high)).sum()
-                + (marks.query(x.letters)[0] < 0.8 * _LINE).sum()
-            ),
-        )
+        spot = min(spots, key=spoilt)
         written.add((name.text, name.of_street))
         taken = np.vstack([taken, spot.letters])
         axes.annotate(

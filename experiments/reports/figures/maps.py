@@ -48,11 +48,9 @@ def flow_map(game: SwarmGame, totals: pa.Table) -> Figure:
     """Width is flow and colour is the share hidden. A ring around a node is waiting there."""
     ends = _ends(game)
     rows = [row for row in totals.to_pylist() if row["edge"] in ends]
-    rows = [
-        row | dict(zip(("tail", "head"), ends[row["edge"]], strict=True))
-        for row in rows
-        if row["agents"] >= _FAINTEST * rows[0]["agents"]
-    ]
+    rows = [row for row in rows if row["agents"] >= _FAINTEST * rows[0]["agents"]]
+    for row in rows:
+        row["tail"], row["head"] = ends[row["edge"]]
     focus = [x for row in rows[:_MOST_ARROWS] for x in ends[row["edge"]]]
     figure, axes, layout, small = blank_map(game, focus)
     at = layout.at

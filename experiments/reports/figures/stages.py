@@ -14,6 +14,7 @@ from feint.solver.observer.swarm.game import SwarmGame
 from feint.solver.observer.swarm.names import read_counts
 
 _MOST_ROWS, _MOST_STAGES = 24, 25
+_SHADES = "Greys", "Blues", "Oranges"  # of an episode's three panels
 OBSERVERS = {"stored": "the run's observer", "bayes": "the Bayes observer"}
 
 
@@ -111,12 +112,8 @@ def episode(game: SwarmGame, steps: pa.Table) -> Figure:
     titles = [literal(game.titled(x), 72) for x in rows]
     width = 9.5 + 0.065 * max([23, *map(len, titles)])
     figure = Figure(figsize=(width, 1.3 + 0.27 * max(len(rows), 3)), layout="constrained")
-    for axes, (title, cells), shades in zip(
-        figure.subplots(1, 3, sharey=True),
-        panels.items(),
-        ("Greys", "Blues", "Oranges"),
-        strict=True,
-    ):
+    drawn = zip(figure.subplots(1, 3, sharey=True), panels.items(), _SHADES, strict=True)
+    for axes, (title, cells), shades in drawn:
         grid = np.array([[cells.get((x, t), 0) for t in range(stages)] for x in rows or [""]])
         axes.imshow(grid, shades, vmin=0, vmax=1.8 * game.agents, aspect="auto")
         for y, x in zip(*np.nonzero(grid), strict=True):

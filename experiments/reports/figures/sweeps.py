@@ -7,7 +7,7 @@ import pyarrow as pa
 from matplotlib.figure import Figure
 
 from feint.experiments.reports.figures.curves import kl_figure, value_figure
-from feint.experiments.reports.figures.factors import Layout, pieces
+from feint.experiments.reports.figures.factors import Design, pieces
 from feint.experiments.reports.figures.tradeoff import bands_of_trials, trade_off
 from feint.experiments.reports.pages import Section
 
@@ -25,18 +25,18 @@ T = TypeVar("T")
 def sweep_sections(table: pa.Table, x: str | None = None) -> list[Section]:
     """The figures, with the one that answers the sweep's question first."""
     rows = table.to_pylist()
-    layout = Layout.of(rows, x)
-    compares_setups = layout.x is None or len(layout.setup.names) > 1
-    bands = pieces(bands_of_trials(rows, layout), _ROWS) if compares_setups else []
+    design = Design.of(rows, x)
+    compares_setups = design.x is None or len(design.setup.names) > 1
+    bands = pieces(bands_of_trials(rows, design), _ROWS) if compares_setups else []
     trials = _pages("Trade-off", _TRADE_OFF, "trade_off", bands, trade_off)
-    if (along := layout.x) is None:
+    if (along := design.x) is None:
         return trials
-    panels = pieces(layout.panels(rows), _PANELS)
+    panels = pieces(design.panels(rows), _PANELS)
     curves = _pages("Value", _VALUE, "value", panels, lambda page: value_figure(page, along))
     if wins := [row["win_probability"] for row in rows if row.get("win_probability") is not None]:
         kl = _pages("KL and winning", _KL, "kl", panels, lambda page: kl_figure(page, along))
         curves = kl + curves if max(wins) - min(wins) > 1e-6 else curves + kl
-    by_setup = x is None and len(layout.setup.names) > len(along.names)
+    by_setup = x is None and len(design.setup.names) > len(along.names)
     return trials + curves if by_setup else curves + trials
 
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from feint.experiments.reports.figures.basics import literal, not_zoomed, plain_powers
-from feint.experiments.reports.figures.factors import Layout, grouped, pieces
+from feint.experiments.reports.figures.factors import Design, grouped, pieces
 from feint.experiments.sweeps.record import Row, game_of
 
 _MOST_TRIALS = 40  # in a row of panels
@@ -28,13 +28,13 @@ class Band(NamedTuple):
     labels: Sequence[str]
 
 
-def bands_of_trials(rows: Sequence[Row], layout: Layout) -> list[Band]:
+def bands_of_trials(rows: Sequence[Row], design: Design) -> list[Band]:
     """A row of panels for each game, if setups are compared on it."""
-    by_game = len(layout.setup.names) > 1 and any(row["observer"] for row in rows)
-    label = layout.setup.name if by_game else itemgetter("trial")
+    by_game = len(design.setup.names) > 1 and any(row["observer"] for row in rows)
+    label = design.setup.name if by_game else itemgetter("trial")
     return [
         Band(title, piece, list(map(label, piece)))
-        for title, own in grouped(rows, layout.keys if by_game else []).items()
+        for title, own in grouped(rows, design.keys if by_game else []).items()
         for piece in pieces(own, _MOST_TRIALS)
     ]
 

@@ -40,10 +40,8 @@ def losses(game: SwarmGame, swarm: Side) -> Losses:
 
 def likely_losses(game: SwarmGame, hidden: Floats, error: Floats) -> Losses:
     """The same for the worst play of flow's upper bound, which is no policy and proves nothing."""
-    lost, found = (
-        reliance(game.expanded, hidden, error, _rooms(game)),
-        defaultdict[Ends, float](float),
-    )
+    lost = reliance(game.expanded, hidden, error, _rooms(game))
+    found = defaultdict[Ends, float](float)
     for leg in np.flatnonzero(lost > _NOISE).tolist():
         found[_place(game, leg)[1]] += lost[leg]
     return dict(found)

@@ -73,7 +73,7 @@ class Annealing:
         schedule: Cooling,
         seed: int,
     ) -> None:
-        self.graph, self.schedule, self.done, self._seed = graph, schedule, 0, seed
+        self.schedule, self.done, self._seed = schedule, 0, seed
         shown, hidden = np.zeros(flows.shape, np.float32), flows.astype(np.float32)
         tree = branches(graph, reveal)
         for branch in tree:
@@ -87,13 +87,7 @@ class Annealing:
         stride[: graph.first_leg[0]] = 0
         around = np.add.reduceat(stride[graph.arcs.items // 2], graph.arcs.start[:-1])
         self._tables = _Tables(
-            branches=np.array(
-                [
-                    [end for x in (b.plays, b.nodes, b.legs) for end in (x.start, x.stop)]
-                    for b in tree
-                ],
-                np.uint64,
-            ),
+            branches=np.array([[(x.start, x.stop) for x in b] for b in tree], u64).reshape(-1, 6),
             tail=graph.tail,
             head=graph.head,
             cost=graph.cost.astype(np.float32),
@@ -145,10 +139,8 @@ def _anneal(
         passed = step / schedule.steps
         cooling = min(max(passed - settling, 0) / (_FREEZING - settling), 1)
         cooled = f32(schedule.begin + (1 - schedule.begin) * cooling)
-        drift, shake = (
-            f32(schedule.drift * (settling <= passed < _FREEZING)),
-            f32(schedule.noise * (passed >= settling)),
-        )
+        drift = f32(schedule.drift * (settling <= passed < _FREEZING))
+        shake = f32(schedule.noise * (passed >= settling))
         for k in range(len(sign)):
             for v in range(potential.shape[1]):
                 arriving[k, v] = leaving[k, v] = zero

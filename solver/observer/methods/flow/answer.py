@@ -5,7 +5,6 @@ branch's plays that are in each state, and the links follow the plays into the n
 branches.
 """
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -23,7 +22,7 @@ from feint.solver.observer.swarm.names import spell_moves, spell_sights, spell_s
 from feint.solver.observer.tables import Columns, by_stage
 
 
-class _Stage(NamedTuple):
+class _Spelt(NamedTuple):
     """One entry for each play of each placement."""
 
     node: Ints
@@ -44,16 +43,12 @@ def swarm_side(
     game: SwarmGame, routes: Routes, mixture: Mixture, worst_play: tuple[Floats, Floats] | None
 ) -> Side:
     controller, stages = _Controller(game, routes, mixture), len(game.layers)
-    makers: dict[str, Callable[[int], Columns]] = {
-        tables.SWARM: controller.moves,
-        tables.SWARM_BELIEFS: controller.beliefs,
-        tables.OCCUPANCY: controller.occupancy,
+    made = {
+        tables.SWARM: by_stage(controller.moves, range(stages)),
+        tables.SWARM_BELIEFS: by_stage(controller.beliefs, range(stages)),
+        tables.OCCUPANCY: by_stage(controller.occupancy, range(stages)),
+        tables.SWARM_TRANSITIONS: by_stage(controller.links, range(-1, stages - 1)),
     }
-    made: dict[str, Callable[[], Iterator[pa.Table]]] = {
-        name: by_stage(make, range(stages)) for name, make in makers.items()
-    }
-    links = by_stage(controller.links, range(-1, stages - 1))
-    made[tables.SWARM_TRANSITIONS] = links
     return FlowSide(FLOW_FORM, made, mixture=mixture, worst_play=worst_play)
 
 
@@ -70,15 +65,14 @@ class _Controller:
         self._routes = routes.flows(np.eye(mixture.spare.shape[1])[used])
         self._stage = lru_cache(3)(self._spell)  # the tables are written side by side
 
-    def _spell(self, t: int) -> _Stage:
+    def _spell(self, t: int) -> _Spelt:
         layer, legs = self._layers[t], slice(*self._graph.first_leg[t : t + 2])
-        flows = self._flows[self._play, legs] + (self._spare @ self._routes[:, legs]).astype(
-            np.int32
-        )
+        spare = (self._spare @ self._routes[:, legs]).astype(np.int32)
+        flows = self._flows[self._play, legs] + spare
         node, tail = np.cumsum(self._parts <= t) - 1, self._graph.tail[legs]
         shown = np.minimum.reduceat(flows, np.flatnonzero(self._parts <= t))[:, watched(layer)]
         counts = np.add.reduceat(flows, np.unique(tail, return_index=True)[1], axis=1)
-        return _Stage(
+        return _Spelt(
             node=node,
             state=spell_states(layer.positions, counts).dictionary_encode(),
             move=spell_moves(layer, flows, shown[node]).dictionary_encode(),

@@ -58,15 +58,9 @@ class CutProgram:
         nodes, inner, count = graph.nodes, slice(graph.first_leg[0], None), len(groups.probability)
         cover, cost = graph.cover[inner].astype(np.float64), graph.cost[inner]
 
-        def at(node: Floats) -> sparse.csr_array:
-            """[node, column] a 1 for each column's node."""
-            return sparse.csr_array(
-                (np.ones(len(node)), (node, np.arange(len(node)))), (nodes + 1, len(node))
-            )[:nodes]
-
-        conserved = sparse.kron(
-            sparse.eye_array(count), at(graph.tail[inner]) - at(graph.head[inner])
-        )
+        identity = sparse.eye_array(nodes, nodes + 1, format="csc")  # the outside's column is 0
+        incidence = identity[:, graph.tail[inner]] - identity[:, graph.head[inner]]
+        conserved = sparse.kron(sparse.eye_array(count), incidence)
         supply = np.pad(groups.start, ((0, 0), (0, nodes - groups.start.shape[1]))).ravel()
         mean = sparse.kron(groups.probability[None], sparse.eye_array(len(cover)))
         shape = len(cuts.node), len(graph.tail)
@@ -79,17 +73,14 @@ class CutProgram:
             [  # the columns are h, u and error
                 [conserved, conserved, None],
                 [mean, None, None],
-                [adding[:, inner] @ mean * -1, None, at(cuts.node).T],
+                [adding[:, inner] @ mean * -1, None, identity[:, cuts.node].T],
             ],
             format="csc",
         )
         matrix.eliminate_zeros()
         flows = np.kron(groups.probability, -cost)
-        ceiling = (
-            np.tile(cover, count),
-            np.full(len(flows), np.inf),
-            np.full(nodes, graph.agents / 2),
-        )
+        unbounded = np.full(len(flows), np.inf)
+        ceiling = np.tile(cover, count), unbounded, np.full(nodes, graph.agents / 2)
         return Program(
             gain=np.concatenate([flows, flows, graph.weight]),
             floor=np.zeros(matrix.shape[1]),

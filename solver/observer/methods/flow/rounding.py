@@ -41,7 +41,7 @@ def whole_flows(
     for k in range(len(flows)):
         target, needed, joint = real[k].astype(np.float64), np.zeros(real.shape[1]), gains[k].copy()
         least, most = np.zeros(len(target), np.int32), np.full(len(target), graph.agents, np.int32)
-        for plays, _, _, legs in (b for b in tree if b.plays.start <= k < b.plays.stop):
+        for plays, _, legs in (b for b in tree if b.plays.start <= k < b.plays.stop):
             if k == plays.start:  # the others follow it, as long as it has the agents to hide
                 shown = real[plays, legs].min(axis=0)
                 needed[legs] = np.ceil(target[legs] - shown - 0.1)

@@ -19,10 +19,9 @@ from feint.solver.observer.swarm.expanded import ExpandedGraph
 
 
 class Branch(NamedTuple):
-    """Plays that look alike over some stages. Each range is a first and an end."""
+    """Plays that look alike over some stages, with the nodes and legs of those stages."""
 
     plays: slice
-    stages: slice
     nodes: slice
     legs: slice
 
@@ -35,7 +34,7 @@ def branches(graph: ExpandedGraph, reveal: Ints) -> list[Branch]:
         until = int(reveal[first : end - 1].min(initial=graph.stages))
         if until > since:
             nodes, legs = (slice(*x[[since, until]]) for x in (graph.first_node, graph.first_leg))
-            found.append(Branch(slice(first, end), slice(since, until), nodes, legs))
+            found.append(Branch(slice(first, end), nodes, legs))
         if until < graph.stages:
             forks = [k + 1 for k in range(first, end - 1) if reveal[k] == until]
             pending += [(*plays, until) for plays in pairwise([first, *forks, end])]

@@ -46,11 +46,8 @@ def _minimum_cuts(
     beyond = np.zeros(len(cover))
     outside, search = len(stage), 0
     carried, carrier = np.zeros(len(hidden)), np.full(len(hidden), -1)  # along a leg, from a node
-    queue, via, reached = (
-        np.empty(outside + 1, np.int64),
-        np.empty(outside + 1, np.int64),
-        np.full(outside + 1, -1),
-    )
+    queue, via = np.empty(outside + 1, np.int64), np.empty(outside + 1, np.int64)
+    reached = np.full(outside + 1, -1)
     room = np.empty(outside + 1)  # of the path to a node
     nodes, start, found = [0], [0], [0]
     for v in range(outside):
