@@ -71,7 +71,7 @@ def detect(game: Source, **settings: Any) -> Detection:
     several. The threshold is for `false_positive_rate` (0.05), and the runs needed are for
     `detection_rate` (0.95). Each run in `log` gets a score, and the thresholds then keep to the
     rate against its opponent; the keywords for reading it are those of `learn`.
-    The score's distribution comes from `samples` runs of each kind of player, drawn with `seed`.
+    The score's distribution is as precise as `samples` runs of each kind, drawn with `seed`.
     `game` may be a run folder.
     """
     return detect_at(Place("detect"), PolicyReader(game, "detect"), settings)

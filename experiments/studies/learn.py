@@ -13,7 +13,7 @@ from feint.experiments.studies.report import Report, Several
 from feint.experiments.studies.unseen import response_warnings
 from feint.solver.concealment.game.logs import LogFormat, read_log
 from feint.solver.concealment.policies.play import Play
-from feint.solver.concealment.policies.sampling import sample_runs
+from feint.solver.concealment.policies.sampling import sample_replies
 from feint.solver.concealment.results.unseen import unseen_sentences, unseen_taken
 from feint.solver.concealment.studies.learning import MOST_STEPS, LearnedPolicy, count_replies
 from feint.solver.core.arrays import Floats, Ints
@@ -102,7 +102,7 @@ def learn_at(place: Place, read: PolicyReader, settings: dict[str, Any]) -> Lear
             return count_replies(game, log, kept)
         assert true is not None
         rng = np.random.default_rng(asked.seed)
-        return sample_runs(read.average_play(true), runs, rng, kept=kept)[1:]
+        return sample_replies(read.average_play(true), runs, rng, kept)
 
     *others, kept = asked.samples
     samples, replies = observed(kept)

@@ -161,6 +161,18 @@ def test_the_cyber_games_roc(player, opponent, aucs):
     assert len(report.plot().axes[0].lines) == 3
 
 
+@pytest.mark.parametrize("samples", [1000, None])
+def test_scores_are_right_whether_paths_are_followed_or_sampled(samples):
+    """A run of n waits has the chance 0.1 * 0.9^n from the attacker, and 0.2 * 0.8^n otherwise."""
+    rules = {"s0": {"wait": {"b": {"s0": 1}}, "go": {"b": {"win": 1}}}}
+    game = Toy(rules, {"s0": {"wait": 0.8, "go": 0.2}}).game()
+    (test,) = feint.detect(game, player="prefer:wait=0.9", samples=samples)["tests"]
+    longer, tied = 0.2 * 0.9 / (1 - 0.72), 0.2 * 0.1 / (1 - 0.72)
+    rounding = 1e-5  # of the scores
+    assert test["auc"] == pytest.approx(longer + tied / 2, abs=2 * test["auc_ci95"] + rounding)
+    assert test["auc_ci95"] < (1e-3 if samples else 1e-6)
+
+
 def test_the_test_for_a_biased_coin_is_binomial():
     toy = Toy({"s0": {a: {"b": {"win": 1}} for a in "ht"}}, {"s0": {"h": 0.5, "t": 0.5}})
     rate, coin = 1e-3, {"s0": {"h": 0.7, "t": 0.3}}

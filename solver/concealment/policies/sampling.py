@@ -1,7 +1,5 @@
 """Seeded runs of a pair of policies."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from feint.solver.concealment.policies.play import Play
@@ -11,55 +9,51 @@ from feint.solver.core.errors import TooLargeError
 MOST_STEPS = 10**10  # that one call may be expected to take
 _STEPS_AT_A_TIME = 1_000_000  # between two checks for Ctrl-C
 _RUNS_AT_A_TIME = 4096  # so that they stay in the cache
+_UNCOUNTED, _UNTRACED = np.zeros(0, np.int64), np.empty((0, 4), np.uint32)
 
 AliasTables = tuple[Ints, ...]  # Walker's, as `_alias_tables` makes them
 
 
-class Sample(NamedTuple):
-    score: Floats  # each run's log-likelihood ratio
-    visits: Ints  # [state], counted only if some are `kept`
-    replies: Ints  # [reply], among the first visits to its state
-
-
-def sample_runs(
-    play: Play,
-    runs: int,
-    rng: np.random.Generator,
-    evidence: Floats | None = None,
-    kept: int = 0,
-) -> Sample:
-    """Runs until play stops or starts to circle. With each action's `evidence`, they are scored."""
-    game, model = play.game, play.game.model
+def require_few_steps(play: Play, runs: int) -> None:
     if runs * max(play.steps, 1) > MOST_STEPS:
         raise TooLargeError(
             f"{runs:,} runs of {play.steps:.4g} steps on average pass the limit of {MOST_STEPS:,} "
             "sampled steps; ask for fewer"
         )
+
+
+def sample_replies(play: Play, runs: int, rng: np.random.Generator, kept: int) -> tuple[Ints, Ints]:
+    """The visits to each state, and each reply's count among the first `kept` of them."""
+    require_few_steps(play, runs)
+    model, sampler, unscored = play.game.model, _sampler(play), np.zeros(len(play.player))
     visits, replies = np.zeros(len(model.states), np.int64), np.zeros(len(play.opponent), np.int64)
-    weights = np.zeros(len(play.player)) if evidence is None else evidence
-    # A run that circles for ever by other than average play gathers evidence without end.
-    informative = model.player.total((weights != 0) & (play.player > 0)) > 0
-    endless = play.closed & play.can_reach(play.closed & ~play.stops & informative)
-    limit = np.inf if play.player is not game.average else -np.inf
-    scores, sampler, untraced = [np.zeros(0)], _sampler(play), np.empty((0, 4), np.uint32)
     for done in range(0, runs, _RUNS_AT_A_TIME):
         size = min(_RUNS_AT_A_TIME, runs - done)
         score, end = np.zeros(size), np.full(size, model.initial)
-        while _sample(rng, *sampler, weights, kept, score, end, visits, replies, untraced):
+        while _sample(rng, *sampler, unscored, kept, score, end, visits, replies, _UNTRACED):
             pass
-        if evidence is not None:
-            scores.append(np.where(endless[end], limit, score))
-    return Sample(np.concatenate(scores), visits, replies)
+    return visits, replies
+
+
+def score_runs(
+    play: Play, state: Ints, score: Floats, evidence: Floats, rng: np.random.Generator
+) -> None:
+    """Move each run's `state` on to its last, and add its actions' evidence to its `score`."""
+    sampler = _sampler(play)
+    for done in range(0, len(state), _RUNS_AT_A_TIME):
+        runs = score[done : done + _RUNS_AT_A_TIME], state[done : done + _RUNS_AT_A_TIME]
+        while _sample(rng, *sampler, evidence, 0, *runs, _UNCOUNTED, _UNCOUNTED, _UNTRACED):
+            pass
 
 
 def trace_runs(play: Play, state: Ints, rng: np.random.Generator) -> Ints:
     """Move each run's `state` on to its last. Returns rows of run, state, action and reply."""
     unscored = np.zeros(len(play.player)), 0, np.zeros(len(state))
-    sampler, uncounted, pieces = _sampler(play), np.zeros(0, np.int64), list[Ints]()
+    sampler, pieces = _sampler(play), list[Ints]()
     while not pieces or len(pieces[-1]):
         trace = np.empty((_STEPS_AT_A_TIME + len(state), 4), np.uint32)
         pieces.append(
-            trace[: _sample(rng, *sampler, *unscored, state, uncounted, uncounted, trace)]
+            trace[: _sample(rng, *sampler, *unscored, state, _UNCOUNTED, _UNCOUNTED, trace)]
         )
     return np.concatenate(pieces)
 

@@ -17,7 +17,7 @@ from scipy import fft
 from feint.solver.concealment.game.game import ConcealmentGame
 from feint.solver.concealment.game.logs import Log
 from feint.solver.concealment.policies.play import Play, Player
-from feint.solver.concealment.policies.sampling import sample_runs
+from feint.solver.concealment.studies.scoring import BATCHES, Weighted, score_batches
 from feint.solver.concealment.studies.thresholds import Threshold, step_evidence
 from feint.solver.core.arrays import Floats
 from feint.solver.core.units import finite
@@ -25,8 +25,7 @@ from feint.solver.core.units import finite
 MOST_RUNS = 2**16  # that the test is worked out for
 _TIE = 1e-4  # nats; one run's scores are rounded to this
 _BINS = 2**15  # over the range of a sum of scores
-_BATCHES = 10  # whose spread gives the AUC's interval
-_T_QUANTILE = 2.262  # Student's, at 97.5% for that many
+_T_QUANTILE = 2.262  # Student's, at 97.5% for the batches
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,18 +40,16 @@ class Scores:
     average: Floats
 
     @classmethod
-    def of_samples(cls, attackers: Floats, honest: Floats) -> "Scores":
-        attackers, honest = (np.round(scores / _TIE) * _TIE for scores in (attackers, honest))
-        high, many = np.unique(
-            attackers[(attackers >= 0) & (attackers < np.inf)], return_counts=True
-        )
-        low, few = np.unique(honest[(honest < 0) & (honest > -np.inf)], return_counts=True)
+    def of_samples(cls, attackers: Weighted, honest: Weighted) -> "Scores":
+        (high, attacker), (low, average) = attackers, honest
+        above, below = (high >= 0) & (high < np.inf), (low < 0) & (low > -np.inf)
+        attacker_below, average_below = attacker[high < 0].sum(), average[low < 0].sum()
+        high, attacker_high, low, few = high[above], attacker[above], low[below], average[below]
         # Each player's chance below 0 is what its chance above leaves.
-        attacker_high = many / len(attackers)
         average_high = attacker_high * np.exp(-high)
-        average_low = few * max(1 - average_high.sum(), 0) / max(np.sum(honest < 0), 1)
+        average_low = few * max(1 - average_high.sum(), 0) / (average_below or 1)
         attacker_low = few * np.exp(low)
-        attacker_low *= np.mean(attackers < 0) / (attacker_low.sum() or 1)
+        attacker_low *= attacker_below / (attacker_low.sum() or 1)
         parts = (low, high), (attacker_low, attacker_high), (average_low, average_high)
         return cls(*(np.concatenate(part)[::-1] for part in parts))
 
@@ -142,6 +139,14 @@ class Scores:
         return int(runs + 1)
 
 
+def _rounded(*parts: Weighted) -> Weighted:
+    """The distinct scores of these samples together, rounded, and chances that sum to 1."""
+    score, chance = map(np.concatenate, zip(*parts, strict=True))
+    score, same = np.unique(np.round(score / _TIE) * _TIE, return_inverse=True)
+    chance = np.bincount(same, chance)
+    return Weighted(score, chance / chance.sum())
+
+
 def affordable_samples(*plays: Play) -> float:
     """How many runs of each play take a few seconds."""
     return min(5e7 / (1 + sum(play.steps for play in plays)), 2e6)
@@ -152,8 +157,11 @@ class SampledScores:
 
     def __init__(self, attacker: Play, honest: Play, samples: int, seed: int) -> None:
         rng, evidence = np.random.default_rng(seed), attacker.game.evidence(attacker.player)
-        self._drawn = [sample_runs(p, samples, rng, evidence).score for p in (attacker, honest)]
-        self.one_run = Scores.of_samples(*self._drawn)
+        self._drawn = [
+            [_rounded(batch) for batch in score_batches(play, evidence, samples, rng)]
+            for play in (attacker, honest)
+        ]
+        self.one_run = Scores.of_samples(*(_rounded(*batches) for batches in self._drawn))
 
     def test(
         self, runs: int, rate: float, rule: Threshold | None
@@ -175,9 +183,8 @@ class SampledScores:
         return figures, pa.table([np.full(len(scores.roc[0]), runs), *scores.roc], names=names)
 
     def _auc_interval(self, runs: int) -> float:
-        batches = zip(*(np.array_split(scores, _BATCHES) for scores in self._drawn), strict=True)
-        aucs = [Scores.of_samples(*batch).times(runs).auc for batch in batches]
-        return round(float(_T_QUANTILE * np.std(aucs, ddof=1) / math.sqrt(_BATCHES)), 12)
+        aucs = [Scores.of_samples(*pair).times(runs).auc for pair in zip(*self._drawn, strict=True)]
+        return round(float(_T_QUANTILE * np.std(aucs, ddof=1) / math.sqrt(BATCHES)), 12)
 
 
 def score_log(
