@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from feint.solver.core.budget import Overhead
 from feint.solver.core.errors import InputError
+from feint.solver.core.footprint import Footprint
 from feint.solver.core.gpus import gpus
 from feint.solver.core.hosts import ThreadHost
 from feint.solver.core.method import Method, Plan, Runtime, Solver
@@ -38,6 +39,13 @@ class SequenceFormMethod(ListingMethod):
     @property
     def bytes(self) -> int:
         return self.sizing.with_tables(self.sizing.size.peak(self.by_lp))
+
+    @property
+    def footprint(self) -> Footprint:
+        if self.most_workers is not None:
+            return super().footprint
+        sizing = self.sizing
+        return Footprint(self.bytes, sizing.workers, *sizing.shard_bytes(sizing.size))
 
     def counts(self) -> tuple[dict[str, Any], str]:
         size = self.sizing.size
