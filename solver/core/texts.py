@@ -34,11 +34,14 @@ _mix_word = inlined(mix)
 
 def hashes(words: pa.Array) -> Ints:
     """64 bits for each string. Run folders store sums of these, so the function cannot change."""
-    if not len(words):
-        return np.zeros(0, np.uint64)
+    return _hashes(*letters(words)) if len(words) else np.zeros(0, np.uint64)
+
+
+def letters(words: pa.Array) -> Ragged:
+    """The bytes of each string, not copied."""
     _, start, data = words.buffers()
     edges = np.frombuffer(memoryview(start).toreadonly(), np.int32, words.offset + len(words) + 1)
-    return _hashes(edges[words.offset :], np.frombuffer(memoryview(data).toreadonly(), np.uint8))
+    return Ragged(edges[words.offset :], np.frombuffer(memoryview(data).toreadonly(), np.uint8))
 
 
 def checksum(table: pa.Table) -> int:

@@ -77,17 +77,13 @@ def quote(name: str) -> str:
     return json.dumps(name, ensure_ascii=False) if re.search(r'->|[,:|#"\n]', name) else name
 
 
-def history_part(observation: str) -> str:
-    """An observation as a part of a memory's label."""
-    return quote(observation) if "|" in observation or observation[0] == '"' else observation
-
-
 def history_parts(observations: pa.Array) -> pa.Array:
-    """The same for many. Few hold a mark that matters, so their bytes are searched first."""
+    """Observations as parts of memories' labels. Few need quotes, so their bytes are searched."""
     text = observations.buffers()[2].to_pybytes()
-    if b"|" in text or b'"' in text:
-        return pa.array(map(history_part, observations.to_pylist()), pa.string())
-    return observations
+    if b"|" not in text and b'"' not in text:
+        return observations
+    parts = (quote(x) if "|" in x or x.startswith('"') else x for x in observations.to_pylist())
+    return pa.array(parts, pa.string())
 
 
 def label(indices: Ints, words: Words) -> pa.DictionaryArray:
@@ -154,13 +150,16 @@ class Labels:
 
     @property
     def keys(self) -> Ints:
-        """A 64-bit hash of each label. A number is its own."""
         if not self._hashes:
-            numbers = pa.types.is_integer(self.values.type)
-            self._hashes.append(
-                self.values.to_numpy().astype(np.uint64) if numbers else hashes(self.values)
-            )
+            self._hashes.append(keys_of(self.values))
         return np.asarray(self._hashes[0][self.codes])
+
+
+def keys_of(cells: pa.Array) -> Ints:
+    """A 64-bit hash of each label. A number is its own."""
+    if isinstance(cells, pa.DictionaryArray):
+        return keys_of(cells.dictionary).take(cells.indices.to_numpy())
+    return cells.to_numpy().astype(np.uint64) if pa.types.is_integer(cells.type) else hashes(cells)
 
 
 def case_keys(columns: Iterable[Ints]) -> Ints:

@@ -1,6 +1,5 @@
 """Which observer a result is about, and how a memory is updated."""
 
-import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,21 +7,6 @@ from typing import Any, Self
 from feint.solver.core.errors import InputError
 from feint.solver.core.loop import Bounds
 from feint.solver.core.memory import Memory
-from feint.solver.observer.labels import NO_HISTORY, SEPARATOR, history_part
-
-_OLDEST = re.compile(r'(?:"(?:[^"\\]|\\.)*" |[^|]*)\| ')  # a window's first part and separator
-
-
-def window_memory(length: int) -> Memory:
-    """The last `length` observations, as policy tables label them. It takes labels too."""
-
-    def update(t: int, window: str, observation: str) -> str:
-        if not length:
-            return NO_HISTORY
-        longer = window + SEPARATOR + history_part(observation) if t else history_part(observation)
-        return longer if t < length else _OLDEST.sub("", longer, count=1)
-
-    return Memory(f"window {length}", NO_HISTORY, update)
 
 
 def remember(memory: Memory, t: int, value: Hashable, observation: Any) -> Hashable:

@@ -12,7 +12,7 @@ from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, among, offsets
 from feint.solver.core.errors import VerificationError
 from feint.solver.core.result import Tables
 from feint.solver.core.texts import hashes
-from feint.solver.observer.labels import LABEL, PAGE, Labels, Words
+from feint.solver.observer.labels import LABEL, PAGE, Labels, Words, keys_of
 from feint.solver.observer.model import Model
 from feint.solver.observer.tables import SWARM
 
@@ -86,10 +86,15 @@ class StageRows:
         return cls(name, _ALL, tables[_present(tables, name)])
 
     @classmethod
+    def pieces(cls, tables: Tables, name: str) -> Iterator["StageRows"]:
+        """The same, a piece at a time."""
+        return (cls(name, _ALL, piece) for piece in tables.pieces(_present(tables, name)))
+
+    @classmethod
     def stream(cls, tables: Tables, name: str, stages: range) -> Iterator["StageRows"]:
         """All rows, a bounded number at a time. A stage may come up often, or never."""
-        for piece in tables.pieces(_present(tables, name)):
-            for t, rows in _cut(piece, name, stages):
+        for piece in cls.pieces(tables, name):
+            for t, rows in _cut(piece.table, name, stages):
                 for batch in rows.to_batches(_ROWS):
                     yield cls(name, t, pa.Table.from_batches([batch]))
 
@@ -129,7 +134,12 @@ class StageRows:
 
     def keys(self, key: str) -> Ints:
         """`labels(key).keys`, with no text copied."""
-        return np.concatenate([Labels.of(chunk).keys for chunk in self._chunks(key)])
+        return np.concatenate([keys_of(chunk) for chunk in self._chunks(key)])
+
+    def keyed(self, key: str) -> pa.Table:
+        """The table, with a column's keys in place of its labels."""
+        keys = self.keys(key) if self.table else np.zeros(0, np.uint64)
+        return self.table.drop_columns(key).append_column(key, [keys])
 
     def indices(self, key: str, lexicon: Lexicon) -> Ints:
         """A column of labels that each name one thing."""
@@ -201,7 +211,7 @@ def _present(tables: Mapping[str, pa.Table], name: str) -> str:
 
 def _cut(table: pa.Table, name: str, stages: range) -> Iterator[tuple[int, pa.Table]]:
     """The stages that have rows in a table, with those rows."""
-    stage = _integers(_column(table, name, "stage", pa.int64()), -2)
+    stage = _integers(_column(table, name, "stage", pa.int32()), -2)
     if not len(stage):
         return
     if (stage[1:] < stage[:-1]).any():
@@ -209,7 +219,7 @@ def _cut(table: pa.Table, name: str, stages: range) -> Iterator[tuple[int, pa.Ta
         table, stage = table.take(order), stage[order]
     if not stages.start <= stage[0] <= stage[-1] < stages.stop:
         raise VerificationError(f"{name} has rows for stages that the game lacks")
-    edges = np.searchsorted(stage, np.arange(stage[0], stage[-1] + 2)).tolist()
+    edges = np.searchsorted(stage, np.arange(stage[0], stage[-1] + 2, dtype=np.int32)).tolist()
     for t, (first, end) in enumerate(pairwise(edges), start=int(stage[0])):
         if end > first:
             yield t, table.slice(first, end - first)

@@ -1,6 +1,6 @@
 """The tables of a run folder, as Parquet files."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -92,15 +92,25 @@ def is_whole(path: Path) -> bool:
     return True
 
 
-def read_pieces(path: Path) -> Iterator[pa.Table]:
-    """A file's row groups, with their text dictionary-encoded as it was when they were made."""
+def read_pieces(path: Path, inspect: Callable[[pa.Table], object] = id) -> Iterator[pa.Table]:
+    """A file's row groups, with their text dictionary-encoded as it was when they were made.
+
+    Each is read, and given to `inspect`, while the caller works on the one before.
+    """
+
+    def read(group: int) -> pa.Table:
+        inspect(piece := file.read_row_group(group) if file.num_row_groups else file.read())
+        return piece
+
     try:
         text = [field.name for field in pq.read_schema(path) if field.type == pa.string()]
-        with pq.ParquetFile(path, read_dictionary=text) as file:
-            for group in range(file.num_row_groups):
-                yield file.read_row_group(group)
-            if not file.num_row_groups:
-                yield file.read()
+        with pq.ParquetFile(path, read_dictionary=text) as file, ThreadPoolExecutor(1) as helper:
+            piece = read(0)
+            for group in range(1, file.num_row_groups):
+                following = helper.submit(read, group)
+                yield piece
+                piece = following.result()
+            yield piece
     except (pa.ArrowException, OSError) as error:
         raise VerificationError(f"{path} is missing or damaged: {error}") from None
 

@@ -18,9 +18,10 @@ import numpy as np
 
 from feint.solver.core.arrays import Floats, Ints, owners
 from feint.solver.core.errors import TooLargeError
+from feint.solver.core.memory import Memory
 from feint.solver.core.settings import Settings
 from feint.solver.observer.model import Model
-from feint.solver.observer.recall import remember, window_memory
+from feint.solver.observer.recall import remember
 
 MOST_NODES = 5_000_000
 _Visit = tuple[int, int, Any]  # a stage, a state and the observer's memory
@@ -49,7 +50,8 @@ class Tree:
     def __init__(self, model: Model, settings: Settings) -> None:
         window = settings.window if isinstance(settings.window, int) else len(model.stages)
         self.model, self.own_memory = model, settings.memory is not None
-        self.memory, self.remember = settings.memory or window_memory(window), cache(self._remember)
+        recent = Memory("window", (), lambda _, seen, newest: (*seen, newest)[-window:])
+        self.memory, self.remember = settings.memory or recent, cache(self._remember)
         self.chances, self.turns, self.outcomes = (itertools.count(1) for _ in range(3))
         self.infosets: dict[Hashable, int] = {}
         # The tree repeats the model's few texts many times.
@@ -92,8 +94,7 @@ class Tree:
                 )
 
     def _remember(self, t: int, memory: Any, shown: int) -> Hashable:
-        names = self.model.names[t]
-        observation = names.sight(shown) if self.own_memory else names.observation(shown)
+        observation = self.model.names[t].sight(shown) if self.own_memory else shown
         return remember(self.memory, t, memory, observation)
 
     def _chance(self, names: Iterable[str], odds: list[float]) -> str:

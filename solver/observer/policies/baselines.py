@@ -7,7 +7,6 @@ import numpy as np
 
 from feint.solver.core.arrays import Ints
 from feint.solver.observer.labels import Labels
-from feint.solver.observer.policies.digests import summed
 from feint.solver.observer.policies.filtering import BayesObserver
 from feint.solver.observer.policies.lotteries import Dice, Lotteries, LotteryTable
 from feint.solver.observer.policies.policy import Observer, Rule, StoredSwarm, Swarm
@@ -63,8 +62,7 @@ class NaiveSwarm(Swarm):
 
     @cached_property
     def moves(self) -> Rule:
-        totals = summed(self.stored.occupancy, ["stage", "state", "move"], "occupancy")
-        tables = {OCCUPANCY: totals.rename_columns({"occupancy": "probability"})}
+        tables = {OCCUPANCY: self.stored.occupancy.rename_columns({"occupancy": "probability"})}
         routes = LotteryTable(tables, OCCUPANCY, self.stored.run.stages, ["state"], ["move"])
 
         def moves(t: int, _: Labels, state: Labels) -> Lotteries:

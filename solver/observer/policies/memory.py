@@ -5,12 +5,13 @@ from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from feint.solver.core.errors import TooLargeError, VerificationError
 from feint.solver.core.loop import Bounds
 from feint.solver.core.settings import Settings
 from feint.solver.core.units import format_bytes
-from feint.solver.observer.labels import NO_HISTORY, Labels
+from feint.solver.observer.labels import NO_HISTORY, QUOTED, SEPARATOR, Labels, history_parts
 from feint.solver.observer.policies.against_recall import against_recall
 from feint.solver.observer.policies.lotteries import Dice, Lotteries, LotteryTable, each
 from feint.solver.observer.policies.pair import MEMORY_FORM
@@ -22,14 +23,17 @@ from feint.solver.observer.policies.policy import (
     StoredSwarm,
     Update,
 )
-from feint.solver.observer.recall import window_memory
 from feint.solver.observer.sequence_form.branching import Brancher
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph, window_graph
 from feint.solver.observer.sequence_form.policies import OnShards
 from feint.solver.observer.sequence_form.size import window_size
 from feint.solver.observer.sequence_form.tabulated import Tabulated, tabulated_graph
 from feint.solver.observer.sequence_form.verify import verify_explicit
+from feint.solver.observer.stored import StageRows
 from feint.solver.observer.tables import MEMORY, OBSERVER, SWARM
+
+_OLDEST = rf"^(?:{QUOTED} |[^|]*)\| "  # a window's first part, and the separator
+_SEPARATOR = pa.scalar(SEPARATOR, pa.string())
 
 
 class _Remembering(StoredPolicy):
@@ -47,19 +51,31 @@ class _Remembering(StoredPolicy):
         """The memory after an observation."""
         if self.run.recall.memory is not None:
             return self._updates.only
-        update = window_memory((self.run.recall.window or len(self.run.stages)) - 1).update
+        return partial(slide, (self.run.recall.window or len(self.run.stages)) - 1)
 
-        def slide(t: int, window: Labels, observation: Labels) -> Labels:
-            after = map(partial(update, t), window.tolist(), observation.tolist())
-            return Labels(pa.array(list(after), pa.string()), np.arange(len(window)))
+    def _policy(self, name: str, given: str, drawn: list[str]) -> LotteryTable:
+        """Of the memories it holds only the keys, since their labels may fill gigabytes."""
+        pieces = (rows.keyed("memory") for rows in StageRows.pieces(self.run.tables, name))
+        table = {name: pa.concat_tables(pieces)}
+        return LotteryTable(table, name, self.run.stages, ["memory", given], drawn)
 
-        return slide
+
+def slide(length: int, t: int, window: Labels, observation: Labels) -> Labels:
+    """The last `length` observations, after that of stage t."""
+    if not length:
+        return Labels.single(NO_HISTORY, len(window))
+    text = history_parts(observation.values.take(observation.codes))
+    if t and length > 1:
+        text = pc.binary_join_element_wise(window.values.take(window.codes), text, _SEPARATOR)
+        if t >= length:
+            text = pc.replace_substring_regex(text, _OLDEST, "", max_replacements=1)
+    return Labels(text, np.arange(len(window)))
 
 
 class MemorySwarm(_Remembering, StoredSwarm):
     @cached_property
     def moves(self) -> LotteryTable:
-        return self.run.table(SWARM, ["memory", "state"], ["move", "observation"])
+        return self._policy(SWARM, "state", ["move", "observation"])
 
     def verify(self) -> float:
         return float(self.run.once(_verify).lower)
@@ -68,7 +84,7 @@ class MemorySwarm(_Remembering, StoredSwarm):
 class MemoryObserver(_Remembering, StoredObserver, ExplicitObserver):
     @cached_property
     def _guesses(self) -> LotteryTable:
-        return self.run.table(OBSERVER, ["memory", "observation"], ["guess"])
+        return self._policy(OBSERVER, "observation", ["guess"])
 
     def guesses(self, t: int, node: Labels, observation: Labels) -> Lotteries:
         if self.run.recall.memory is None:

@@ -17,7 +17,7 @@ from feint.solver.core.errors import VerificationError
 from feint.solver.core.result import Tables
 from feint.solver.observer.labels import Labels
 from feint.solver.observer.model import ObserverGame
-from feint.solver.observer.policies.digests import conditional
+from feint.solver.observer.policies.digests import conditional, summed
 from feint.solver.observer.policies.lotteries import Dice, Lotteries, LotteryTable
 from feint.solver.observer.recall import Recall
 from feint.solver.observer.tables import OBSERVER, OCCUPANCY
@@ -137,10 +137,12 @@ class StoredPolicy(Policy, ABC):
 
 
 class StoredSwarm(StoredPolicy, Swarm):
-    @property
+    @cached_property
     def occupancy(self) -> pa.Table:
-        """How often each move is played in each state, in one row or several."""
-        return self.run.tables[OCCUPANCY]
+        """How often each move is played in each state."""
+        keys = ["stage", "state", "move"]
+        pieces = (x.select([*keys, "occupancy"]) for x in self.run.tables.pieces(OCCUPANCY))
+        return summed(pa.concat_tables(pieces), keys, "occupancy")
 
 
 class StoredObserver(StoredPolicy, Observer):

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from feint.solver.core.arrays import Floats
 from feint.solver.observer.labels import Labels, among_cases, distinct_cases
-from feint.solver.observer.policies.digests import DUST, summed
+from feint.solver.observer.policies.digests import DUST
 from feint.solver.observer.policies.rules import Rules
 from feint.solver.observer.stored import StageRows
 from feint.solver.observer.tables import OCCUPANCY
@@ -26,10 +26,9 @@ def without_residue(rules: Rules, occupancy: pa.Table, stages: int, share: float
 
     A state that the prior or a loss makes rare is kept.
     """
-    totals = summed(occupancy, ["stage", "state", "move"], "occupancy")
     arrivals: tuple[Labels, Floats] | None = None  # None until a move is given up
     parts = []
-    for rows in StageRows.split({OCCUPANCY: totals}, OCCUPANCY, range(stages)):
+    for rows in StageRows.split({OCCUPANCY: occupancy}, OCCUPANCY, range(stages)):
         state, move, mass = rows.labels("state"), rows.labels("move"), rows.numbers("occupancy")
         example, case = distinct_cases(state)
         likeliest, chance = np.zeros(len(example)), np.bincount(case, mass)

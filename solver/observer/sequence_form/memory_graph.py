@@ -12,12 +12,9 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from feint.solver.core.arrays import Ints, Ragged, offsets, renumber
-from feint.solver.observer.labels import NO_HISTORY, SEPARATOR, Words, history_parts
-from feint.solver.observer.model import Model, Names
+from feint.solver.core.arrays import Ints, Ragged, offsets
+from feint.solver.observer.model import Model
 from feint.solver.observer.sequence_form.branching import (
     Brancher,
     Branching,
@@ -26,7 +23,7 @@ from feint.solver.observer.sequence_form.branching import (
 )
 
 _PIECE = 2**16
-_SEPARATOR = pa.scalar(SEPARATOR, pa.string())
+Tree = tuple[Ragged, ...]  # [level] a history -> the observations that extend it, ascending
 
 
 class Infosets(NamedTuple):
@@ -96,20 +93,14 @@ class MemoryLayer:
         return Infosets(memory=memories[index], observation=shown, support=support)
 
 
-class Origin(NamedTuple):
-    """For each memory of a stage: its newest observation, and one memory that it can follow."""
-
-    observation: Ints
-    parent: Ints
-
-
 @dataclass(frozen=True, eq=False)
 class MemoryGraph:
     """All layers. A memory is `span` observations, unless a user's memory gave it a name."""
 
     layers: Sequence[MemoryLayer]
     span: int = 0
-    origins: Sequence[Origin] = field(default_factory=list)  # for stages 1..H
+    trees: Sequence[Tree] = field(default_factory=list)  # [stage] its memories are the leaves
+    parents: Sequence[Ints] = field(default_factory=list)  # [stage][next memory] a parent
     memory_names: Sequence[Sequence[str]] = field(default_factory=list)  # for stages 0..H+1
 
     @cached_property
@@ -127,31 +118,8 @@ class MemoryGraph:
     def recall(self, stage: int, memory: Ints) -> Iterator[Ints]:
         """The observations in these memories, newest first."""
         for t in range(stage, max(stage - self.span, 0), -1):
-            observation, parent = self.origins[t - 1]
-            yield observation[memory]
-            memory = parent[memory]
-
-    def words(self, names: Sequence[Names], stage: int) -> Words:
-        """The memories' labels: their observations from oldest to newest, between bars."""
-        if self.memory_names:
-            return Words.listed(self.memory_names[stage])
-
-        def spell(memory: Ints) -> pa.Array:
-            """Memories that begin alike share the spelling of that beginning."""
-            if not (stages := range(stage, max(stage - self.span, 0), -1)):
-                return pa.repeat(NO_HISTORY, len(memory))
-            levels = []
-            for t in stages:
-                observation, parent = self.origins[t - 1]
-                used, code = renumber(observation[memory])
-                memory, stem = renumber(parent[memory])
-                levels.append((history_parts(names[t - 1].observation.take(used)).take(code), stem))
-            text = levels.pop()[0]
-            for newest, stem in reversed(levels):
-                text = pc.binary_join_element_wise(text.take(stem), newest, _SEPARATOR)
-            return text
-
-        return Words(self.memories(stage), spell)
+            yield self.trees[t][-1].items[memory]
+            memory = self.parents[t - 1][memory]
 
 
 class _Histories(NamedTuple):
@@ -160,6 +128,7 @@ class _Histories(NamedTuple):
     branching: Branching
     support: Ints  # [history]
     suffix: Ints  # [history] itself less its oldest observation, among those that began later
+    tree: Tree = ()
 
 
 def window_graph(model: Model, window: int, brancher: Brancher) -> MemoryGraph:
@@ -167,14 +136,15 @@ def window_graph(model: Model, window: int, brancher: Brancher) -> MemoryGraph:
     horizon = len(model.stages) - 1
     span, root = min(window - 1, horizon), np.zeros(1, np.int64)
     begun: list[_Histories] = []  # by the stage where they began; the oldest are the memories
-    layers, origins = [], []
+    layers, trees, parents = [], [], []
     # Like stages share their patterns only if their `updates` are one object.
     every_observation = cache(lambda count: Ragged.single(np.arange(count)))
     for t, stage in enumerate(model.stages):
         if t <= horizon - span:
             branching = brancher(stage, every_state(stage))
             begun.append(_Histories(branching=branching, support=root, suffix=root))
-        branching, support, suffix = begun[0]
+        branching, support, suffix, tree = begun[0]
+        trees.append(tree)
         layer = partial(
             MemoryLayer,
             branching=branching,
@@ -211,14 +181,12 @@ def window_graph(model: Model, window: int, brancher: Brancher) -> MemoryGraph:
         )
         example = np.empty(len(stem_row), np.int64)  # [stem] a memory that has it
         example[stem] = np.arange(len(stem))
-        cell, child_stem = updates.positions(stem_row)
-        newest = updates.items.astype(np.int32)[cell]
-        origins.append(Origin(observation=newest, parent=example[child_stem]))
+        parents.append(example.repeat(updates.sizes[stem_row]))
         begun = [
             _extend(older, newer, brancher(model.stages[t + 1], older.branching.next_supports))
             for older, newer in zip_longest(begun, begun[1:])
         ]
-    return MemoryGraph(layers, span=span, origins=origins)
+    return MemoryGraph(layers, span=span, trees=trees, parents=parents)
 
 
 def _extend(histories: _Histories, newer: _Histories | None, branching: Branching) -> _Histories:
@@ -232,4 +200,5 @@ def _extend(histories: _Histories, newer: _Histories | None, branching: Branchin
         suffix = offsets(others.sizes[newer.support])[stem]
         suffix += others.find(row, cells.items[cell]) - others.start[row]
     support = histories.branching.next_support.astype(np.int32)[cell]
-    return _Histories(branching=branching, support=support, suffix=suffix)
+    level = Ragged(offsets(cells.sizes[histories.support]), cells.items.astype(np.int32)[cell])
+    return _Histories(branching, support, suffix, (*histories.tree, level))

@@ -36,7 +36,7 @@ def partition(graph: MemoryGraph, shards: int) -> Partition:
         end, owner[t] = _block(graph, work, t, shards)
         cut[t - 1] = bool(owner[t - 1].any() or owner[t].any())
         for stage in range(t + 1, end):
-            owner[stage] = owner[stage - 1][graph.origins[stage - 1].parent]
+            owner[stage] = owner[stage - 1][graph.parents[stage - 1]]
         t = end
     if graph.memory_names:  # the memories after the last stage have only information sets
         owner[-1], cut[-1] = np.arange(len(owner[-1])) % shards, True
@@ -57,7 +57,7 @@ def _block(graph: MemoryGraph, work: list[Floats], t: int, shards: int) -> tuple
             end = len(work)
         load, inherited = np.bincount(key, work[t]), key
         for stage in range(t + 1, end):
-            inherited = inherited[graph.origins[stage - 1].parent]
+            inherited = inherited[graph.parents[stage - 1]]
             load += np.bincount(inherited, work[stage], len(load))
         shard = largest_first(load, shards)
         if np.bincount(shard, load).max() <= _UNEVEN * load.sum() / shards:

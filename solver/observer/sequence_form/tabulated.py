@@ -21,6 +21,7 @@ from feint.solver.observer.sequence_form.branching import (
     count_moves,
     every_state,
 )
+from feint.solver.observer.sequence_form.histories import MemoryLabels
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph, MemoryLayer
 from feint.solver.observer.sequence_form.size import Size
 from feint.solver.observer.stored import StageRows
@@ -134,14 +135,15 @@ def _names(values: list[Hashable]) -> list[str]:
 
 def memory_tables(model: Model, graph: MemoryGraph) -> dict[str, Callable[[], Iterator[pa.Table]]]:
     """The tabulated update function, if the graph is a user's memory's."""
+    memories = MemoryLabels(graph, model.names)
 
     def columns(t: int) -> Columns:
         layer = graph.layers[t]
         item, memory = layer.updates.positions(layer.update_row)
         return {
-            "memory": label(memory, graph.words(model.names, t)),
+            "memory": label(memory, memories.words(t)),
             "observation": label(layer.updates.items[item], model.names[t].observation),
-            "next_memory": label(layer.child[item], graph.words(model.names, t + 1)),
+            "next_memory": label(layer.child[item], memories.words(t + 1)),
         }
 
     return {MEMORY: by_stage(columns, range(len(model.stages)))} if graph.memory_names else {}

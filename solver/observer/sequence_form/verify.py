@@ -16,13 +16,13 @@ from feint.solver.core.hosts import Exchange, Host, ThreadHost
 from feint.solver.core.loop import Bounds
 from feint.solver.core.result import Tables
 from feint.solver.observer.model import Model
+from feint.solver.observer.sequence_form.histories import MemoryLabels
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
 from feint.solver.observer.sequence_form.partition import partition
 from feint.solver.observer.sequence_form.policies import swarm_nodes
 from feint.solver.observer.sequence_form.shard import Shard
 from feint.solver.observer.stored import (
     ROUNDING,
-    Lexicon,
     StageRows,
     StageWords,
     check_occupancy,
@@ -76,7 +76,7 @@ class _PolicyReader:
     def __init__(self, shard: Shard, model: Model) -> None:
         self.shard, self.model, self.layers = shard, model, shard.graph.layers
         self.words = lru_cache(2)(lambda t: StageWords(model, t))
-        self.memories = lru_cache(2)(lambda t: Lexicon(shard.graph.words(model.names, t)))
+        self.memories = MemoryLabels(shard.graph, model.names).lexicon
         self.first_guess = lru_cache(2)(self._first_guess)
         self.guesses = [np.zeros(layer.guesses.sum()) for layer in self.layers]  # forced ones too
 

@@ -13,6 +13,7 @@ from feint.solver.observer.model import Model
 from feint.solver.observer.policies.against_recall import against_recall
 from feint.solver.observer.policies.pair import MEMORY_FORM, Pair, Side
 from feint.solver.observer.recall import Recall
+from feint.solver.observer.sequence_form.histories import MemoryLabels
 from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
 from feint.solver.observer.sequence_form.policies import MoveRows, PolicyRows
 from feint.solver.observer.sequence_form.tabulated import memory_tables
@@ -37,6 +38,10 @@ class ExplicitAnswer:
             self.recall,
         )
 
+    @cached_property
+    def _memories(self) -> MemoryLabels:
+        return MemoryLabels(self.graph, self.model.names)
+
     def _decisions(self, t: int) -> Iterator[tuple[Columns, MoveRows]]:
         for piece in runs(self.graph.layers[t].decisions, self.graph.piece):
             yield self._piece(t, *piece)
@@ -48,7 +53,7 @@ class ExplicitAnswer:
         @lru_cache(1)
         def piece(t: int, first: int, end: int) -> tuple[Columns, MoveRows]:
             model, rows = self.model, self.policies.moves(t, np.arange(first, end))
-            memory = label(rows.memory, self.graph.words(model.names, t))
+            memory = label(rows.memory, self._memories.words(t))
             moves = move_columns(model.stages[t], model.names[t], rows.move)
             return {"memory": memory, **moves}, rows
 
@@ -65,7 +70,7 @@ class ExplicitAnswer:
 
     def _observer(self, t: int) -> Iterator[Columns]:
         names, updated = self.model.names, bool(self.graph.memory_names)
-        memories = self.graph.words(names, t + updated)
+        memories = self._memories.words(t + updated)
         for rows in self.policies.guesses(t):
             yield {
                 "memory": label(rows.memory, memories),

@@ -48,7 +48,7 @@ class ExplicitSolver(Solver):
         self._certified, self._at_once = -1, 1
         self._progress = 0, math.inf  # the iteration at which the gap last fell, and that gap
         self._partition = partition(problem.graph, host.size)
-        unnamed = replace(problem.graph, origins=[])  # only labels and the partition need those
+        unnamed = replace(problem.graph, trees=[], parents=[])  # for labels and the partition
         host.start(self.shard, unnamed, self._partition, problem.model.prior, self.on_gpu)
 
     @property

@@ -14,10 +14,9 @@ from feint.solver.observer.labels import (
     Labels,
     among_cases,
     distinct_cases,
-    history_part,
     quote,
 )
-from feint.solver.observer.recall import window_memory
+from feint.solver.observer.policies.memory import slide
 from feint.solver.observer.swarm.names import read_counts, spell_states
 
 AWKWARD = ["a", "b, c: 2, d", 'e "f", ', "g | h", "|", '"', "i\nj", "k\\", " l ", "m: 1 (1 hidden)"]
@@ -85,12 +84,12 @@ def test_a_player_names_what_cannot_occur_and_stays_where_it_was():
 
 @pytest.mark.parametrize("length", [1, 2, 3])
 def test_a_window_drops_its_oldest_observation_whatever_that_holds(length):
-    memory, seen = window_memory(length), []
-    window = memory.initial
+    window, seen = Labels.single("none"), []
     for t, observation in enumerate([*AWKWARD, "none", *reversed(AWKWARD)]):
-        window = memory.update(t, window, observation)
-        seen.append(history_part(observation))
-        assert window == SEPARATOR.join(seen[-length:])
+        window = slide(length, t, window, Labels.single(observation))
+        quoted = "|" in observation or observation[0] == '"'
+        seen.append(quote(observation) if quoted else observation)
+        assert window.item == SEPARATOR.join(seen[-length:])
 
 
 @pytest.mark.parametrize("names", [AWKWARD, ["a", "empty", "b c", '"']])
