@@ -46,8 +46,7 @@ class Equilibrium:
     game: ConcealmentGame
     lower: Proof
     upper: Proof
-    resamples: pa.Table | None = None  # of the log that the average player comes from
-    asked: int = 0  # how many of them there were to be
+    resampled: bootstrap.Bootstrap | None = None  # of the log that the average player comes from
 
     def tables(self) -> Mapping[str, Callable[[], Iterator[pa.Table]]]:
         game, model = self.game, self.game.model
@@ -61,8 +60,9 @@ class Equilibrium:
             makers[VALUES] = self._values
         if self._play is not None:
             makers[OCCUPANCY] = self._play.occupancy
-        if self.resamples is not None:
-            makers[bootstrap.RESAMPLES] = lambda: self.resamples
+        if (resampled := self.resampled) is not None:
+            makers[bootstrap.RESAMPLES] = lambda: resampled.resamples
+            makers[bootstrap.EXTREMES] = lambda: resampled.extremes
         return {name: _whole(make) for name, make in makers.items()}
 
     def facts(self) -> dict[str, Any]:
@@ -89,10 +89,10 @@ class Equilibrium:
             facts["stopped_runs"] = game.estimate.stopped
         if game.estimate and game.estimate.left:
             facts["abandoned_runs"] = game.estimate.left
-        if self.resamples is not None:
+        if self.resampled is not None:
             ends = (float(proof.values[game.model.initial]) for proof in (self.lower, self.upper))
             own = facts | dict(zip(Bounds._fields, map(finite, ends), strict=True))
-            facts["bootstrap"] = bootstrap.intervals(game, self.resamples, self.asked, own)
+            facts["bootstrap"] = bootstrap.intervals(game, self.resampled, own)
         if unseen := unseen_facts(game, self.upper.policy):
             facts["unseen_actions"] = unseen
             if unseen["needed"]:
@@ -132,12 +132,15 @@ class NewtonRun(PerturbedNewton, Solver):
 
     def answer(self, gather: bool = True) -> Equilibrium:
         """With an average player from a log, this takes what time is left for the bootstrap."""
-        game, resamples, asked = self.subgame.game, None, 0
-        if bootstrap.is_wanted(game):
-            if asked := bootstrap.planned(game, self.iterations):
-                self._runtime.tell([f"Solving {asked:,} resamples of the log, for the bootstrap."])
-            resamples = bootstrap.resample(game, asked, self._seed, self._runtime.stopping)
-        return Equilibrium(game, self.lower, self.upper, resamples, asked)
+        game = self.subgame.game
+        if not bootstrap.is_wanted(game):
+            return Equilibrium(game, self.lower, self.upper)
+        if asked := bootstrap.planned(game, self.iterations):
+            self._runtime.tell([f"Solving {asked:,} resamples of the log, for the bootstrap."])
+        results = bootstrap.resample(
+            game, asked, self.upper.policy, self._seed, self._runtime.stopping
+        )
+        return Equilibrium(game, self.lower, self.upper, bootstrap.Bootstrap.of(results, asked))
 
 
 def meaning(game: ConcealmentGame, facts: Mapping[str, Any], bounds: Bounds) -> list[str]:

@@ -5,17 +5,20 @@ them and solves that game. Resampling alone never varies an action that the log 
 action's smoothing is drawn too, from a gamma distribution with that mean. With the default of 1/2,
 that is Jeffreys' prior.
 
-Noise at each of many states adds up to a bias, which can take most resamples to one side of the
-log's own result. So an interval covers both the middle 95% of the resamples, and the same range
-moved until their median is at that result. These intervals are statistics, and prove nothing.
+Two biases add up over many states, and resampling shows neither. Noise can take most resamples to
+one side of the log's own result. And smoothing draws every rarely seen state towards uniform play,
+which may help or hurt the player at all of them. So the log is also solved with the smoothing that
+favours the player, and with the one that hinders it: its two *extremes*. An interval covers the
+middle 95% of the resamples, and the same range moved until their median is at the log's own result
+or at either extreme. These intervals are statistics, and prove nothing.
 """
 
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -31,16 +34,30 @@ from feint.solver.core.loop import Status, Stopping, iterate
 from feint.solver.core.texts import mix
 from feint.solver.core.units import finite
 
-RESAMPLES = "resamples"  # the table, with a row for each
+RESAMPLES, EXTREMES = "resamples", "smoothing_extremes"  # the tables, with a row for each
 LEAST = 39  # resamples, whose least and greatest are a 95% interval
 _USUAL = 199
 _GAP = 1e-4  # of each resample's solve
+_TILT = 1.5  # of the smoothing, in the extremes
 COLUMNS = pa.schema((key, pa.float64()) for key in ("lower", "upper", "kl", "win_probability"))
 _CUT_SHORT = Status.TIME_LIMIT, Status.ITERATION_LIMIT, Status.INTERRUPTED
 
 # Work is counted in pairs of actions times iterations, so that it is the same on any machine.
 _PER_ITERATION = 10_000  # what an iteration costs in the smallest game
 _USUAL_WORK, _MOST_WORK = 2e8, 1e9  # about 10 and 60 seconds
+
+
+class Bootstrap(NamedTuple):
+    """The results that were solved, of the two extremes and of the resamples `asked` for."""
+
+    extremes: pa.Table
+    resamples: pa.Table
+    asked: int
+
+    @classmethod
+    def of(cls, results: pa.Table, asked: int) -> "Bootstrap":
+        """From what `resample` gives."""
+        return cls(results[:2], results[2:], asked)
 
 
 def is_wanted(game: ConcealmentGame) -> bool:
@@ -58,10 +75,13 @@ def planned(game: ConcealmentGame, iterations: int) -> int:
     return 0 if LEAST * work > _MOST_WORK else int(np.clip(_USUAL_WORK // work, LEAST, _USUAL))
 
 
-def resample(game: ConcealmentGame, count: int, seed: int, stopping: Stopping) -> pa.Table:
-    """The results of `count` resamples, or of those that are solved before the run must stop."""
+def resample(
+    game: ConcealmentGame, count: int, player: Floats, seed: int, stopping: Stopping
+) -> pa.Table:
+    """The results of this policy's extremes, then of `count` resamples, until the run must stop."""
     rows, stopping = [], replace(stopping, gap=_GAP, floor=1e-9)
-    for average in islice(_averages(game, np.random.default_rng(seed)), count):
+    resamples = islice(_averages(game, np.random.default_rng(seed)), count)
+    for average in chain(_extremes(game, player), resamples) if count else ():
         other = ConcealmentGame(game.name, game.model, average, game.alpha)
         if (other.permissible == game.permissible).all():
             other.regions = game.regions
@@ -82,6 +102,21 @@ def resample(game: ConcealmentGame, count: int, seed: int, stopping: Stopping) -
     return pa.Table.from_pylist(rows, COLUMNS)
 
 
+def _extremes(game: ConcealmentGame, player: Floats) -> Iterator[Floats]:
+    """The average player with more smoothing on the actions that this policy favours, then less.
+
+    The first has none on the others, wherever the log has a step. The second has none on the
+    favoured ones where the log has many steps, since nothing then bounds how rare an unseen one is.
+    """
+    assert game.estimate is not None
+    side, seen, favoured = game.model.player, game.estimate.seen, player > game.average
+    steps = side.total(seen)[side.state]
+    for of_favoured, of_others in ((_TILT, steps == 0), ((steps < RARE) / _TILT, _TILT)):
+        yield shares(
+            side, seen + game.estimate.smoothing * np.where(favoured, of_favoured, of_others)
+        )
+
+
 def _averages(game: ConcealmentGame, rng: np.random.Generator) -> Iterator[Floats]:
     """Each resample's average player. Like runs are drawn together, in the order of their hashes,
     so that the order of the log's rows and of the game's changes nothing."""
@@ -100,10 +135,11 @@ def _averages(game: ConcealmentGame, rng: np.random.Generator) -> Iterator[Float
 
 
 def intervals(
-    game: ConcealmentGame, resamples: pa.Table, asked: int, own: Mapping[str, float | None]
+    game: ConcealmentGame, solved: Bootstrap, own: Mapping[str, float | None]
 ) -> dict[str, Any]:
     """The result's field `bootstrap`, given the log's `own` figures. An infinite end is None."""
     assert game.estimate is not None
+    extremes, resamples, asked = solved
     drawn = {key: resamples[key].to_numpy() for key in COLUMNS.names}
 
     def interval(low: str, high: str, most: float) -> dict[str, float | None] | None:
@@ -111,13 +147,15 @@ def intervals(
         if len(resamples) < LEAST or np.isnan(drawn[low]).any():
             return None
         k = (len(resamples) + 1) // (LEAST + 1)
-        least = np.sort(drawn[low])[k - 1] - max(bias(low), 0)
-        greatest = np.sort(drawn[high])[-k] - min(bias(high), 0)
+        least = np.sort(drawn[low])[k - 1] + min(moves(low))
+        greatest = np.sort(drawn[high])[-k] + max(moves(high))
         return {"low": finite(float(max(least, 0))), "high": finite(float(min(greatest, most)))}
 
-    def bias(key: str) -> float:
-        median, figure = finite(float(np.median(drawn[key]))), own[key]
-        return 0.0 if median is None or figure is None else median - figure
+    def moves(key: str) -> list[float]:
+        """How far the resamples' median is from each place that the range is moved to."""
+        median = float(np.median(drawn[key]))
+        centres = [own[key], *extremes[key].to_pylist()] if median < math.inf else []
+        return [0.0, *(centre - median for centre in centres if centre is not None)]
 
     most = math.inf if game.alpha is None else game.alpha
     return {
@@ -164,6 +202,11 @@ def describe_bootstrap(facts: Mapping[str, Any]) -> list[str]:
         lines.append(
             f"The value is infinite in {found['infinite']:,} resamples, which lack a rare action "
             "that a sure win needs."
+        )
+    elif found["value"]["high"] is None:
+        lines.append(
+            "The interval has no upper end, as a sure win needs an action that the log never "
+            "shows, and nothing says how rare that action is."
         )
     if runs < RARE or facts["rarely_seen"]:
         lines.append(

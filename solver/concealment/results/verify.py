@@ -30,7 +30,7 @@ def verify(
         (logged,) = _by_state(game, tables, "states", ["logged_steps"])
         game = ConcealmentGame(game.name, game.model, game.average, game.alpha, logged.astype(int))
     if game.feasible:
-        answer = Equilibrium(game, *_proofs(game, tables), *_resamples(game, result, tables))
+        answer = Equilibrium(game, *_proofs(game, tables), _resampled(game, result, tables))
     else:
         nothing = Proof(game.average, np.full(len(game.model.states), math.inf))
         answer = Equilibrium(game, nothing, nothing)
@@ -39,17 +39,18 @@ def verify(
     return Bounds(*(float(p.values[game.model.initial]) for p in (answer.lower, answer.upper)))
 
 
-def _resamples(
+def _resampled(
     game: ConcealmentGame, result: Mapping[str, Any], tables: Mapping[str, pa.Table]
-) -> tuple[pa.Table | None, int]:
+) -> bootstrap.Bootstrap | None:
     """The bootstrap is no proof, so its intervals are only held to the stored resamples."""
     if not bootstrap.is_wanted(game):
-        return None, 0
-    table = tables.get(bootstrap.RESAMPLES)
-    if table is None or table.schema != bootstrap.COLUMNS:
-        raise VerificationError(f"the table {bootstrap.RESAMPLES} is missing or damaged")
-    asked = (result.get("bootstrap") or {}).get("asked")
-    return table, max(asked if isinstance(asked, int) else 0, len(table))
+        return None
+    for name in (bootstrap.EXTREMES, bootstrap.RESAMPLES):
+        if name not in tables or tables[name].schema != bootstrap.COLUMNS:
+            raise VerificationError(f"the table {name} is missing or damaged")
+    table, asked = tables[bootstrap.RESAMPLES], (result.get("bootstrap") or {}).get("asked")
+    asked = max(asked if isinstance(asked, int) else 0, len(table))
+    return bootstrap.Bootstrap(tables[bootstrap.EXTREMES], table, asked)
 
 
 def _proofs(game: ConcealmentGame, tables: Mapping[str, pa.Table]) -> tuple[Proof, Proof]:

@@ -213,7 +213,7 @@ def test_whole_runs_are_resampled_and_not_steps():
 
 def test_rare_actions_widen_the_interval():
     never = feint.solve(gate(buyers(0, 200), resamples=39)).bootstrap["value"]
-    assert never["low"] < -math.log(1 / 200) and never["high"] > -math.log(0.05 / 200)
+    assert never["low"] < -math.log(1 / 200) and never["high"] is None
     solution = feint.solve(gate(buyers(1, 199), smoothing=0, resamples=39), out="run")
     assert solution.bootstrap["value"]["high"] is None and 5 < solution.bootstrap["infinite"] < 25
     assert ", inf]" in str(solution) and solution.verify()
@@ -221,17 +221,25 @@ def test_rare_actions_widen_the_interval():
     assert f"{solution.bootstrap['infinite']} more are infinite" in axes.get_xlabel()
 
 
-def test_noise_at_many_states_does_not_take_the_interval_past_the_value():
-    """Each of 60 states has its safe action in 5 runs of 50, and the value is -60 log 0.1."""
+def corridor(safe):
+    """Each of 60 states is logged 50 times, and this many of them took its safe action."""
     rules = [{"from": n, "player": a, "to": n + 1} for n in range(60) for a in ("safe", "fast")]
     rules = [rule | {"p": 0.5 if rule["player"] == "fast" else 1} for rule in rules]
     rules += [{"from": n, "player": "fast", "to": "lost", "p": 0.5} for n in range(60)]
-    log = [[f"{n}-{k}", 0, n, "safe" if k < 5 else "fast"] for n in range(60) for k in range(50)]
+    log = [[f"{n}-{k}", 0, n, "safe" if k < safe else "fast"] for n in range(60) for k in range(50)]
     average = {"log": log, "resamples": 39}
-    game = feint.concealment_game(initial=0, winning=60, transitions=rules, average=average)
-    solution = feint.solve(game)
+    return feint.concealment_game(initial=0, winning=60, transitions=rules, average=average)
+
+
+def test_noise_at_many_states_does_not_take_the_interval_past_the_value():
+    solution = feint.solve(corridor(safe=5))
     assert solution.bootstrap["value"]["low"] < solution.lower < 60 * math.log(10)
     assert solution.bootstrap["value"]["high"] > 60 * math.log(10)
+
+
+def test_smoothing_at_many_states_does_not_take_the_interval_past_the_value():
+    solution = feint.solve(corridor(safe=50))  # so that the value may well be 0
+    assert solution.bootstrap["value"]["low"] < 0.01 and solution.lower > 0.5
 
 
 def test_the_bootstrap_is_seeded_stored_and_guarded():
