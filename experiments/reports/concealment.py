@@ -77,10 +77,8 @@ class ConcealmentPresenter(Presenter):
         try:
             found = detect_at(place, self.read, {**given, "runs": _ROC_RUNS}, effort=0.1)
         except (SolverError, TooLargeError):
-            return [
-                *sections,
-                Section("Detection", ["Play lasts too long for runs to be sampled."]),
-            ]
+            why = "Play lasts too long for runs to be sampled."
+            return [*sections, Section("Detection", [why])]
         roc = found.plot()
         roc.axes[0].set_title(f"{player}\n{opponent}", size=10)
         return [*sections, Section("Detection", found.lines, "roc", roc, found.tables["roc"], 0)]

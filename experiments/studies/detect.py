@@ -37,11 +37,7 @@ class DetectionSettings(LogFormat):
 
     player: Any = STORED
     opponent: Any = STORED
-    runs: Annotated[
-        list[Annotated[Count, Field(ge=1, le=MOST_RUNS)]],
-        Several,
-        Field(min_length=1, max_length=100),
-    ] = Field(default_factory=lambda: [1])
+    runs: Several[Annotated[Count, Field(ge=1, le=MOST_RUNS)]] = Field([1])
     false_positive_rate: Annotated[Number, Field(ge=1e-9, lt=1)] = 0.05
     detection_rate: Annotated[Number, Field(gt=0, le=1 - 1e-9)] = 0.95
     log: Any = None
@@ -132,19 +128,15 @@ def _attacker(
     samples = asked.samples or max(int(effort * affordable_samples(attacker, honest)), 1000)
     sampled, rate = SampledScores(attacker, honest, samples, asked.seed), asked.false_positive_rate
     rules = {} if log is None else log_rules(game, player, log, rate, {1, *asked.runs})
-    tests, curves = zip(
-        *(sampled.test(runs, rate, rules.get(runs)) for runs in dict.fromkeys(asked.runs)),
-        strict=True,
-    )
+    found = [sampled.test(runs, rate, rules.get(runs)) for runs in dict.fromkeys(asked.runs)]
+    tests, curves = zip(*found, strict=True)
     needed = sampled.one_run.runs_needed(rate, asked.detection_rate)
+    against = f"{rate:g} against this opponent"
+    if log is not None:
+        against = f"at most {rate:g} against the log's opponent (detection is against this one)"
     lines = [
         f"Player {name} against opponent {policy_name(read.solution, asked.opponent)}: KL "
-        f"{attacker.kl:.7g} nats a run. At a false-positive rate of "
-        + (
-            f"{rate:g} against this opponent:"
-            if log is None
-            else f"at most {rate:g} against the log's opponent (detection is against this one):"
-        ),
+        f"{attacker.kl:.7g} nats a run. At a false-positive rate of {against}:",
         *map(_test_line, tests),
         f"Runs needed to detect {100 * asked.detection_rate:g}% of attackers, if the opponent is "
         f"known to be this one: {needed or f'over {MOST_RUNS:,}'}.",
@@ -171,7 +163,7 @@ def _test_line(test: dict[str, Any]) -> str:
         )
     error = f" ± {test['auc_ci95']:.4f}" * (test["auc_ci95"] >= 5e-5)
     return (
-        f"  {test['runs']} run{'s' * (test['runs'] > 1)}: AUC {test['auc']:.4f}{error}; "
+        f"  {plural(test['runs'], 'run')}: AUC {test['auc']:.4f}{error}; "
         f"flagging {rule} detects {test['detection_rate']:.2%}"
     )
 

@@ -40,10 +40,8 @@ def concealment_digests(
     if "player_policy" not in solution.tables:
         return {"states": plain(solution.tables["states"])}
     game, model, least = read.game, read.game.model, negligible(solution)
-    mine, theirs = (
-        read.player(player, place / "player"),
-        read.opponent(opponent, place / "opponent"),
-    )
+    mine = read.player(player, place / "player")
+    theirs = read.opponent(opponent, place / "opponent")
     play, policy = read.play(mine, theirs), mine.policy
     if isinstance(player, str) and player == STORED:  # an action that is rare for all stays
         policy = np.where((policy < least) & (game.average >= least), 0, policy)

@@ -40,9 +40,7 @@ class LearningSettings(LogFormat):
     log: Any = None
     opponent: Any = None
     runs: Count | None = None
-    samples: Annotated[
-        list[Annotated[Count, Field(ge=1)]], Several, Field(min_length=1, max_length=100)
-    ] = Field(default_factory=lambda: [100])
+    samples: Several[Annotated[Count, Field(ge=1)]] = Field([100])
     epsilon: Annotated[Number, Field(gt=0)] = 0.1
     lose: Chance = 0.1
     delta: Chance = 0.05

@@ -93,9 +93,8 @@ class PolicyReader:
     def solved(self) -> PerturbedNewton:
         self.require_feasible()
         method = converge(UndecidedSubgame.of(self.game), 1e-8)
-        self._warn_if_rough(
-            method.certify(), "play lasts too long for double precision to do better"
-        )
+        why = "play lasts too long for double precision to do better"
+        self._warn_if_rough(method.certify(), why)
         return method
 
     def _warn_if_rough(self, bounds: Bounds, why: str) -> None:

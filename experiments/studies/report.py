@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from feint.solver.concealment.game.game import ConcealmentGame
 from feint.solver.concealment.game.logs import Log
@@ -27,7 +27,9 @@ def _to_several(value: Any) -> Any:
     return value.split(",") if isinstance(value, str) else np.atleast_1d(value).tolist()
 
 
-Several = BeforeValidator(_to_several)  # for a setting that takes 5, [5, 10] or "5,10"
+_T = TypeVar("_T")
+# A setting that takes 5, [5, 10] or "5,10"
+Several = Annotated[list[_T], BeforeValidator(_to_several), Field(min_length=1, max_length=100)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,9 +26,7 @@ MOST_BYTES = 4 * 2**30
 _PER_NAME = 650  # bytes, to look it up, compare it with the others and give it a place in the game
 _ASIDES = ("note", "comment", "remark", "description")  # columns that are for people
 _INDEX = re.compile(r"|index|level_\d+|unnamed: [\d.]+")  # what pandas and R call a saved index
-_MISSPELT = (
-    0.85  # a likeness that one wrong letter in eight has, and `component` for `opponent` lacks
-)
+_MISSPELT = 0.85  # the likeness of one wrong letter in eight; `component` is less like `opponent`
 _SEVERAL = (list, dict, set)
 
 
@@ -72,11 +70,9 @@ class Headers(NamedTuple):
                     f"it is, with {self.how.format(key)}"
                 )
             else:
-                others = [
-                    str(x) for x in found if _folded(x) not in map(_folded, self.names.values())
-                ]
-                for header in others:
-                    if get_close_matches(key, [_folded(header)], cutoff=_MISSPELT):
+                mapped = set(map(_folded, self.names.values()))
+                for header, word in zip(found, folded, strict=True):
+                    if word not in mapped and get_close_matches(key, [word], cutoff=_MISSPELT):
                         raise place.error(
                             f"the column {header!r} would be ignored, and looks like {key!r}; if "
                             f"it is, say so with {self.how.format(key)}, and otherwise rename it"
@@ -233,59 +229,47 @@ def read_rows(
     A source with more than `most` rows is refused before it is read in full. With `headers`, the
     source may have any other columns, which are left unread.
     """
-    rows = _read(source, place, required, optional, most, headers)
-    cells = [rows.columns[key].values for key in required if key in rows.columns]
-    names = max((len(values) for values in cells if isinstance(values, list)), default=0)
-    budget.current().hold(f"{place}: reading {names:,} names", 0, _PER_NAME * names)
-    return rows
-
-
-def _read(
-    source: Any,
-    place: Place,
-    required: Sequence[str],
-    optional: Sequence[str],
-    most: int | None,
-    headers: Headers | None,
-) -> Rows:
-    known = (*required, *optional)
-
-    def from_arrow(table: pa.Table, place: Place) -> Rows:
-        if headers is not None:
-            picked = headers.pick(table.column_names, place, required, optional)
-            table = pa.table({key: table[at] for key, at in picked.items()})
-        return _from_columns(_arrow_columns(table, known, place), place, required, optional)
-
+    known, given = (*required, *optional), place
     if isinstance(source, str | Path):
         path = place.file(source, MOST_BYTES, "parquet" if is_parquet(Path(source)) else "csv")
         sought = [_folded(headers.names.get(key, key)) for key in known] if headers else known
-        rows = from_arrow(read_table(path, sought, most), Place(str(path)))
-        pa.default_memory_pool().release_unused()  # NumPy cannot reuse what Arrow keeps
-        return rows
-    if isinstance(source, Sized):
+        source, place = read_table(path, sought, most), Place(str(path))
+    elif isinstance(source, Sized):
         check_length(len(source), most, place)
+
     if hasattr(source, "iloc") and hasattr(source, "columns"):
         if headers is not None:
             levels = [x for x in source.index.names if x is not None and x not in source.columns]
             frame = source.reset_index(levels).reset_index(drop=True)
             picked = headers.pick(list(frame.columns), place, required, optional)
             source = frame.iloc[:, list(picked.values())].set_axis(list(picked), axis=1)
-        return _from_columns(_pandas_columns(source, known, place), place, required, optional)
-    if hasattr(source, "__arrow_c_stream__"):
+        rows = _from_columns(_pandas_columns(source, known, place), place, required, optional)
+    elif hasattr(source, "__arrow_c_stream__"):
         try:
-            table = pa.table(source)
+            source = pa.table(source)
         except pa.ArrowException as error:
             raise place.error(f"is not a table ({error}); give a data frame") from None
-        return from_arrow(table, place)
-    if not isinstance(source, list | tuple):
+        if headers is not None:
+            picked = headers.pick(source.column_names, place, required, optional)
+            source = pa.table({key: source[at] for key, at in picked.items()})
+        rows = _from_columns(_arrow_columns(source, known, place), place, required, optional)
+        del source
+        pa.default_memory_pool().release_unused()  # NumPy cannot reuse what Arrow keeps
+    elif isinstance(source, list | tuple):
+        if headers is not None and source and all(isinstance(row, Mapping) for row in source):
+            found = list(dict.fromkeys(chain.from_iterable(source)))
+            picked = headers.pick(found, place, required, optional)
+            source = [{key: row.get(found[at]) for key, at in picked.items()} for row in source]
+        rows = _from_list(source, place, required, optional)
+    else:
         raise place.error(
             f"{show(source)} is not valid; give a list of rows, or a CSV or Parquet file"
         )
-    if headers is not None and source and all(isinstance(row, Mapping) for row in source):
-        found = list(dict.fromkeys(chain.from_iterable(source)))
-        picked = headers.pick(found, place, required, optional)
-        source = [{key: row.get(found[at]) for key, at in picked.items()} for row in source]
-    return _from_list(source, place, required, optional)
+
+    cells = [rows.columns[key].values for key in required if key in rows.columns]
+    names = max((len(values) for values in cells if isinstance(values, list)), default=0)
+    budget.current().hold(f"{given}: reading {names:,} names", 0, _PER_NAME * names)
+    return rows
 
 
 def _from_list(
@@ -350,13 +334,13 @@ def _arrow_columns(table: pa.Table, known: Sequence[str], place: Place) -> _Colu
 
 def _is_data(index: Any, headers: Iterable[Any], known: Sequence[str]) -> bool:
     """Whether a data frame's index is a column of the table, and not just its rows' numbers."""
-    key = str(index).strip().casefold()
-    named = get_close_matches(key, known, cutoff=0.75) if index is not None else []
-    return bool(named) and key not in (str(header).strip().casefold() for header in headers)
+    if index is None or _folded(index) in map(_folded, headers):
+        return False
+    return bool(get_close_matches(_folded(index), known, cutoff=0.75))
 
 
 def _is_aside(header: str) -> bool:
-    return header.strip().casefold().removesuffix("s") in _ASIDES
+    return _folded(header).removesuffix("s") in _ASIDES
 
 
 def _from_columns(
@@ -365,7 +349,7 @@ def _from_columns(
     known = (*required, *optional)
     columns: dict[str, Column] = {}
     for header, column in given:
-        key = header.strip().casefold()
+        key = _folded(header)
         if _is_aside(key) or (not columns and _INDEX.fullmatch(key)):
             continue
         if key in columns:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from feint.solver.concealment.game.model import ActionSets, MarkovGame
 from feint.solver.core.arrays import Floats, Ints
+from feint.solver.core.units import plural
 
 _FEW = 0.05  # of a log's runs
 
@@ -22,10 +23,8 @@ class Dropped(NamedTuple):
 
     def __str__(self) -> str:
         biased = " So many may bias the result, and no interval allows for that."
-        return (
-            f"Dropped {self.runs:,} of the log's {self.of:,} runs, for {self.steps:,} impossible "
-            f"step{'s' * (self.steps > 1)}.{biased * (self.runs > _FEW * self.of)}"
-        )
+        steps, ending = plural(self.steps, "impossible step"), biased * (self.runs > _FEW * self.of)
+        return f"Dropped {self.runs:,} of the log's {self.of:,} runs, for {steps}.{ending}"
 
 
 @dataclass(frozen=True, eq=False)

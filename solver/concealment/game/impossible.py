@@ -11,6 +11,7 @@ from feint.solver.concealment.game.estimate import Dropped
 from feint.solver.core.arrays import Flags, Ints
 from feint.solver.core.errors import InputError
 from feint.solver.core.places import FlagPlace, Place
+from feint.solver.core.units import plural
 from feint.solver.files.rows import Rows
 from feint.solver.files.sheets import write_csv
 
@@ -33,7 +34,7 @@ class LogError(InputError):
 
     @classmethod
     def of(cls, headline: str, *lines: str) -> "LogError":
-        error = cls(*lines)
+        error = cls(*(lines or [headline]))
         error.headline = headline
         return error
 
@@ -62,9 +63,9 @@ def impossible_steps(faults: Sequence[Fault]) -> pa.Table:
 def refusal(faults: Sequence[Fault], dropped: Dropped, place: Place) -> InputError:
     """Each step if they are few. Otherwise each problem once, and a file that has every step."""
     table = impossible_steps(faults)
+    steps = plural(dropped.steps, "impossible step")
     lines = [
-        f"{place / 'log'}: the log has {dropped.steps:,} impossible step"
-        f"{'s' * (dropped.steps > 1)}, in {dropped.runs:,} of its {dropped.of:,} runs."
+        f"{place / 'log'}: the log has {steps}, in {dropped.runs:,} of its {dropped.of:,} runs."
     ]
     if len(table) <= _MOST_LISTED:
         lines += [_line(**step) for step in table.to_pylist()]
@@ -95,6 +96,5 @@ def refusal(faults: Sequence[Fault], dropped: Dropped, place: Place) -> InputErr
 
 def _line(place: str, run: str | None, problem: str, count: int = 1) -> str:
     more = f", and {count - 1:,} more like it" * (count > 1)
-    return f"- {place}{'' if run is None else f' (run {run!r})'}{more}: {problem.rstrip('.')}" + (
-        "" if problem.endswith("?") else "."
-    )
+    where = place if run is None else f"{place} (run {run!r})"
+    return f"- {where}{more}: {problem.rstrip('.')}" + "." * (not problem.endswith("?"))

@@ -97,28 +97,23 @@ def read_log(
             f"the player has no action {form.abandoned!r}; "
             f"{suggest(form.abandoned, model.player.names)}"
         )
+    flags = isinstance(place, FlagPlace)
+    headers = Headers(form.columns, "--columns {}=NAME" if flags else "`columns: {{{}: NAME}}`")
+    index: dict[str, int] = {}
     try:
-        return _read_log(source, form, place, model, cut_off)
-    except (LogError, TooLargeError):
+        rows = read_rows(source, place / "log", _REQUIRED, _OPTIONAL, headers=headers)
+        if not rows.count:
+            raise (place / "log").error("the log has no rows; give at least one step")
+        marks = _BLANKS.difference(model.index, model.player.names, model.opponent.names)
+        rows, how = rows.blanking(marks), "--time-format" if flags else "`time_format`"
+        times = read_times(rows, "step", form.time_format, how)
+        run = rows.names("run", index, required=False)
+        steps, faults = _cells(rows, model)
+    except TooLargeError:
         raise
     except InputError as error:
         raise LogError.of(f"{place / 'log'}: the log cannot be read.", *error.args) from None
-
-
-def _read_log(source: Any, form: LogFormat, place: Place, model: MarkovGame, cut_off: bool) -> Log:
-    flags = isinstance(place, FlagPlace)
-    headers = Headers(form.columns, "--columns {}=NAME" if flags else "`columns: {{{}: NAME}}`")
-    rows = read_rows(source, place / "log", _REQUIRED, _OPTIONAL, headers=headers)
-    if not rows.count:
-        raise (place / "log").error("the log has no rows; give at least one step")
-    rows = rows.blanking(_BLANKS.difference(model.index, model.player.names, model.opponent.names))
-    times = read_times(
-        rows, "step", form.time_format, "--time-format" if flags else "`time_format`"
-    )
-    index: dict[str, int] = {}
-    run = rows.names("run", index, required=False)
     run[run < 0] = len(index) + np.arange((run < 0).sum())  # a row with no run stands alone
-    steps, faults = _cells(rows, model)
     sound = ~np.any([fault.wrong for fault in faults], axis=0)
 
     order = _in_order(run, times)
@@ -174,14 +169,7 @@ def _cells(rows: Rows, model: MarkovGame) -> tuple[Steps, list[Fault]]:
             return unknown_state(name, model.index)
         return f"no transition names the state {name!r}"
 
-    faults.append(
-        Fault(
-            rows,
-            (found < 0) & ~blank,
-            (rows.codes("state"),),
-            unknown,
-        )
-    )
+    faults.append(Fault(rows, (found < 0) & ~blank, (rows.codes("state"),), unknown))
     options = []
     for side in (model.player, model.opponent):
         option, absent = find_options(rows, side.role, side, state)

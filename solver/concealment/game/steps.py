@@ -20,9 +20,8 @@ class Steps:
         only = (action >= 0) & (model.opponent.sizes[state] == 1)
         reply = np.where(only, model.opponent.start[state], np.where(action < 0, -1, reply))
         self.model, self.state, self.action, self.reply = model, state, action, reply
-        keys = np.where(
-            action < 0, -1 - state, action * (len(model.opponent.state) + 1) + reply + 1
-        )
+        pair = action * (len(model.opponent.state) + 1) + reply + 1
+        keys = np.where(action < 0, -1 - state, pair)
         _, first, self.kind = np.unique(keys, return_index=True, return_inverse=True)
         self.kind_state, action, reply = state[first], action[first], reply[first]
         # A kind with no reply may have met any.

@@ -119,19 +119,18 @@ class Stops:
                 f" Anyone who left at {model.states[model.initial]!r} before a first step is "
                 "missing from this log; to count them, give each a row with that state alone."
             )
-        raise LogError.of(message, message)
+        raise LogError.of(message)
 
     def _refuse_guesses(self, one: Floats, other: Floats, place: Place) -> None:
         """Two fits that began from different replies must agree on where the players left."""
         where = _matters(abs(one - other), self.stayed + one, one) & ~self.lost & (self.exit >= 0)
         if where.any():
-            message = (
+            raise LogError.of(
                 f"{place / 'log'}: the log does not tell how many runs left at "
                 f"{self.steps.model.named(where, 5)}, as that depends on the opponent's last "
                 "reply. Give the log its `opponent` column, or end each run with a row that has "
                 "only its state."
             )
-            raise LogError.of(message, message)
 
 
 def _exits(model: MarkovGame, lost: Flags) -> Flags:

@@ -63,14 +63,13 @@ def find_options(rows: Rows, key: str, side: ActionSets, state: Ints) -> tuple[I
     return option, (option < 0) & (word >= 0)
 
 
-def read_options(
-    rows: Rows, key: str, model: MarkovGame, side: ActionSets, state: Ints, idle: Flags
-) -> Ints:
-    """Each row's option at its state; -1 where it is blank, or unknown in a row that is `idle`."""
-    option, unknown = find_options(rows, key, side, state)
+def read_actions(rows: Rows, model: MarkovGame, side: ActionSets, state: Ints, idle: Flags) -> Ints:
+    """Each row's `action` at its state; -1 where it is unknown in a row that is `idle`."""
+    rows.parse("action")
+    option, unknown = find_options(rows, "action", side, state)
     rows.refuse(
         unknown & ~idle,
-        lambda row: side.lacks(state[row], model.states[state[row]], rows.name(key, row)),
+        lambda row: side.lacks(state[row], model.states[state[row]], rows.name("action", row)),
     )
     return option
 
@@ -93,8 +92,7 @@ def read_policy(source: Any, place: Place, model: MarkovGame, side: ActionSets) 
     read = _nested_rows if isinstance(source, Mapping) else PolicyRow.read_all
     rows = read(source, place).quoting("state", "action")
     state, p = read_states(rows, "state", model), rows.probabilities("p", 1.0)
-    rows.parse("action")
-    option = read_options(rows, "action", model, side, state, (p == 0) | model.winning[state])
+    option = read_actions(rows, model, side, state, (p == 0) | model.winning[state])
     known = option >= 0
     twice = known & (np.bincount(option + 1)[option + 1] > 1)
     rows.refuse(twice, "this action has two rows; keep one")
@@ -109,8 +107,7 @@ def read_counts(source: Any, place: Place, model: MarkovGame) -> sparse.csr_arra
     """How often each run took each of the player's actions. Rows with no `run` are one run."""
     rows = CountRow.read_all(source, place).quoting("state", "action")
     state = read_states(rows, "state", model)
-    rows.parse("action")
-    action = read_options(rows, "action", model, model.player, state, np.zeros(len(state), bool))
+    action = read_actions(rows, model, model.player, state, np.zeros(len(state), bool))
     run = rows.names("run", {}, required=False)
     return counts_by_run(run, action, rows.counts("count", 0), model.player)
 

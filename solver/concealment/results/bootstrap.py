@@ -32,7 +32,7 @@ from feint.solver.core.arrays import Floats
 from feint.solver.core.errors import SolverError
 from feint.solver.core.loop import Status, Stopping, iterate
 from feint.solver.core.texts import mix
-from feint.solver.core.units import finite
+from feint.solver.core.units import finite, plural
 
 RESAMPLES, EXTREMES = "resamples", "smoothing_extremes"  # the tables, with a row for each
 LEAST = 39  # resamples, whose least and greatest are a 95% interval
@@ -175,7 +175,7 @@ def describe_bootstrap(facts: Mapping[str, Any]) -> list[str]:
     if not (found := facts.get("bootstrap")):
         return []
     runs, done, asked = found["runs"], found["resamples"], found["asked"]
-    opening = f"The average player is estimated from {runs:,} logged run{'s' * (runs != 1)}"
+    opening = f"The average player is estimated from {plural(runs, 'logged run')}"
     if found["value"] is None:
         if runs < 2:
             why = "that takes more runs"
