@@ -3,7 +3,7 @@
 import math
 import re
 
-IDLE_BYTES = 280_000_000  # that a process takes, with its libraries, before it holds a game
+IDLE_BYTES = 280_000_000  # of a process that holds no game; see benchmarks/fits/building.py
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 

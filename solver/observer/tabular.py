@@ -36,7 +36,9 @@ from feint.solver.observer.model import (
 )
 
 MOST_ROWS = 20_000_000  # that functions may produce
-_TELLING = 1000  # stages that differ, after which their rate is taken to hold
+_SAMPLE = 1000  # stages that differ, after which the rest are taken to differ as often
+# To build a stage that differs from the others; see benchmarks/fits/building.py.
+SECONDS_PER_STAGE, SECONDS_PER_ENTRY, BYTES_PER_ENTRY = 1e-3, 3e-7, 50
 NO_GUESS = "no guess"  # the only guess at a stage that has no payoffs
 
 
@@ -161,11 +163,11 @@ class TabularGame(ObserverGame):
 
     def _check_size(self, t: int, distinct: int, entries: int) -> None:
         """A row without a stage is copied into every stage that differs from the others."""
-        left = (self._horizon - t) * (distinct > _TELLING) * distinct / (t + 1)  # at this rate
+        left = (self._horizon - t) * (distinct > _SAMPLE) * distinct / (t + 1)  # at this rate
         budget.current().require(
             f"{self._place / 'horizon'}: building {distinct + left:,.0f} stages that differ",
-            left * (1e-3 + 3e-7 * entries / distinct),
-            50 * entries,
+            left * (SECONDS_PER_STAGE + SECONDS_PER_ENTRY * entries / distinct),
+            BYTES_PER_ENTRY * entries,
         )
 
     def _stage(self, t: int, states: Ints) -> tuple[Stage, Names, Ints]:

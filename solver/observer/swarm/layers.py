@@ -15,6 +15,7 @@ from feint.solver.observer.labels import quote
 from feint.solver.observer.model import MOST_STAGES
 
 MOST_LEGS = 2_000_000  # in the graph, and in all distinct layers together
+SECONDS_PER_LEG, BYTES_PER_LEG = 1.5e-5, 750  # to lay them out; see benchmarks/fits/building.py
 
 
 class Edge(NamedTuple):
@@ -307,4 +308,5 @@ def check_legs(legs: int, place: Place) -> None:
             f"the graph or its layers hold more than the limit of {MOST_LEGS:,} edges; use a "
             "smaller graph or horizon"
         )
-    budget.current().require(f"{place}: laying out {legs:,} edges", 1.5e-5 * legs, 750 * legs)
+    work = f"{place}: laying out {legs:,} edges"
+    budget.current().require(work, SECONDS_PER_LEG * legs, BYTES_PER_LEG * legs)
