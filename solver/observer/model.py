@@ -208,7 +208,10 @@ class ObserverGame(Game):
         return 2.0**-44 * self.outline().stages * max(self.magnitudes.extremes)
 
     def stopping(self, gap: float) -> Stopping:
-        """Both scales for a value of 0 are minima, which no further move or guess can raise."""
+        """Bounds that hold 0 are compared with the smallest term, and the least that play totals.
+
+        Both are minima, so a further move or guess never loosens the rule.
+        """
 
         def around_zero() -> float:
             sizes = self.magnitudes

@@ -28,7 +28,7 @@ class Constants(NamedTuple):
     per_sweep: float = 2.5e-5
     decision_power: float = 0.75
     stage_power: float = 0.5
-    crowd_power: float = 2.0
+    crowd_power: float = 2.0  # of the states for each observation
     iteration_power: float = 1 / 3
 
 

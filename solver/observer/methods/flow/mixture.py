@@ -26,7 +26,7 @@ _ROUNDING = 2.0**-42
 
 
 class Mixture(NamedTuple):
-    """Placements of a single play with no agents of its own go wholly in plain view."""
+    """The placements that have mass. The empty tree (all agents spare) takes the rest."""
 
     trees: Sequence[ScenarioTree]
     tree: Ints  # [placement]

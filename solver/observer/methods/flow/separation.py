@@ -12,8 +12,8 @@ from feint.solver.observer.swarm.cuts import Cuts
 from feint.solver.observer.swarm.expanded import ExpandedGraph
 
 _TOLERANCE = 1e-5  # of an error, in agents
-_EFFORT = 200_000_000  # nodes visited in all, or so many for each node:
-_LEAST_EFFORT = 500
+_EFFORT = 200_000_000  # visits to nodes, which the flows of all nodes share
+_LEAST_EFFORT = 500  # visits that each flow may make, however many nodes there are
 
 
 def violated_cuts(graph: ExpandedGraph, hidden: Floats, error: Floats) -> Cuts:

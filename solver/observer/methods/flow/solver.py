@@ -25,11 +25,11 @@ from feint.solver.observer.swarm.game import SwarmGame
 
 _WAIT = 0.2  # seconds between looks at the clock and at Ctrl-C
 _QUICK = 3000  # legs, up to which the cuts are found first, so that a run can be repeated
-# The search has stalled when it has not narrowed the gap by this share...
-_TELLING = 0.005
-_PATIENCE = 3  # ...in so many times the work that it took to get there,
-_ATTEMPTS = 150  # nor in so many of its longest attempts,
-_PER_LEG, _ENOUGH = 2e7, 2e9  # nor in this much work for each leg, up to that much in all.
+_PROGRESS = 0.005  # the least share of the gap that counts as a gain
+# The search has stalled once the work since its last gain passes all three of these limits.
+_PATIENCE = 3  # times the work up to that gain
+_ATTEMPTS = 150  # of its longest attempts
+_PER_LEG, _ENOUGH = 2e7, 2e9  # work for each leg, and the most in all
 _NO_PROGRESS = (
     "no further cut helps the observer, and the search for the swarm has stopped finding better "
     "policies, so more time is unlikely to help"
@@ -50,7 +50,7 @@ class FlowSearch(Solver):
         self._round: Iterator[None] | None = None
         for _ in self.trees.round():  # it is short, and spares any run a trivial bound
             pass
-        self._mark = self.trees.bound, 0  # the last telling lower bound, and the work by then
+        self._mark = self.trees.bound, 0  # the lower bound and the work at the last gain
 
     def step(self) -> bool:
         upper, idle = self.cuts.best[0], self._idle()
@@ -66,7 +66,7 @@ class FlowSearch(Solver):
         if next(self._round, True) is None:
             return self.cuts.best[0] < upper
         self._round, self.iterations = None, self.iterations + 1
-        if self.trees.bound - self._mark[0] > _TELLING * (upper - self._mark[0]):
+        if self.trees.bound - self._mark[0] > _PROGRESS * (upper - self._mark[0]):
             self._mark = self.trees.bound, self.trees.work
         return True
 

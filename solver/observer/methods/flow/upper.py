@@ -17,8 +17,8 @@ from feint.solver.observer.swarm.cuts import CutObserver, Cuts
 from feint.solver.observer.swarm.expanded import Prior
 
 _MOST_ROUNDS = 30
-_PATIENCE = 3  # rounds that gain less than this share of the bound:
-_SLIGHT = 1e-4
+_SLIGHT = 1e-4  # a share of the bound
+_PATIENCE = 3  # rounds in a row that gain less than that, after which the search ends
 _EXACT_UP_TO = 50_000  # columns; for more, crossover to a vertex costs more than it gains
 
 
