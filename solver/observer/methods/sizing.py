@@ -139,19 +139,11 @@ class ListingMethod(Method):
         """Further lines about the game's size."""
         return []
 
-    def worker_bytes(self) -> tuple[int, int]:
-        """What each Ray worker holds besides its slice, and how much of `bytes` the slices share.
-
-        By default every worker has the stages' tables, and nothing leaves the driver.
-        """
-        if "window" in self.takes and self.most_workers is None:
-            return self.sizing.shard_bytes(self.sizing.size)
-        return self.sizing.with_tables(0), 0
-
     @property
     def footprint(self) -> Footprint:
+        """By default every Ray worker has the stages' tables, and nothing leaves the driver."""
         workers = min(self.sizing.workers, self.most_workers or self.sizing.workers)
-        return Footprint(self.bytes, workers, *self.worker_bytes())
+        return Footprint(self.bytes, workers, self.sizing.with_tables(0))
 
     @property
     def fits(self) -> bool:

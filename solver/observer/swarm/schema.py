@@ -3,7 +3,7 @@
 from itertools import repeat
 from operator import itemgetter
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -122,15 +122,8 @@ class SwarmFile(GameFile):
     )
 
 
-class Reading(NamedTuple):
-    network: Network
-    sites: Sites  # how to look up the network's nodes and edges
-    sensors: list[Sensor]
-    unread: list[str]  # the graph's attributes that are no part of the game
-
-
-def read_network(spec: SwarmFile, place: Place) -> Reading:
-    """The graph with its weights and sensors."""
+def read_network(spec: SwarmFile, place: Place) -> tuple[Network, Sites, list[Sensor], list[str]]:
+    """The graph, how to look up its edges, its sensors, and its attributes that go unread."""
     if (spec.edges is None) == (spec.graph is None):
         raise place.error("give either 'edges' or 'graph', and only one of them")
     rules = [Rule.read(key, getattr(spec, key), place / key) for key in ATTRIBUTES]
@@ -162,7 +155,7 @@ def read_network(spec: SwarmFile, place: Place) -> Reading:
     sensors = [] if spec.sensors is None else sites.read(spec.sensors, place / "sensors")
     watched = None if spec.sensors is None else {ends for x in sensors for ends in x.edges}
     network = Network(nodes.names, weights, edges, int(rules[0].usual), watched)
-    return Reading(network, sites, sensors, unread_attributes(graph, read))
+    return network, sites, sensors, unread_attributes(graph, read)
 
 
 def _weights(spec: SwarmFile, graph: Graph, place: Place) -> list[float]:
