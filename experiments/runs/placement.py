@@ -85,7 +85,8 @@ class Workers:
         self.plan, self.placement = plan, self._place(plan, self.count)  # of the latest host
         self.ready = time.perf_counter()  # when that was given
         self._ray, self._actors = ExitStack(), ExitStack()
-        self._cpus, self._lost = 0, False
+        self._cpus = 0  # of the embedded Ray
+        self.lost_some = False  # if so, it makes do with as many actors as there is room for
 
     def close(self) -> None:
         with self._ray:
@@ -97,12 +98,8 @@ class Workers:
     def local_host(self, plan: Plan) -> Host:
         return self._start(plan, self._place(plan, 0))
 
-    def replace_lost(self) -> None:
-        """From now on, make do with as many actors as there is room for."""
-        self._lost = True
-
     def _stopped(self) -> bool:
-        return bool(self._signals.received) or _out_of_time()
+        return self._signals.came() or _out_of_time()
 
     def _place(self, plan: Plan, workers: int) -> Placement:
         """On one machine threads beat actors, whose start and exchanges cost more."""
@@ -123,8 +120,8 @@ class Workers:
                 self._ray.enter_context(_watched_ray(cpus, own_gpus, self._signals))
                 self._cpus = cpus
             # Nodes may have been lost, or have been let go while they stood idle.
-            grow(placement.workers, placement.threads, plan.gpu, self._display.tell, self._stopped)
-            actors = RayHost(placement.workers, placement.threads, self._lost, plan.local, plan.gpu)
+            grow(*placement, plan.gpu, self._display.tell, self._stopped)
+            actors = RayHost(*placement, self.lost_some, plan.local, plan.gpu)
             host = self._actors.enter_context(closing(actors))
         self.plan, self.placement, self.ready = plan, placement, time.perf_counter()
         return host

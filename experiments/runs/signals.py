@@ -36,6 +36,9 @@ class Signals:
         finally:
             self._at_once = False
 
+    def came(self) -> bool:
+        return self.received is not None
+
     def pass_on(self) -> None:
         """Once the work is saved, let a SIGTERM do what it would have done to the caller."""
         if self.received == signal.SIGTERM:

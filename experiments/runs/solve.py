@@ -127,7 +127,7 @@ class Run:
         self.stopping = replace(
             game.stopping(settings.gap),
             max_iterations=math.inf if settings.max_iterations is None else settings.max_iterations,
-            interrupted=lambda: signals.received is not None,
+            interrupted=signals.came,
         )
         self.tracker: Tracker | None = None
         self._slowness = 1.0  # of this machine, against the forecasts
@@ -147,7 +147,7 @@ class Run:
 
         folder = self.folder or self.create_folder(output.out, output.mlflow)
         if output.mlflow is not None:
-            tracker = Tracker(output.mlflow, self.display.warn, self.stopping.interrupted)
+            tracker = Tracker(output.mlflow, self.display.warn, self.signals.came)
             self.tracker = stack.enter_context(tracker)
             self.tracker.keep_to(budget.current().end)
         stored = folder.last_point()
@@ -193,7 +193,7 @@ class Run:
                     if self.signals.received or losses.count(losses[-1]) == _MOST_LOSSES:
                         raise self._give_up(error) from None
                     self.display.warn(f"{error}; going on from the last checkpoint")
-                    self.workers.replace_lost()
+                    self.workers.lost_some = True
 
     def _attempt(self, checkpointer: Checkpointer) -> Result:
         """Start the solver, iterate until it must stop, and store what it has proven."""

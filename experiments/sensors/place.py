@@ -1,8 +1,8 @@
 """Choosing sensors, from top to bottom: read, search, solve the plan, store and log."""
 
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -115,13 +115,15 @@ def choose(
     with ExitStack() as stack:
         stack.enter_context(signals)
         if path is not None:
-            stack.enter_context(_new_folder(path))
+            require_new(path)
+            stack.enter_context(locked(path))
+            stack.callback((path / LOCK).unlink, missing_ok=True)  # left empty, it can be reused
         tracker = output.mlflow and stack.enter_context(
-            Tracker(output.mlflow, display.warn, lambda: bool(signals.received))
+            Tracker(output.mlflow, display.warn, signals.came)
         )
         with ExitStack() as ray:
             run = TrialRunner(game, settings, method.size.figures["bytes"], display, signals, ray)
-            search = Search(candidates, settings.gap, run, lambda: bool(signals.received))
+            search = Search(candidates, settings.gap, run, signals.came)
             seconds = _SEARCH * settings.seconds - (time.perf_counter() - began)
             for line in search.run(request.budget, request.tries, seconds):
                 display.tell([f"{time.perf_counter() - began:7.1f} s  {line}"])
@@ -174,17 +176,6 @@ def _candidates(game: SwarmGame, request: Request, here: Place, display: Display
             f"which agents can use; {remedy}"
         )
     return kept
-
-
-@contextmanager
-def _new_folder(path: Path) -> Iterator[None]:
-    """If nothing is written to it, it may be named again."""
-    require_new(path)
-    with locked(path):
-        try:
-            yield
-        finally:
-            (path / LOCK).unlink(missing_ok=True)
 
 
 def _conclude(

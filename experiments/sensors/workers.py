@@ -15,6 +15,7 @@ from feint.solver.core.units import IDLE_BYTES
 from feint.solver.observer.placing.trial import Finding, Trial, run_trial
 from feint.solver.observer.swarm.game import SwarmGame
 
+# Both are rules of thumb.
 _RAY_START = 8.0  # seconds, with its workers' imports
 _LEAST_GAINING = 0.1  # seconds that a trial must take to gain by being sent to a worker
 _Arguments = Callable[[], tuple[SwarmGame, Trial, Settings]]
@@ -43,7 +44,7 @@ class TrialRunner:
 
     def __call__(self, trials: Sequence[Trial], until: float) -> _Results:
         def stop() -> bool:
-            return bool(self._signals.received) or time.perf_counter() >= until
+            return self._signals.came() or time.perf_counter() >= until
 
         def arguments(trial: Trial) -> tuple[SwarmGame, Trial, Settings]:
             """No trial may take all the time that is left."""
@@ -83,7 +84,10 @@ class TrialRunner:
             if self._seconds and stop():  # the first gives every set an upper bound
                 return
             began = time.process_time()
-            result = _attempt(*arguments(), self._signals)
+            try:
+                result: Finding | FeintError = run_trial(*arguments(), self._signals.came)
+            except FeintError as error:
+                result = error
             self._seconds.append(time.process_time() - began)
             yield index, result
 
@@ -97,15 +101,6 @@ class TrialRunner:
                 yield index, result if known else SolverError(repr(result))
 
 
-def _task(game: SwarmGame, trial: Trial, settings: Settings) -> Finding | FeintError:
+def _task(game: SwarmGame, trial: Trial, settings: Settings) -> Finding:
     with Signals() as signals:
-        return _attempt(game, trial, settings, signals)
-
-
-def _attempt(
-    game: SwarmGame, trial: Trial, settings: Settings, signals: Signals
-) -> Finding | FeintError:
-    try:
-        return run_trial(game, trial, settings, lambda: bool(signals.received))
-    except FeintError as error:
-        return error
+        return run_trial(game, trial, settings, signals.came)

@@ -61,14 +61,10 @@ def read_sweep(home: Path) -> tuple[str, str, pa.Table]:
 def tabulate(rows: Sequence[Row]) -> pa.Table:
     """The trials' rows, each with the tightest bounds that any proved on its true game."""
     true: dict[str, dict[str, Any]] = defaultdict(dict)
-    for row in rows:
-        if row.get("observer") == str(Recall()) and row.get("run"):
-            best = true[game_of(row)]
-            for end, tighter in (("lower", max), ("upper", min)):
-                if row[end] is not None:
-                    best[f"true_{end}"] = tighter(
-                        row[end], best.setdefault(f"true_{end}", row[end])
-                    )
+    for row, (end, tighter) in itertools.product(rows, (("lower", max), ("upper", min))):
+        if row.get("observer") == str(Recall()) and row.get(end) is not None:
+            best, key = true[game_of(row)], f"true_{end}"
+            best[key] = tighter(row[end], best.get(key, row[end]))
     varied = [f"set_{key}" for key in keys_of(rows[0])]
     varied += [
         f"name_{key}"

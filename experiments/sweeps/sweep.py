@@ -236,7 +236,7 @@ class _Log:
         self._failure: TrackingError | None = None
         self._run_id, self._closing = "", False
         self.tracker = stack.enter_context(
-            Tracker(to, display.warn, lambda: self._closing or bool(signals.received))
+            Tracker(to, display.warn, lambda: self._closing or signals.came())
         )
         self._thread = stack.enter_context(ThreadPoolExecutor(1))
         stack.callback(setattr, self, "_closing", True)  # an error must not wait for the uploads

@@ -127,8 +127,7 @@ def _run_on_ray(
             tasks.Call(partial(arguments, trial), threads, room, room > IDLE_BYTES + _SLIGHT)
             for trial, room in zip(trials, map(needs, trials), strict=True)
         ]
-        ending = tasks.run_calls(_task, calls, common.workers, lambda: bool(signals.received))
-        for index, result in ending:
+        for index, result in tasks.run_calls(_task, calls, common.workers, signals.came):
             trial = trials[index]
             if not isinstance(result, BaseException):
                 trial.peak, files = result

@@ -251,8 +251,7 @@ class RunFolder:
             except OSError as error:  # which of the files it was is not known
                 reason = error.strerror or error
                 raise SolverError(f"cannot write the tables in {self.path}: {reason}") from error
-            if makers:
-                first()
+            first()
         return {name: f"{total:016x}" for name, total in zip(makers, checksums, strict=True)}
 
     def _write_game(self, game: Game) -> None:
