@@ -3,7 +3,7 @@
 import html
 import math
 from abc import ABC, abstractmethod
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -69,11 +69,15 @@ class Solution(Result, ABC):
 
         Raises VerificationError unless they, the status and every other figure are as stated.
         """
-        with ThreadPoolExecutor(1) as helper:  # an edit need not move a bound, so check for one too
-            stored = self.answer if isinstance(self.answer, StoredAnswer) else None
-            unchanged = helper.submit(stored.check_unchanged if stored else lambda: None)
-            stated = self.summary() | {"seed": self.settings["seed"]}
-            proven = family(self.game).verify(self.game, stated, self.tables)
+        stored = self.answer if isinstance(self.answer, StoredAnswer) else None
+        stated = self.summary() | {"seed": self.settings["seed"]}
+        with stored.audited() if stored else nullcontext(self.tables) as tables:
+            proven = family(self.game).verify(self.game, stated, tables)
+            self._verify_bounds(proven)
+            self._verify_ending()
+        return proven
+
+    def _verify_bounds(self, proven: Bounds) -> None:
         noise = min(10 * self.game.rounding, proven.gap + 1e-12)
         for name, found, bound in zip(Bounds._fields, proven, self.bounds, strict=True):
             claims_more = bound > found if name == "lower" else bound < found
@@ -83,9 +87,6 @@ class Solution(Result, ABC):
                     f"the stored policies give the {name} bound {found:.12g}, but the run states "
                     f"{bound:.12g}"
                 )
-        self._verify_ending()
-        unchanged.result()
-        return proven
 
     def _verify_ending(self) -> None:
         """The status must be the one that the bounds earn, and the history must end in them."""

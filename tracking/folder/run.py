@@ -6,6 +6,7 @@ A folder whose manifest has a result is complete.
 import json
 import math
 import shutil
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ import pyarrow as pa
 from feint.solver.core.errors import InputError, SolverError, VerificationError
 from feint.solver.core.game import Game, JsonFile
 from feint.solver.core.loop import Point, Status
-from feint.solver.core.result import Result
+from feint.solver.core.result import Result, Tables
 from feint.solver.core.texts import checksum
 from feint.solver.families import family, read_game
 from feint.tracking.folder.atomic import replacing, write_json
@@ -50,20 +51,30 @@ class StoredAnswer:
     def tables(self) -> Mapping[str, Callable[[], Iterator[pa.Table]]]:
         return {name: partial(self._read, name) for name in self.manifest.tables}
 
-    def _read(self, name: str) -> Iterator[pa.Table]:
+    def _read(self, name: str, inspect: Callable[[pa.Table], object] = id) -> Iterator[pa.Table]:
         if RunFolder.open(self.path).manifest.tables != self.manifest.tables:
             raise InputError(
                 f"the run in {self.path} has gone on since this solution was made; open it again"
             )
-        return read_pieces(self.path / f"{name}.parquet")
+        return read_pieces(self.path / f"{name}.parquet", inspect)
 
-    def check_unchanged(self) -> None:
-        """Fail unless the manifest and the tables hold what the run wrote."""
-        manifest = self.manifest
+    @contextmanager
+    def audited(self) -> Iterator[Tables]:
+        """The tables, read afresh. Afterwards it fails unless all is as the run wrote it."""
+        manifest, found = self.manifest, dict[str, str]()
+
+        def summed(name: str) -> Iterator[pa.Table]:
+            sums: list[int] = []
+            yield from self._read(name, lambda piece: sums.append(checksum(piece)))
+            found[name] = f"{sum(sums) % 2**64:016x}"
+
+        yield Tables({name: partial(summed, name) for name in manifest.tables})
         if (manifest.format > 1 or manifest.seal) and manifest.seal != manifest.digest():
             raise VerificationError(f"{MANIFEST} has been edited since the run wrote it")
         for name, written in manifest.tables.items():
-            if f"{sum(map(checksum, self._read(name))) % 2**64:016x}" != written:
+            if name not in found:
+                deque(summed(name), 0)
+            if found[name] != written:
                 raise VerificationError(f"{name} has been edited since the run wrote it")
 
     def facts(self) -> dict[str, Any]:
