@@ -55,6 +55,7 @@ class ConcealmentSolution(Solution):
     bootstrap = _Fact[dict[str, Any] | None]()  # 95% intervals for the log's sampling error
     dropped = _Fact[dict[str, int] | None]()  # the log's runs with impossible steps
     stopped_runs = _Fact[int | None]()  # the log's runs that stop before the game ends
+    abandoned_runs = _Fact[int | None]()  # those that just stop, and count as leaving
 
     player_policy = _Table()
     opponent_policy = _Table()
