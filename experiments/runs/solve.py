@@ -87,20 +87,6 @@ def prepare(game: Game, settings: Settings, path: Path) -> None:
         resumed_method(RunFolder.open(path), game, settings)
 
 
-def lacks_resamples(folder: RunFolder) -> bool:
-    """Whether a run stopped during its bootstrap, and so has work left even if it converged."""
-    found = getattr(folder.manifest.result, "bootstrap", None)
-    return bool(found and found["resamples"] < found["asked"])
-
-
-def _loses_resamples(folder: RunFolder, result: Result) -> bool:
-    """Whether a result has no better bounds than the stored one, and less of its bootstrap."""
-    found, stored = getattr(folder.manifest.result, "bootstrap", None), folder.last_point()
-    if not (found and stored) or result.gap < stored.gap:
-        return False
-    return bool(result.answer.facts()["bootstrap"]["resamples"] < found["resamples"])
-
-
 class Run:
     """A game that is known to fit, and the state of its solve. `stack` closes what it opens."""
 
@@ -152,7 +138,7 @@ class Run:
             self.tracker.keep_to(budget.current().end)
         stored = folder.last_point()
         closed = stored and self.stopping.closed(stored) == folder.manifest.status
-        if closed and not lacks_resamples(folder):
+        if closed and not game.work_left(folder.facts()):
             self.display.tell(["This run has already reached that gap."])
             self._open_record()
             self._log(folder.history())
@@ -246,12 +232,19 @@ class Run:
         return result
 
     def _store(self, folder: RunFolder, result: Result) -> None:
-        stored, noise = folder.last_point(), min(10 * self.game.rounding, result.gap / 2)
-        keeps_up = stored is None or result.gap <= stored.gap + noise
-        if (keeps_up or result.status == Status.CONVERGED) and not _loses_resamples(folder, result):
-            folder.write(result)
-        else:  # it went on from an older checkpoint, or from none, and has not caught up
+        if self._is_behind(folder, result):  # it went on from an older checkpoint, or from none
             self.display.warn("the stored result is still the better one, and is kept")
+        else:
+            folder.write(result)
+
+    def _is_behind(self, folder: RunFolder, result: Result) -> bool:
+        """Whether it has a wider gap than the stored result, or the same and more work left."""
+        stored, noise = folder.last_point(), min(10 * self.game.rounding, result.gap / 2)
+        if stored is None or result.gap < stored.gap:
+            return False
+        if result.gap > stored.gap + noise and result.status != Status.CONVERGED:
+            return True
+        return self.game.work_left(result.answer.facts()) > self.game.work_left(folder.facts())
 
     def _used(self) -> dict[str, Any]:
         """The settings, with feint's choices filled in."""

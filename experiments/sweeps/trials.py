@@ -11,7 +11,7 @@ from pathlib import Path
 from feint.experiments.examples.catalogue import example
 from feint.experiments.runs.display import Display
 from feint.experiments.runs.signals import Signals
-from feint.experiments.runs.solve import Output, execute, go_on, lacks_resamples, prepare
+from feint.experiments.runs.solve import Output, execute, go_on, prepare
 from feint.experiments.sweeps.grid import Trial
 from feint.experiments.sweeps.room import Room
 from feint.solver.core.errors import FeintError
@@ -25,7 +25,7 @@ from feint.tracking.folder.manifest import Manifest
 from feint.tracking.folder.run import RunFolder
 
 _SLIGHT = 10_000_000  # bytes: such a game leaves no mark on a process's peak, so others may follow
-_FLOW_SECONDS, _FLOW_BYTES_PER_SECOND = 15.0, 2_000_000  # a larger game gets longer
+_FEW_SECONDS, _BYTES_PER_SECOND = 15.0, 2_000_000  # a rule of thumb; a larger game gets longer
 _Files = dict[str, bytes]
 _loaded: set[tuple[str, bool]] = set()  # the methods whose kernels this process has
 
@@ -57,9 +57,7 @@ def _needs_work(trial: Trial, path: Path, room: Room) -> bool:
     prepare(trial.game, room.planned(trial.game, trial.settings), path)
     folder, settings = RunFolder.open(path), trial.settings
     manifest, result = folder.manifest, folder.manifest.result
-    if not (result and (point := folder.last_point())):
-        return True
-    if lacks_resamples(folder):
+    if not (result and (point := folder.last_point())) or trial.game.work_left(folder.facts()):
         return True
     if earned := trial.game.stopping(settings.gap).closed(point):
         return result.status != earned
@@ -71,10 +69,11 @@ def _needs_work(trial: Trial, path: Path, room: Room) -> bool:
 
 
 def _timed(settings: Settings, manifest: Manifest) -> Settings:
-    """Flow seldom closes its gap, and gains little after its first seconds: so it gets few."""
-    if settings.time_limit is not None or manifest.settings["method"] != "flow":
+    """A method that seldom closes its gap gains little after its first seconds: so it gets few."""
+    method = resolve(KINDS[manifest.kind].methods[manifest.settings["method"]])
+    if settings.time_limit is not None or not method.leaves_gap:
         return settings
-    seconds = _FLOW_SECONDS + manifest.size["bytes"] // _FLOW_BYTES_PER_SECOND
+    seconds = _FEW_SECONDS + manifest.size["bytes"] // _BYTES_PER_SECOND
     return settings.model_copy(update={"time_limit": min(seconds, settings.seconds)})
 
 

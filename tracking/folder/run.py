@@ -210,6 +210,10 @@ class RunFolder:
         except VerificationError:
             return None
 
+    def facts(self) -> dict[str, Any]:
+        """The family's own fields of the stored result, if there is one."""
+        return (self.manifest.result.model_extra or {}) if self.manifest.result else {}
+
     def history(self) -> tuple[Point, ...]:
         if self.manifest.result is None:
             raise InputError(
@@ -228,7 +232,7 @@ class RunFolder:
         fields = outcome.model_dump(
             include=set(StatedResult.model_fields) - {"game", "lower", "upper"}
         )
-        facts = outcome.model_extra or {}
+        facts = self.facts()
         if manifest.format == 1:
             facts = facts_of_format_1(outcome.method, facts)
         unbounded = math.inf if outcome.status == Status.INFEASIBLE else -math.inf

@@ -1,6 +1,7 @@
 """A concealment game: the rules, the average player, and what losing costs."""
 
 import hashlib
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -110,6 +111,11 @@ class ConcealmentGame(Game):
         if self.alpha is None:
             return np.inf if lose else kl
         return kl + self.alpha * lose
+
+    def work_left(self, facts: Mapping[str, Any]) -> int:
+        """The resamples that a stop took from the bootstrap."""
+        found = facts.get("bootstrap")
+        return int(found["asked"] - found["resamples"]) if found else 0
 
     @property
     def rarely_seen(self) -> list[dict[str, Any]]:
