@@ -1,5 +1,6 @@
 """The belief method on games where information leaks gradually, and on many workers."""
 
+import gc
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -114,6 +115,7 @@ def critical_path(game: Any, count: int, sweeps: int) -> float:
 
     for shard, core in zip(team, cores, strict=True):
         shard.crew.submit = core.submit  # type: ignore[method-assign]
+    gc.disable()  # a collection of all shards' objects would count as one shard's time
     with patch.object(crew, "_STEP", 1e9):
         for _ in range(sweeps):
             programs, inboxes = [shard.advance() for shard in team], [None] * count
@@ -123,4 +125,5 @@ def critical_path(game: Any, count: int, sweeps: int) -> float:
                     core.idle_until(posted)
                     core.clock += EXCHANGE
                 inboxes = list(zip(*outboxes, strict=True))  # type: ignore[arg-type]
+    gc.enable()
     return max(core.clock for core in cores)

@@ -21,7 +21,7 @@ from feint.experiments.examples.catalogue import example
 PACKAGE = "feint.solver.observer.methods.belief"
 TUNED = {
     "search": ["_FEWEST_PATHS", "_GROWTH", "_SHARED", "_SETTLED", "_SLACK", "_AGE"],
-    "backward": ["_BATCH"],
+    "backward": ["_BATCH", "_BATCHES"],
     "value_to_go": ["_MUCH"],
     "upper": ["_PERTURBATION", "_CELLS_AT_ONCE", "_MARGIN"],
     "lower": ["_FIRST_COLUMNS", "_COLUMNS_AT_ONCE", "_FEW_GUESSES"],
@@ -50,7 +50,7 @@ owner.{name} = type(owner.{name})({factor} * owner.{name})
 from benchmarks.fits.belief_search import seconds_to_gap
 print(min(seconds_to_gap() for _ in range(2)))"""
     with tempfile.TemporaryDirectory() as folder:
-        cache = {"NUMBA_CACHE_DIR": folder} if module in ("upper", "lower") else {}
+        cache = {"NUMBA_CACHE_DIR": folder} if module in ("upper", "lower", "backward") else {}
         return float(
             subprocess.check_output([sys.executable, "-c", program], env=os.environ | cache)
         )

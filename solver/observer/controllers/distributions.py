@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feint.solver.core.arrays import Floats, Ints, Ragged, offsets, owners
+from feint.solver.core.arrays import Floats, Ints, Ragged, inlined, kernel, offsets, owners
 from feint.solver.core.texts import mix
 
 NONE, ONLY = np.zeros(0, np.int64), np.zeros(1, np.int64)  # no index, and the index 0 alone
 _ODD = 0x2545F4914F6CDD1D  # the multiplier of the xorshift* generator
+_mix = inlined(mix)
 
 
 class Distributions(NamedTuple):
@@ -70,7 +71,14 @@ class Distributions(NamedTuple):
 
     def keys(self, grain: float = 1e-10) -> Ints:
         """A hash of each row that rounding rarely changes. No bound depends on it."""
-        grains = np.rint(np.fmod(self.weight / grain, 2.0**62)).astype(np.int64)
-        total = np.append(0, np.cumsum(mix(grains << 24 ^ self.items, _ODD) * _ODD))
-        keys: Ints = total[self.start[1:]] - total[self.start[:-1]]
-        return keys
+        return _keys(self, grain)
+
+
+@kernel
+def _keys(rows: Distributions, grain: float) -> Ints:
+    keys = np.zeros(len(rows.start) - 1, np.int64)
+    for i in range(len(keys)):
+        for k in range(rows.start[i], rows.start[i + 1]):
+            grains = np.int64(np.rint(np.fmod(rows.weight[k] / grain, 2.0**62)))
+            keys[i] += _mix(grains << 24 ^ rows.items[k], _ODD) * _ODD
+    return keys

@@ -5,6 +5,7 @@ swarm nodes. So the two take turns. While the results of one are exchanged and a
 work on the other, and a shard stands idle only if another is that far behind.
 """
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import partial
@@ -13,13 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feint.solver.core.arrays import Floats, Ints, Ragged, owners
+from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, kernel, offsets, owners
 from feint.solver.observer.controllers.distributions import NONE, ONLY, Distributions
 from feint.solver.observer.controllers.nodes import ObserverNodes, SwarmNodes
 from feint.solver.observer.methods.belief.blocks import ValueToGo
 from feint.solver.observer.methods.belief.crew import Crew, Steps
 from feint.solver.observer.methods.belief.lower import lower_backups
-from feint.solver.observer.methods.belief.records import join, take
+from feint.solver.observer.methods.belief.records import copied, join, take
 from feint.solver.observer.methods.belief.replies import Tasks
 from feint.solver.observer.methods.belief.stage_bounds import AlphaVectors, SwarmValues
 from feint.solver.observer.methods.belief.upper import Play, upper_backups
@@ -71,6 +72,7 @@ class _Lower(NamedTuple):
 
     found: SwarmValues
     task: Ints  # [node] the backup that made it
+    rank: Ints  # [node] of the shard that holds it
     gap: Floats  # [belief point]
 
 
@@ -100,21 +102,25 @@ class _StageBackups:
         self.crew, self.bounds, self.t, self.accuracy = crew, bounds, t, accuracy
         self.shapes, self.stage, self.ahead = bounds.shapes[t], *bounds.stages[t : t + 2]
         self.lower_only = wanted.lower
-        self.point, self.fresh = _in_batches(wanted.points, self.stage.points.support)
-        cost = _OVERHEAD + self.shapes.extents[1, self.stage.points.support[self.point]]
-        first = np.flatnonzero(self.fresh)
-        cost = np.add.reduceat(cost, first) + cost[first] // 2  # a fresh one is dearer
-        jobs = crew.jobs(
-            crew.backward.expect((cost.sum() + _OVERHEAD * len(wanted.lower.point)) / crew.shards)
+        support = self.stage.points.support[wanted.points]
+        batches, self.fresh, cost = _in_batches(
+            support.argsort(kind="stable"), support, self.shapes.extents[1]
         )
-        self.cuts = np.append(first, len(self.point))[crew.cuts(cost, jobs)].tolist()
+        self.point = wanted.points[batches.items]
+        jobs = crew.jobs(
+            crew.backward.expect((cost[-1] + _OVERHEAD * len(wanted.lower.point)) / crew.shards)
+        )
+        self.cuts = batches.start[crew.cuts(cost, jobs)].tolist()
         self._submit = partial(crew.submit, crew.backward.timed, brief=not jobs)
         to_go = upper_to_go(self.shapes, self.ahead, accuracy.since, accuracy.unit)
         self.upper_to_go = to_go._replace(slack=accuracy.slack)
         self.fallback = fallback_node(
             self.shapes, to_go.nodes.items[to_go.nodes.start[:-1] + to_go.usual]
         )
-        self.uppers = [self._submit(self._back_up_upper, *cut) for cut in pairwise(self.cuts)]
+        self.uppers = [
+            self._submit(self._back_up_upper, *cut, crew.rank == job == 0)
+            for job, cut in enumerate(pairwise(self.cuts))
+        ]
 
     def start_lower(self) -> ValueToGo:
         """The next stage must have its new swarm nodes."""
@@ -122,35 +128,38 @@ class _StageBackups:
         to_go = lower_to_go(self.shapes, self.ahead, since, unit)._replace(slack=slack)
         spread = float((lower.most - lower.least).max(initial=unit))
         dust = min(max(1e-3 * slack * unit / spread, 2.0**-50), 1e-11)
-        cuts = self.crew.cuts(self.lower_only.cells.sizes + 1, len(self.uppers))
+        order = _shuffled(len(self.lower_only.point))
+        cuts = self.crew.cuts(offsets(self.lower_only.cells.sizes[order] + 1), len(self.uppers))
         self.lowers = [
-            self._submit(self._back_up_lower, to_go, dust, upper, first, np.arange(*cut))
+            self._submit(self._back_up_lower, to_go, dust, upper, first, order[slice(*cut)])
             for upper, first, cut in zip(self.uppers, self.cuts, pairwise(cuts), strict=False)
         ]
         return to_go
 
     def add_upper(self) -> Steps[None]:
-        fallback = value_observer(self.shapes, self.fallback, self.fallback, self.ahead, ONLY - 1)
         found = yield from self.crew.gather(self.uppers, lambda done: join([x.found for x in done]))
-        first = not self.crew.rank
-        own = join([self.fallback] * first + [job.result().nodes for job in self.uppers])
-        self.bounds.add_observer(self.t, join([fallback, *found]), self.cuts[0] + 1 - first, own)
+        own = join([job.result().nodes for job in self.uppers])
+        self.bounds.add_observer(self.t, found, self.cuts[0] + (self.crew.rank > 0), own)
 
     def add_lower(self) -> Steps[None]:
         told = yield from self.crew.gather(self.lowers, lambda done: join([x[0] for x in done]))
-        first = sum(len(each.task) for each in told[: self.crew.rank])
-        own, (found, task, gap) = join([job.result()[1] for job in self.lowers]), join(told)
-        self.stage.points.gap[self.point] = gap
-        self.bounds.add_swarm(self.t, found, np.argsort(task, kind="stable"), first, own)
+        own = join([job.result()[1] for job in self.lowers])
+        self.stage.points.gap[self.point] = told.gap
+        order, first = told.task.argsort(kind="stable"), told.rank.searchsorted(self.crew.rank)
+        self.bounds.add_swarm(self.t, told.found, order, int(first), own)
 
-    def _back_up_upper(self, first: int, end: int) -> _Upper:
+    def _back_up_upper(self, first: int, end: int, leads: bool) -> _Upper:
+        """The job that `leads` all others puts the fallback before its nodes."""
         point, points = self.point[first:end], self.stage.points
         likely = self.stage.observer.shown.take(np.maximum(points.latest[point], 0))
         tasks = Tasks(
             points.beliefs.take(point), points.support[point], likely, self.fresh[first:end]
         )
         nodes, play = upper_backups(self.shapes, self.upper_to_go, tasks, *self.crew.programs())
-        found = value_observer(self.shapes, nodes, self.fallback, self.ahead, point, play.cells)
+        nodes, shown = join([self.fallback, nodes]) if leads else copied(nodes), play.cells
+        if leads:
+            point, shown = np.append(-1, point), Ragged(np.append(0, shown.start), shown.items)
+        found = value_observer(self.shapes, nodes, self.fallback, self.ahead, point, shown)
         return _Upper(found, nodes, tasks, play)
 
     def _back_up_lower(
@@ -159,28 +168,47 @@ class _StageBackups:
         """At the belief points of one upper job, and a part of the others."""
         upper, (beliefs, cells, point) = job.result(), take(self.lower_only, part)
         unknown = Distributions(np.zeros(len(cells.items) + 1, np.int64), NONE, np.zeros(0))
-        play, points = (
-            join([upper.play, Play(cells, unknown, unknown.weight)]),
-            len(upper.found.point),
-        )
+        play = join([upper.play, Play(cells, unknown, unknown.weight)])
+        points = upper.play.cells.rows
         beliefs, master = join([upper.tasks.beliefs, beliefs]), self.crew.programs()[0]
         made, entry, gap = lower_backups(self.shapes, to_go, dust, beliefs, play, master)
         task = owners(play.cells.sizes)
-        point = np.append(upper.found.point, point)[task[entry]]
+        point = np.append(self.point[first : first + points], point)[task[entry]]
         number = np.append(first + np.arange(points), len(self.point) + part)
         found = value_swarm(self.shapes, made, self.ahead, play.cells.items[entry], point)
         gap = np.bincount(task[play.arriving.owner], gap, points).astype(float)
         gap[upper.play.cells.sizes == 0] = np.inf
-        return _Lower(found, number[task[entry]], gap), made
+        return _Lower(found, number[task[entry]], np.full(len(entry), self.crew.rank), gap), made
 
 
-def _in_batches(point: Ints, support: Ints) -> tuple[Ints, Ints]:
-    """The points in batches with one support each, and which of them begin a batch.
+@kernel
+def _in_batches(order: Ints, support: Ints, columns: Ints) -> tuple[Ragged, Flags, Ints]:
+    """Batches of points with one support each, from all points in the `order` of their supports.
 
-    The batches are shuffled, so that equal runs of them take about equal times.
+    Also gives which entries begin a batch, and the cost of the batches before each and of all.
     """
-    point = point[np.argsort(support[point], kind="stable")]
-    size = min(max(len(point) // _BATCHES, 2), _BATCH)
-    fresh = (np.arange(len(point)) - np.searchsorted(support[point], support[point])) % size == 0
-    order = np.argsort(np.cumsum(fresh) * 0.6180339887 % 1, kind="stable")
-    return point[order], fresh[order]
+    size, count = min(max(len(order) // _BATCHES, 2), _BATCH), 0
+    first = np.zeros(len(order) + 1, np.int64)
+    for k in range(1, len(order) + 1):
+        if k in (len(order), first[count] + size) or support[order[k]] != support[order[k - 1]]:
+            first[count + 1], count = k, count + 1
+    start, cost = np.zeros(count + 1, np.int64), np.zeros(count + 1, np.int64)
+    items, fresh = np.empty(len(order), np.int64), np.zeros(len(order), np.bool_)
+    for i, batch in enumerate(_shuffled(count)):
+        size, each = first[batch + 1] - first[batch], columns[support[order[first[batch]]]]
+        start[i + 1], fresh[start[i]] = start[i] + size, True
+        cost[i + 1] = cost[i] + (2 * size + 1) * (_OVERHEAD + each) // 2  # a fresh one is dearer
+        for k in range(size):
+            items[start[i] + k] = order[first[batch] + k]
+    return Ragged(start, items), fresh, cost
+
+
+@kernel
+def _shuffled(count: int) -> Ints:
+    """An order in which every run samples all evenly, so that equal runs take about equal times."""
+    order, step = np.zeros(count, np.int64), int(0.618 * count) + 1
+    while math.gcd(step, count) > 1:
+        step += 1
+    for i in range(count):
+        order[i] = i * step % count
+    return order

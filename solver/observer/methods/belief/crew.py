@@ -4,18 +4,19 @@ Jobs run on a pool of threads, while the shard's own thread plans the next ones 
 results. All shards plan alike, so they make the same exchanges in the same order.
 """
 
+import math
 import threading
 import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from feint.solver.core.arrays import Ints, offsets
+from feint.solver.core.arrays import Ints
 from feint.solver.core.hosts import Mail
 from feint.solver.observer.methods.belief.blocks import Blocks
-from feint.solver.observer.methods.belief.records import packed, unpacked
+from feint.solver.observer.methods.belief.records import join_packed, packed
 from feint.solver.observer.methods.belief.shapes import ProgramShapes
 
 _Result = TypeVar("_Result")
@@ -24,8 +25,10 @@ Steps = Generator[Mail | None, Any, _Result]
 
 TABLEAU = 1000  # rows and columns, beyond which HiGHS is quicker
 _STEP = 0.25  # seconds between the driver's looks at the clock and at Ctrl-C
+_NOTHING = np.zeros(0)
 _JOBS_A_THREAD = 4
-_LEAST_JOB, _MOST_JOB = 3e-3, 0.3  # seconds; a shorter job is not worth another thread's Python
+_PYTHON = 8e-4  # seconds of a job for which no other thread can run Python
+_MOST_JOB = 0.3  # seconds
 
 
 class Pace:
@@ -84,43 +87,50 @@ class Crew:
         return programs
 
     def jobs(self, seconds: float) -> int:
-        """How many jobs this shard's work is best cut into, or 0 if it is brief."""
-        most = 1 if self.threads == 1 else _JOBS_A_THREAD * self.threads
-        jobs = int(max(min(seconds // _LEAST_JOB, most), seconds // _MOST_JOB))
-        return 2 if jobs == 1 < self.threads else jobs
+        """How many jobs this shard's work is best cut into, or 0 if it is brief.
 
-    def cuts(self, cost: Ints, jobs: int) -> list[int]:
-        """Where this shard's jobs begin among items with these costs, and where the last ends."""
-        total, jobs = offsets(cost), max(jobs, 1)
-        share = (self.rank + np.arange(jobs + 1) / jobs) / self.shards
-        cuts: Ints = np.searchsorted(total[:-1] + total[1:], 2 * total[-1] * share)
-        return list(cuts.tolist())
+        With n jobs, the threads take turns for n × `_PYTHON`, and wait up to `seconds` / n for the
+        last. The sum is least where the two are equal.
+        """
+        best = int(math.sqrt(seconds / _PYTHON))
+        if best < 2:
+            return 0
+        if best > self.threads:
+            each = min(round(best / self.threads), _JOBS_A_THREAD) if self.threads > 1 else 1
+            best = each * self.threads
+        return max(best, int(seconds / _MOST_JOB))
+
+    def cuts(self, total: Ints, jobs: int) -> list[int]:
+        """Where this shard's jobs begin among some items, and where the last ends.
+
+        `total` has the cost of the items before each, and then that of all.
+        """
+        middles, jobs, whole = total[:-1] + total[1:], max(jobs, 1), 2 * int(total[-1])
+        shares = [whole * (self.rank + job / jobs) / self.shards for job in range(jobs + 1)]
+        return list(middles.searchsorted(shares).tolist())
 
     def begin_step(self) -> None:
         self._pause = time.perf_counter() + _STEP
 
     def gather(
         self, jobs: Sequence[Future[Any]], record: Callable[[list[Any]], _Result]
-    ) -> Steps[list[_Result]]:
-        """Each shard's record of its jobs' results, by rank.
+    ) -> Steps[_Result]:
+        """All shards' records of their jobs' results, joined by rank.
 
         A shard whose jobs outlast the step says so, and all pause together. Jobs go on meanwhile.
         """
-        records: list[Any] = [None] * self.shards
-        letters = [np.zeros(0)] * self.shards
+        own, letters = None, [_NOTHING] * self.shards
         while True:
-            letter = np.zeros(0)
-            left = max(self._pause - time.perf_counter(), 0)
-            if records[self.rank] is None and not wait(jobs, left).not_done:
-                records[self.rank] = record([job.result() for job in jobs])
-                letter = packed(records[self.rank]) if self.shards > 1 else np.zeros(1)
-            letter = np.append(time.perf_counter() >= self._pause, letter)
+            letter, left = _NOTHING, max(self._pause - time.perf_counter(), 0)
+            if own is None and not wait(jobs, left).not_done:
+                own = record([job.result() for job in jobs])
+                letter = packed(own) if self.shards > 1 else np.zeros(1)
+            letter = np.append(letter, time.perf_counter() >= self._pause)
             inbox = (yield [letter] * self.shards) if self.shards > 1 else [letter]
             letters = [
-                old if len(old) else new[1:] for old, new in zip(letters, inbox, strict=True)
+                old if len(old) else new[:-1] for old, new in zip(letters, inbox, strict=True)
             ]
-            if any(new[0] for new in inbox):
+            if any(new[-1] for new in inbox):
                 yield None
             if all(map(len, letters)):
-                own = records[self.rank]
-                return [r or unpacked(x, own) for r, x in zip(records, letters, strict=True)]
+                return cast(_Result, join_packed(letters, own) if self.shards > 1 else own)

@@ -61,10 +61,11 @@ def forward_pass(
         joined: Visits = join(visits)
         return joined
 
+    # A job runs Python at every stage, for about half as long as one of the backward pass.
     each_stage = crew.forward.expect(paths / crew.shards) / len(shapes)
-    cuts = crew.cuts(np.ones(paths, np.int64), min(crew.jobs(4 * each_stage), crew.threads))
+    cuts = crew.cuts(np.arange(paths + 1), min(crew.jobs(2 * each_stage), crew.threads))
     futures = [crew.submit(crew.forward.timed, follow, *cut) for cut in pairwise(cuts)]
-    visits = join((yield from crew.gather(futures, join)))
+    visits = yield from crew.gather(futures, join)
     _, order = np.unique(np.stack([visits.stage, visits.key]), axis=1, return_index=True)
     ends = np.searchsorted(visits.stage[order], np.arange(1, len(shapes)))
     return [take(visits, own) for own in np.split(order, ends)]

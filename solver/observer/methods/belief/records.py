@@ -3,13 +3,13 @@
 A field called `start` holds offsets, which shift as rows are laid end to end.
 """
 
-import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from feint.solver.core.arrays import Floats, Ints, offsets
+from feint.solver.core.arrays import Flags, Floats, Ints, kernel, offsets
 
 
 def join(parts: Sequence[Any], field: str = "") -> Any:
@@ -30,6 +30,11 @@ def take(rows: Any, index: Ints) -> Any:
     if isinstance(rows, np.ndarray):
         return rows[index]
     return rows.take(index) if hasattr(rows, "take") else rows._make(take(f, index) for f in rows)
+
+
+def copied(rows: Any) -> Any:
+    """Without the spare room that its arrays may be views of."""
+    return rows.copy() if isinstance(rows, np.ndarray) else rows._make(map(copied, rows))
 
 
 class Room:
@@ -55,25 +60,54 @@ class Room:
 
 def packed(rows: Any) -> Floats:
     """A record of 64-bit arrays as one vector with their bits: the sizes, then the entries."""
-    arrays = list(_arrays(rows))
-    sizes = np.array([len(array) for array in arrays])
-    return np.concatenate([array.ravel().view(np.float64) for array in (sizes, *arrays)])
+    arrays = [array.ravel().view(np.float64) for array in _arrays(rows)]
+    return np.concatenate([np.array([len(array) for array in arrays]).view(np.float64), *arrays])
 
 
-def unpacked(vector: Floats, like: Any) -> Any:
-    """What `packed` was given, from a record with the same fields and widths."""
-    at = sum(1 for _ in _arrays(like))
-    sizes = iter(vector[:at].view(np.int64).tolist())
+def join_packed(vectors: Sequence[Floats], like: Any) -> Any:
+    """`join` of packed records, at a cost that hardly grows with their number.
+
+    `like` is a record with the same fields and widths.
+    """
+    shifted = np.array([name == "start" for name in _names(like)])
+    entries, edges = _interleave(np.concatenate(vectors).view(np.int64), len(vectors), shifted)
+    arrays = (entries[first:end] for first, end in pairwise(edges.tolist()))
 
     def read(like: Any) -> Any:
-        nonlocal at
         if not isinstance(like, np.ndarray):
             return like._make(map(read, like))
-        shape = next(sizes), *like.shape[1:]
-        first, at = at, at + math.prod(shape)
-        return vector[first:at].view(like.dtype).reshape(shape)
+        array = next(arrays).view(like.dtype)
+        return array.reshape(-1, like.shape[1]) if like.ndim > 1 else array
 
     return read(like)
+
+
+@kernel
+def _interleave(words: Ints, records: int, shifted: Flags) -> tuple[Ints, Ints]:
+    """The entries of packed records, array by array, and where each array begins."""
+    header, at = np.zeros(records + 1, np.int64), np.zeros(records, np.int64)
+    for r in range(records):
+        header[r + 1] = at[r] = header[r] + len(shifted)
+        for a in range(len(shifted)):
+            header[r + 1] += words[header[r] + a]
+    entries, edges, k = np.empty(len(words), np.int64), np.zeros(len(shifted) + 1, np.int64), 0
+    for a in range(len(shifted)):
+        for r in range(records):
+            shift, size = 0, words[header[r] + a]
+            if shifted[a] and r:  # its first offset takes the place of the last one so far
+                k -= 1
+                shift = entries[k]
+            source, target = words[at[r] :], entries[k:]
+            for i in range(size):
+                target[i] = source[i] + shift
+            k, at[r] = k + size, at[r] + size
+        edges[a + 1] = k
+    return entries, edges
+
+
+def _names(rows: Any) -> Iterator[str]:
+    for name, field in zip(rows._fields, rows, strict=True):
+        yield from (name,) if isinstance(field, np.ndarray) else _names(field)
 
 
 def _arrays(rows: Any) -> Iterator[Any]:

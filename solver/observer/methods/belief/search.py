@@ -26,7 +26,7 @@ from feint.solver.observer.methods.belief.crew import Crew, Steps
 from feint.solver.observer.methods.belief.forward import Visits, forward_pass
 from feint.solver.observer.methods.belief.records import join, take
 from feint.solver.observer.methods.belief.shapes import ProgramShapes
-from feint.solver.observer.methods.belief.stage_bounds import NodeSets, best_of_each
+from feint.solver.observer.methods.belief.stage_bounds import BeliefPoints, NodeSets, best_of_each
 from feint.solver.observer.methods.belief.value_bounds import ValueBounds
 from feint.solver.observer.methods.belief.value_to_go import lower_to_go, upper_to_go
 
@@ -52,6 +52,10 @@ class Aims(NamedTuple):
 class Beliefs(NamedTuple):
     beliefs: Distributions
     support: Ints  # one that it lies within
+
+    @classmethod
+    def of(cls, rows: BeliefPoints | Visits) -> "Beliefs":
+        return cls(beliefs=rows.beliefs, support=rows.support)
 
 
 class Search:
@@ -116,9 +120,7 @@ class Search:
         in_use = [self._in_use(t, each, -np.inf) for t, each in enumerate(self.bounds.best()[:-1])]
         rng, seeds = np.random.default_rng(self.aims.seed), {}
         for kind, group in _alike(self.shapes).items():
-            used = [
-                take(Beliefs(*self.bounds.stages[t].points[:2]), in_use[t].points) for t in group
-            ]
+            used = [take(Beliefs.of(self.bounds.stages[t].points), in_use[t].points) for t in group]
             lower = join([in_use[t].lower for t in group])
             lower = take(lower, np.unique(lower.beliefs.keys(), return_index=True)[1])
             lower.point[:] = -1
@@ -145,7 +147,7 @@ class Search:
         visits = yield from forward_pass(self.crew, self.shapes, to_go, settled, paths, seed)
         self.explored = len(visits[1].support) > 0
         # A forward pass finds a loose belief at only a few of the like stages that have it.
-        rng, found = np.random.default_rng([*seed, 1]), [Beliefs(*each[:2]) for each in visits]
+        rng, found = np.random.default_rng([*seed, 1]), list(map(Beliefs.of, visits))
         shared = {
             kind: _common([found[t] for t in group], _SHARED, rng)
             for kind, group in _alike(self.shapes).items()
@@ -162,7 +164,7 @@ class Search:
         """Where several plays are best, the backward pass may keep to one whose successors no path
         follows. So at a known point, the lower backup is also made in the cells that paths took."""
         stage = self.bounds.stages[t]
-        point = stage.add_points(*join([Beliefs(visits.beliefs, visits.support), shared]))
+        point = stage.add_points(*join([Beliefs.of(visits), shared]))
         known = np.flatnonzero(stage.points.latest[point[: len(visits.key)]] >= 0)
         again = take(LowerOnly(visits.beliefs, visits.shown, point), known)
         return Wanted(distinct(np.append(wanted.points, point)), join([wanted.lower, again]))

@@ -12,7 +12,7 @@ import numpy as np
 from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, among, kernel
 from feint.solver.observer.controllers.distributions import NONE, Distributions
 from feint.solver.observer.controllers.nodes import LowerValues
-from feint.solver.observer.methods.belief.records import Room, nbytes, take
+from feint.solver.observer.methods.belief.records import Room, join, nbytes, take
 
 
 class BeliefPoints(NamedTuple):
@@ -66,9 +66,17 @@ class StageBounds:
         self, observer: AlphaVectors, swarm: SwarmValues, own_observer: Share, own_swarm: Share
     ) -> None:
         self.observer, self.swarm, self._room = observer, swarm, Room()
-        self.own_observer, self.own_swarm = own_observer, own_swarm
+        self._own = [own_observer], [own_swarm]  # joined only when they are asked for
         self.points = BeliefPoints(Distributions.pure(NONE), NONE, NONE, np.zeros(0))
         self._point_of: dict[int, int] = {}
+
+    @property
+    def own_observer(self) -> Share:
+        return _joined(self._own[0])
+
+    @property
+    def own_swarm(self) -> Share:
+        return _joined(self._own[1])
 
     @property
     def bytes(self) -> int:
@@ -91,11 +99,11 @@ class StageBounds:
 
     def add_observer(self, more: AlphaVectors, own: Share) -> None:
         self.observer = self._room.extended(self.observer, more, "observer")
-        self.own_observer = self._room.extended(self.own_observer, own, "own observer")
+        self._own[0].append(own)
 
     def add_swarm(self, more: SwarmValues, own: Share) -> None:
         self.swarm = self._room.extended(self.swarm, more, "swarm")
-        self.own_swarm = self._room.extended(self.own_swarm, own, "own swarm")
+        self._own[1].append(own)
 
     @property
     def revealed(self) -> Ints:
@@ -104,9 +112,7 @@ class StageBounds:
 
     def corners(self) -> Ints:
         """[state] the best swarm node that is sure of it."""
-        beliefs = self.swarm.beliefs
-        sure = np.flatnonzero(beliefs.support.sizes == 1)
-        return sure[best_of_each(beliefs.items[beliefs.start[sure]], self.swarm.lower.value[sure])]
+        return _corners(self.swarm.beliefs, self.swarm.lower.value, self.observer.alpha.shape[1])
 
     def recent(self, since: float) -> NodeSets:
         """The nodes used in sweep `since` or later, the newest fallback, and the corners."""
@@ -154,6 +160,22 @@ class StageBounds:
         return stage
 
 
+def _joined(shares: list[Share]) -> Share:
+    shares[:] = [join(shares)]
+    return shares[0]
+
+
+@kernel
+def _corners(beliefs: Distributions, value: Floats, states: int) -> Ints:
+    best = np.full(states, -1)
+    for node in range(len(value)):
+        if beliefs.start[node + 1] - beliefs.start[node] == 1:
+            state = beliefs.items[beliefs.start[node]]
+            if best[state] < 0 or value[node] > value[best[state]]:
+                best[state] = node
+    return best
+
+
 @kernel
 def _referred(next_nodes: Ragged, nodes: Ints, count: int) -> Flags:
     referred = np.zeros(count, np.bool_)
@@ -179,7 +201,15 @@ def without_repeats(rows: Ragged, items: int) -> Ragged:
 
 def best_of_each(key: Ints, value: Floats) -> Ints:
     """For each distinct key in order, the first position of its greatest value."""
-    order = np.lexsort((-value, key))
-    first = np.ones(len(order), bool)
-    first[1:] = key[order[1:]] != key[order[:-1]]
-    return order[first]
+    return _best_of_runs(key.argsort(), key, value)
+
+
+@kernel
+def _best_of_runs(order: Ints, key: Ints, value: Floats) -> Ints:
+    best, runs = np.empty(len(order), np.int64), 0
+    for i in order:
+        if not runs or key[i] != key[best[runs - 1]]:
+            best[runs], runs = i, runs + 1
+        elif (value[i], -i) > (value[best[runs - 1]], -best[runs - 1]):
+            best[runs - 1] = i
+    return best[:runs]

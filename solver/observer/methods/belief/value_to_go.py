@@ -27,9 +27,8 @@ def upper_to_go(shapes: ProgramShapes, ahead: StageBounds, since: int, unit: flo
     nodes = _serving(shapes.within, supports.rows, beliefs, point, live, _MUCH)
     level = observer.alpha[live].min(axis=0)
     start, table, usual = _alpha_table(supports, nodes, observer.alpha, level, unit)
-    return ValueToGo(
-        nodes, start, table, level, _gains(shapes.stage, level, unit), usual, unit, 0.0
-    )
+    gain = _gains(shapes.stage, level, unit)
+    return ValueToGo(nodes, start, table, level=level, gain=gain, usual=usual, unit=unit, slack=0.0)
 
 
 def lower_to_go(shapes: ProgramShapes, ahead: StageBounds, since: int, unit: float) -> ValueToGo:
@@ -41,8 +40,9 @@ def lower_to_go(shapes: ProgramShapes, ahead: StageBounds, since: int, unit: flo
     live = live[excess[live] > 1e-12]  # more than rounding
     nodes = _serving(shapes.within, supports.rows, swarm.beliefs, live, live, np.inf)
     start, table = _belief_table(supports, nodes, swarm.beliefs, excess)
+    gain = _gains(shapes.stage, level, unit)
     return ValueToGo(
-        nodes, start, table, level, _gains(shapes.stage, level, unit), corner, unit, 0.0
+        nodes, start, table, level=level, gain=gain, usual=corner, unit=unit, slack=0.0
     )
 
 

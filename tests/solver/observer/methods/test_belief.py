@@ -151,7 +151,7 @@ def test_failed_programs_cost_no_bound(monkeypatch, second_try_fails_too):
 
 def test_a_finished_solve_lets_go_of_its_programs(monkeypatch):
     monkeypatch.setattr(crew, "TABLEAU", 0)
-    monkeypatch.setattr(crew, "_LEAST_JOB", 0.3)  # so the calling thread solves some too
+    monkeypatch.setattr(crew, "_PYTHON", 0.08)  # so the calling thread solves some too
     before = set(sparse._PROGRAMS)
     feint.solve(feint.example("mesh", horizon=2), method="belief")
     assert {*sparse._PROGRAMS, *sparse._SOLVERS} <= before
