@@ -211,7 +211,7 @@ def test_a_long_repetition_is_nearly_solved_in_two_sweeps():
     "game", [feint.example("terrain", horizon=7), feint.load(GAMES / "zamir-n30.yaml", horizon=8)]
 )
 def test_threads_and_shards_do_not_change_the_search(game, monkeypatch):
-    monkeypatch.setattr(crew, "_LEAST_JOB", 1e-4)
+    monkeypatch.setattr(crew, "_PYTHON", 1e-6)
     monkeypatch.setattr(search, "_LEAST_PRUNED", 2**16)
     one, *others = (
         swept(started(game, host), 4) for host in (TeamHost(), TeamHost(3), ThreadHost(3))
