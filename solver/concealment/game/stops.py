@@ -190,7 +190,8 @@ def _fit(stops: Stops, lean: float) -> _Fit:
 
     rank = np.arange(len(way_kind)) - np.searchsorted(way_kind, way_kind)
     mix = within(lean ** np.minimum(rank, 3), way_kind)
-    leaving, left = 0.5 * ((stops.exit >= 0) | stops.lost | steps.model.over), np.zeros(states)
+    leaving = 0.5 * ((stops.exit >= 0) | stops.lost | steps.model.over)  # h
+    left: Floats = np.zeros(states)
     for _ in range(_MOST_ROUNDS):
         arrives, h, before = mix[way] * p, leaving[state], left
         silent = h + (1 - h) * cut

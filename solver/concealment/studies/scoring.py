@@ -74,7 +74,8 @@ def _follow(play: Play, evidence: Floats, runs: int) -> _Paths:
     work = np.bincount(model.player.state[action], outcomes, len(model.states))
     options = Ragged(model.player.start, np.arange(len(play.player)))
 
-    paths, left, spent = _Paths(np.array([model.initial]), np.zeros(1), np.ones(1)), [], 0.0
+    paths, spent = _Paths(np.array([model.initial]), np.zeros(1), np.ones(1)), 0.0
+    left: list[_Paths] = []  # those that are followed no further
     while True:
         going = ~play.closed[paths.state] & (paths.chance * runs > work[paths.state])
         spent += work[paths.state[going]].sum() + _ROUND_WORK
