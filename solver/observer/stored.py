@@ -179,7 +179,7 @@ class StageRows:
     def _chunks(self, key: str) -> list[pa.Array]:
         if key not in self.table.schema.names or (cells := self.table[key]).null_count or not cells:
             raise self.fail(f"a {key} is missing")
-        return list(cells.chunks)
+        return list(map(_trimmed, cells.chunks))
 
     def _matches(self, key: str, lexicon: Lexicon) -> tuple[Ragged, Ints]:
         """What each distinct label of a column may name, and each row's label."""
@@ -223,6 +223,12 @@ def _cut(table: pa.Table, name: str, stages: range) -> Iterator[tuple[int, pa.Ta
     for t, (first, end) in enumerate(pairwise(edges), start=int(stage[0])):
         if end > first:
             yield t, table.slice(first, end - first)
+
+
+def _trimmed(cells: pa.Array) -> pa.Array:
+    """A stage's rows may carry the dictionary of all stages, which is too long to go through."""
+    shared = isinstance(cells, pa.DictionaryArray) and len(cells.dictionary) > len(cells)
+    return cells.dictionary_decode() if shared else cells
 
 
 def _integers(cells: pa.Array, missing: int) -> Ints:

@@ -27,25 +27,24 @@ def without_residue(rules: Rules, occupancy: pa.Table, stages: int, share: float
     A state that the prior or a loss makes rare is kept.
     """
     arrivals: tuple[Labels, Floats] | None = None  # None until a move is given up
-    parts = []
+    occupancy, first, kept_rows, masses = occupancy.sort_by("stage"), 0, [], []
     for rows in StageRows.split({OCCUPANCY: occupancy}, OCCUPANCY, range(stages)):
         state, move, mass = rows.labels("state"), rows.labels("move"), rows.numbers("occupancy")
         example, case = distinct_cases(state)
         likeliest, chance = np.zeros(len(example)), np.bincount(case, mass)
         np.maximum.at(likeliest, case, mass)
         kept = mass > share * likeliest[case]
-        if arrivals is None and kept.all():
-            parts.append(rows.table)
-            continue
         if arrivals is not None:
             row, reached = among_cases([arrivals[0]], [state.take(example)])
             chance = np.bincount(reached, arrivals[1][row], len(example))
         row = np.flatnonzero(kept & (chance[case] > 0))
-        mass = chance[case[row]] * mass[row] / np.bincount(case, mass * kept)[case[row]]
-        parts.append(
-            rows.table.take(row).drop_columns("occupancy").append_column("occupancy", [mass])
-        )
-        if rows.stage + 1 < stages:
-            links = rules.next_states(rows.stage, state.take(row), move.take(row))
-            arrivals = links.every(), mass[links.case] * links.probability
-    return pa.concat_tables(parts)
+        if arrivals is not None or not kept.all():
+            mass = chance[case[row]] * mass[row] / np.bincount(case, mass * kept)[case[row]]
+            if rows.stage + 1 < stages:
+                links = rules.next_states(rows.stage, state.take(row), move.take(row))
+                arrivals = links.every(), mass[links.case] * links.probability
+        kept_rows.append(first + row)
+        masses.append(mass)
+        first += len(rows.table)
+    played = occupancy.take(np.concatenate(kept_rows)).drop_columns("occupancy")
+    return played.append_column("occupancy", [np.concatenate(masses)])
