@@ -27,6 +27,7 @@ from feint.solver.observer.sequence_form import kernels
 from feint.solver.observer.sequence_form.devices import Device, Passes
 from feint.solver.observer.sequence_form.kernels import (
     BACKWARD,
+    CLEAR,
     FORWARD,
     ONE,
     ZERO,
@@ -66,6 +67,15 @@ def _add(reach: Floats, entry: Index, flow: float) -> None:
         cuda.atomic.add(reach, entry, flow)
 
 
+def _mark(reach: Floats, memory: Index) -> None:
+    """Count a reached node, so that no thread need go through all the nodes of its memory."""
+    cuda.atomic.add(reach, Index(len(reach)) - ONE - memory, 1.0)
+
+
+def _is_reached(work: Workspace, memory: Index, first_node: Index, end_node: Index) -> Any:
+    return work.reach[Index(len(work.reach)) - ONE - memory] > 0
+
+
 @cuda.jit(device=True)  # type: ignore[untyped-decorator]
 def _single(kind: int, item: int) -> Task:
     return Task(Index(kind), Index(item), Index(item + 1), ZERO, ZERO, ZERO, ZERO)
@@ -81,7 +91,7 @@ def _for_gpu(*own: Callable[..., Any]) -> dict[str, Any]:
     return names
 
 
-_names = _for_gpu(_unit, _room, _add)
+_names = _for_gpu(_unit, _room, _add, _mark, _is_reached)
 _regret_task, _response_task = _names["regret_task"], _names["response_task"]
 _compensated = _names["compensated"]
 
@@ -191,7 +201,7 @@ class Gpu(Device):
             memory=_put(owners(nodes).astype(np.uint32)),
             node=_put(spans(side.first_node[side.pattern].view(np.int64), nodes).astype(np.uint32)),
             prior=_put(prior),
-            reach=self.full(piece.entries, 0, np.float64),
+            reach=self.full(piece.entries + end.first_memory, 0, np.float64),
             value=self.full(piece.entries, 0, np.float64),
         )
         self._q = self.full(max(end.first_decision, end.first_choice), 0, np.float64)
@@ -258,7 +268,7 @@ class Gpu(Device):
                     stages = range(first, end)[:: 1 if kind == FORWARD else -1]
                     rows += [(kind, unit[t], unit[t + 1]) for t in stages]
                 else:
-                    rows.append((kind, first, end))
+                    rows.append((kind, first, len(self.work.reach) if kind == CLEAR else end))
             self._phases[passes] = _put(np.array(rows, np.int64))
         return self._phases[passes]
 

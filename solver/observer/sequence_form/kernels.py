@@ -15,7 +15,8 @@ Indices are unsigned, which spares numba a test for negative ones, and shifts re
 The kernels that prove a bound move each reward and payoff against it by `MARGIN` of its size.
 
 Work comes as a list of *tasks*, which the two kernels at the end go through on a team of threads.
-`gpu.py` compiles the same tasks for a GPU, with its own `_unit`, `_room` and `_add`.
+`gpu.py` compiles the same tasks for a GPU, with its own `_unit`, `_room`, `_add`, `_mark` and
+`_is_reached`.
 """
 
 from typing import TYPE_CHECKING, NamedTuple
@@ -120,7 +121,7 @@ class Workspace(NamedTuple):
     memory: Ints  # [unit]
     node: Ints  # [unit] in the memory's pattern; not used on the CPU
     prior: Floats  # of the first entries
-    reach: Floats  # [entry], and then the copies
+    reach: Floats  # [entry], and then the copies or, on a GPU, the memories' marks
     value: Floats  # [entry]
 
 
@@ -168,6 +169,17 @@ def _add(reach: Floats, entry: Index, flow: float) -> None:
 
 
 @inlined
+def _mark(reach: Floats, memory: Index) -> None:
+    """Note that play gets to a memory, where `_is_reached` needs that."""
+
+
+@inlined
+def _is_reached(work: Workspace, memory: Index, first_node: Index, end_node: Index) -> bool:
+    """Whether play gets to a unit's memory. The unit has all the memory's nodes."""
+    return _total(work.reach, work.swarm.node_shift[memory] + first_node, end_node - first_node) > 0
+
+
+@inlined
 def _with_margin(term: float, margin: float) -> float:
     return term + margin * abs(term) if margin else term
 
@@ -211,6 +223,7 @@ def _forward(
             here = reach[side.node_shift[memory] + node]
             if here == 0:
                 continue
+            _mark(reach, memory)
             shift, slots = side.decision_shift[memory], side.slot_shift[memory] + task.slot_shift
             targets = side.target_shift[memory] + task.shift
             first, end = side.first_decision[node], side.first_decision[node + ONE]
@@ -393,9 +406,7 @@ def _update_swarm(
     side, start = work.swarm, work.swarm.first_decision
     for unit in range(task.first, task.end):
         memory, first_node, end_node = _unit(side, work.memory, work.node, unit)
-        entries, pattern = side.node_shift[memory], side.pattern[memory]
-        nodes = side.first_node[pattern], side.first_node[pattern + ONE]
-        if not (step.everywhere or _total(work.reach, entries + nodes[0], nodes[1] - nodes[0])):
+        if not (step.everywhere or _is_reached(work, memory, first_node, end_node)):
             continue
         at = _action_values(side, memory, start[first_node], start[end_node], work.value, q, 0.0)
         for node in range(first_node, end_node):
@@ -405,7 +416,7 @@ def _update_swarm(
                 expected = _match_regrets(
                     q, at + first, count, regrets.regret, regrets.policy, to, step
                 )
-            work.value[entries + node] = expected
+            work.value[side.node_shift[memory] + node] = expected
 
 
 @inlined

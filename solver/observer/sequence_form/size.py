@@ -60,7 +60,7 @@ class Size:
         """What a GPU holds, by the arrays' types. Fictitious play takes as much as regret."""
         policies = (8 + 8 + 4 + 4) * (self.decisions + self.choices)
         action_values = 8 * max(self.decisions, self.choices)
-        vectors = (8 + 8) * (self.nodes + self.slots + self.memories)
+        vectors = (8 + 8) * (self.nodes + self.slots + self.memories) + 8 * self.memories  # marks
         indices = 5 * 8 * self.memories + (4 + 4) * self.nodes + (4 + 8 + 8 + 8 + 1) * self.infosets
         patterns = (8 + 4 + 4 + 8 + 8 + 8) * self.distinct + 8 * self.payoffs
         return policies + action_values + vectors + indices + patterns + _GPU_SPARE
