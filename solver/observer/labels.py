@@ -158,8 +158,8 @@ class Labels:
 def keys_of(cells: pa.Array) -> Ints:
     """A 64-bit hash of each label. A number is its own."""
     if isinstance(cells, pa.DictionaryArray):
-        return keys_of(cells.dictionary).take(cells.indices.to_numpy())
-    return cells.to_numpy().astype(np.uint64) if pa.types.is_integer(cells.type) else hashes(cells)
+        return np.asarray(keys_of(cells.dictionary)[cells.indices.to_numpy()])
+    return np.asarray(cells).astype(np.uint64) if pa.types.is_integer(cells.type) else hashes(cells)
 
 
 def case_keys(columns: Iterable[Ints]) -> Ints:

@@ -1,7 +1,7 @@
 """The rules of a swarm game, worked out from the counts in its labels."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,8 @@ from feint.solver.observer.swarm.layers import Layer
 from feint.solver.observer.swarm.moves import CountedMoves
 from feint.solver.observer.swarm.names import read_counts, spell_states
 from feint.solver.observer.swarm.stages import arrivals
+
+_Titled = Callable[[str], str]  # a label as people read it
 
 
 def rules_of(game: ObserverGame) -> Rules:
@@ -56,11 +58,11 @@ class CountedRules(Rules):
     def legal_moves(self, t: int, state: Labels, move: Labels) -> tuple[Labels, Labels]:
         layer, (example, case) = self._layers[t], distinct_cases(state, move)
         state, move = state.take(example), move.take(example)
-        index = {name: i for i, name in enumerate(layer.legs)}
+        index, titled = {name: i for i, name in enumerate(layer.legs)}, self._game.titled
         flows, hidden = np.zeros((2, len(example), len(index)), np.int64)
         for row, labels in enumerate(zip(state.tolist(), move.tolist(), strict=True)):
-            if fault := _fault(layer, index, *labels):
-                raise IllegalError.move(t, *labels, fault)
+            if fault := _fault(layer, index, titled, *labels):
+                raise IllegalError.move(t, titled(labels[0]), titled(labels[1]), fault)
             for name, agents, unseen in parts(labels[1]):
                 flows[row, index[name]], hidden[row, index[name]] = agents, unseen
         made = CountedMoves(layer, flows, hidden)
@@ -68,11 +70,11 @@ class CountedRules(Rules):
 
     def legal_guesses(self, t: int, observation: Labels, guess: Labels) -> Labels:
         index, guess = {name: i for i, name in enumerate(self._layers[t].positions)}, guess.compact
-        counts = np.zeros((len(guess.values), len(index)), np.int64)
+        counts, titled = np.zeros((len(guess.values), len(index)), np.int64), self._game.titled
         for row, label in enumerate(guess.values.to_pylist()):
-            if fault := _wrong_guess(index, self._game.agents, label):
+            if fault := _wrong_guess(index, self._game.agents, titled, label):
                 seen = observation.take(np.flatnonzero(guess.codes == row)).item
-                raise IllegalError.guess(t, seen, label, fault)
+                raise IllegalError.guess(t, titled(seen), titled(label), fault)
             for name, agents, _ in parts(label):
                 counts[row, index[name]] = agents
         return self._spell(t, counts).take(guess.codes)
@@ -109,40 +111,45 @@ class CountedRules(Rules):
         return Labels.of(spell_states(self._layers[t].positions, counts))
 
 
-def _fault(layer: Layer, legs: Mapping[str, int], state: str, move: str) -> str | None:
+def _fault(
+    layer: Layer, legs: Mapping[str, int], titled: _Titled, state: str, move: str
+) -> str | None:
     """Why a move is illegal. To hide where no sensor looks is legal, and changes nothing."""
     here, sent, named = {x: n for x, n, _ in parts(state)}, Counter[str](), set()
 
-    def leaving(*places: str) -> list[str]:
-        return [x for x, i in legs.items() if layer.positions[layer.shape.legs[i].tail] in places]
+    def leaving(*places: str) -> str:
+        tails = (layer.positions[leg.tail] for leg in layer.shape.legs)
+        return listing([titled(x) for x, tail in zip(legs, tails, strict=True) if tail in places])
 
     for name, agents, hidden in parts(move):
         if name not in legs:
-            return (
-                f"no agent can take {name} at this stage; use {listing(leaving(*here)) or 'none'}"
-            )
+            return f"no agent can take {titled(name)} at this stage; use {leaving(*here) or 'none'}"
         if name in named:
-            return f"it names {name} twice"
+            return f"it names {titled(name)} twice"
         leg = layer.shape.legs[legs[name]]
         if hidden > (most := min(agents, leg.hide) if leg.watched else agents):
-            return f"it hides {hidden} on {name}, where at most {most} can hide"
+            return f"it hides {hidden} on {titled(name)}, where at most {most} can hide"
         sent[layer.positions[leg.tail]] += agents
         named.add(name)
     for x in here | sent:
         if sent[x] != here.get(x, 0):
             return (
-                f"{x} has {here.get(x, 0)} of the agents, and it sends {sent[x]} from there; send "
-                f"each agent along one edge, which from {x} is one of {listing(leaving(x))}"
+                f"{titled(x)} has {here.get(x, 0)} of the agents, and it sends {sent[x]} from "
+                f"there; send each agent along one edge, which from {titled(x)} is one of "
+                + leaving(x)
             )
     return None
 
 
-def _wrong_guess(positions: Mapping[str, int], most: int, guess: str) -> str | None:
+def _wrong_guess(
+    positions: Mapping[str, int], most: int, titled: _Titled, guess: str
+) -> str | None:
     """Why a guess is illegal."""
     named = parts(guess)
     for name, _, hidden in named:
         if name not in positions:
-            return f"no agent can be at {name} at this stage; use {listing(positions)}"
+            known = listing(list(map(titled, positions)))
+            return f"no agent can be at {titled(name)} at this stage; use {known}"
         if hidden:
             return "a guess counts agents, hidden or not"
     if len({name for name, *_ in named}) < len(named):

@@ -69,21 +69,21 @@ class Function(Chooser):
         value, extras = self._notation.value, self._extras
         if self.remembers:
             extras = extras | {"seen": tuple(map(value, seen))}
-        where = f"at stage {t}, for the {self._given} {given!r}"
         try:
             answer = self._function(t, value(given), **extras)
         except Exception as error:
-            problem = f"{where}, the function raised {type(error).__name__}: {error}"
-            raise self.place.error(problem) from error
+            problem = f"the function raised {type(error).__name__}: {error}"
+            raise self.place.error(f"{self._where(t, given)}, {problem}") from error
         try:
             odds = self._notation.lottery(answer)
             if not sums_to_one(total := sum(p for _, p in odds)):
                 raise ValueError(f"its probabilities sum to {total:.7g}, so make that 1")
         except ValueError as error:
-            raise self.place.error(f"{where}, {show(answer)} is not valid; {error}") from None
+            problem = f"{show(answer)} is not valid; {error}"
+            raise self.place.error(f"{self._where(t, given)}, {problem}") from None
         digest = hash(tuple(sorted(odds)))
         if self._answers.setdefault(hash((t, given, seen)), digest) != digest:
-            self._random_at = self._random_at or where
+            self._random_at = self._random_at or self._where(t, given)
         return odds
 
     def odds(self, t: int, given: str, seen: Seen) -> Odds:
@@ -95,6 +95,9 @@ class Function(Chooser):
                 "are unknown; let it return {choice: probability} and draw nothing itself"
             )
         return odds
+
+    def _where(self, t: int, given: str) -> str:
+        return f"at stage {t}, for the {self._given} {self._notation.titled(given)!r}"
 
 
 @contextmanager

@@ -26,6 +26,7 @@ class Table(Chooser):
 
     def __init__(self, source: Any, side: str, notation: Notation, stages: int, place: Place):
         self.place, self._given, self._key = place, GIVEN[side], cache(notation.key)
+        self._titled = titled = notation.titled
         columns = [self._given, _CHOICE[side]]
         optional = ["stage", "memory", "probability", "p", *(x for x in _UNREAD if x != columns[0])]
         rows = read_rows(source, place, columns, optional)
@@ -42,7 +43,7 @@ class Table(Chooser):
             lottery, key = chosen.setdefault(case, {}), self._key(choice[row])
             if key in lottery:
                 raise rows.place(row).error(
-                    f"{choice[row]!r} has two rows for {given[row]!r}; keep one"
+                    f"{titled(choice[row])!r} has two rows for {titled(given[row])!r}; keep one"
                 )
             lottery[key] = choice[row], float(weight[row])
         self._odds = {case: list(lottery.values()) for case, lottery in chosen.items()}
@@ -50,7 +51,7 @@ class Table(Chooser):
         rows.refuse(
             ~sums_to_one(np.array([totals[case] for case in cases])),
             lambda row: (
-                f"the probabilities for the {self._given} {given[row]!r} sum to "
+                f"the probabilities for the {self._given} {titled(given[row])!r} sum to "
                 f"{totals[cases[row]]:.7g}; make that 1 (a missing probability is 1)"
             ),
         )
@@ -61,10 +62,10 @@ class Table(Chooser):
             for forgotten in range(len(memory) + 1):
                 if odds := self._odds.get((stage, key, memory[forgotten:])):
                     return odds
-        after = f" after {SEPARATOR.join(seen)!r}" * bool(seen)
+        after = f" after {SEPARATOR.join(map(self._titled, seen))!r}" * bool(seen)
         raise self.place.error(
-            f"the table has no row for the {self._given} {given!r} at stage {t}{after}, which "
-            "play can reach; add one"
+            f"the table has no row for the {self._given} {self._titled(given)!r} at stage {t}"
+            f"{after}, which play can reach; add one"
         )
 
     def _memory(self, notation: Notation, text: str) -> tuple[Hashable, ...]:

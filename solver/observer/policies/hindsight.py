@@ -25,7 +25,7 @@ class StagePayoffs(NamedTuple):
 
 def at(steps: pa.Table, key: str, t: int, stages: int) -> Labels:
     """[episode] a label at one stage."""
-    return Labels.of(*steps[key].take(np.arange(t, len(steps), stages)).chunks)
+    return Labels.of(*steps[key].take(np.arange(t, len(steps), stages)).chunks).compact
 
 
 def posteriors(bayes: BayesObserver, steps: pa.Table, stages: int) -> Iterator[Posterior]:
@@ -35,6 +35,15 @@ def posteriors(bayes: BayesObserver, steps: pa.Table, stages: int) -> Iterator[P
         seen = at(steps, "observation", t, stages)
         yield (posterior := bayes.posterior(t, bayes.forecast(t, known()), seen))
         known = posterior.later
+
+
+def bayes_payoffs(bayes: BayesObserver, steps: pa.Table, stages: int) -> Floats:
+    """[episode, stage] what the Bayes observer would have paid in some episodes."""
+    paid = (
+        bayes.rules.payoffs(t, at(steps, "state", t, stages), posterior.guess)
+        for t, posterior in enumerate(posteriors(bayes, steps, stages))
+    )
+    return np.column_stack(list(paid))
 
 
 def stage_payoffs(

@@ -1,8 +1,9 @@
 """How users write states, moves, observations and guesses, and how their functions receive them."""
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from functools import cached_property, lru_cache, partial
+from collections.abc import Callable, Hashable, ItemsView, Iterator, Mapping
+from functools import cached_property, lru_cache
+from itertools import starmap
 from typing import Any
 
 from feint.solver.core.errors import suggest
@@ -16,6 +17,7 @@ _PART = re.compile(
     rf'((?:{QUOTED}|[^",:])+):\s*(\d{{1,9}})\s*(?:\(\s*(\d{{1,9}})\s*hidden\s*\)\s*)?(?:,|$)'
 )
 _ARROW = re.compile(rf"({QUOTED})|\s*(->)\s*")
+_KEPT = 2**14  # results of each method
 _NOBODY = "empty", "nothing", "nobody moves"
 _COLUMNS = {
     "state": ("moves", "from"),
@@ -52,6 +54,9 @@ class Counts(Mapping[str, int]):
     def __len__(self) -> int:
         return len(self._counts)
 
+    def items(self) -> ItemsView[str, int]:
+        return self._counts.items()
+
     def __eq__(self, other: object) -> bool:
         return self._label == other if isinstance(other, str) else self._counts == other
 
@@ -86,6 +91,10 @@ class Notation:
         """A state or an observation, as a user's function receives it."""
         return label
 
+    def titled(self, label: str) -> str:
+        """A label as messages give it."""
+        return label
+
     def key(self, label: str) -> Hashable:
         """What all spellings of one label share."""
         return to_name(label)
@@ -99,7 +108,8 @@ class Notation:
         label, known = self.label(text), self._known[kind]
         for name in self._names(label):
             if name not in known:
-                raise ValueError(f"the game has no {name!r}; {suggest(name, known)}")
+                title, titles = self.titled(name), map(self.titled, known)
+                raise ValueError(f"the game has no {title!r}; {suggest(title, titles)}")
         return label
 
     def lottery(self, answer: Any) -> list[tuple[str, float]]:
@@ -132,37 +142,52 @@ class SwarmNotation(Notation):
 
     _game: SwarmGame
 
-    @cached_property
-    def value(self) -> Any:
-        name = lru_cache(2**16, typed=True)(lambda place: renamed(_place(place), self._numbers))
-        return lru_cache(2**14)(partial(Counts, name=name))
+    def __init__(self, game: SwarmGame) -> None:
+        super().__init__(game)
+        self._numbers = {title: name for name, title in game.junctions.items()}
+        # A function is asked at each stage of each episode, and says the same things again.
+        for method in ("value", "_name", "_relabel", "_part", "_is_label"):
+            setattr(self, method, lru_cache(_KEPT, typed=True)(getattr(self, method)))
+
+    def value(self, label: str) -> Counts:
+        return Counts(label, self._name)
+
+    def _name(self, place: Any) -> str:
+        return renamed(_place(place), self._numbers)
+
+    def titled(self, label: str) -> str:
+        return self._game.titled(label)
 
     def key(self, label: str) -> Hashable:
         return tuple(sorted(parts(label)))
 
     def label(self, choice: Any) -> str:
-        if isinstance(choice, Mapping):
-            amounts = ((x, n if isinstance(n, tuple) else (n, 0)) for x, n in choice.items())
-            named = [(_place(x), to_count(n), to_count(hidden)) for x, (n, hidden) in amounts]
-        elif isinstance(choice, str):
-            named = parts(to_name(choice))
-        else:
+        if isinstance(choice, str):
+            return self._relabel(choice)
+        if not isinstance(choice, Mapping):
             raise ValueError(f"{show(choice)} is neither a label nor a dictionary of counts")
-        spelt = (f"{x}: {n}" + f" ({h} hidden)" * (h > 0) for x, n, h in named if n or h)
-        return renamed(", ".join(spelt), self._numbers) or _NOBODY[0]
+        try:
+            return ", ".join(filter(None, starmap(self._part, choice.items()))) or _NOBODY[0]
+        except TypeError:  # a count cannot be hashed
+            raise ValueError("give each place its agents, or a tuple (agents, hidden)") from None
 
-    @cached_property
-    def _numbers(self) -> dict[str, str]:
-        return {title: name for name, title in self._game.junctions.items()}
+    def _relabel(self, text: str) -> str:
+        named = (self._part(x, (n, hidden)) for x, n, hidden in parts(to_name(text)))
+        return ", ".join(named) or _NOBODY[0]
+
+    def _part(self, place: Any, amount: Any) -> str:
+        agents, hidden = map(to_count, amount if isinstance(amount, tuple) else (amount, 0))
+        part = f"{_place(place)}: {agents}" + f" ({hidden} hidden)" * (hidden > 0)
+        return renamed(part, self._numbers) if agents or hidden else ""
 
     def _is_counts(self, answer: Mapping[Any, Any]) -> bool:
-        """Its keys are places, and not whole labels."""
-        return not any(
-            isinstance(key, Counts)
-            or _PART.match(str(key))
-            or (key in _NOBODY and key not in self._known["state"])
-            for key in answer
-        )
+        return not any(map(self._is_label, answer))
+
+    def _is_label(self, key: Any) -> bool:
+        """Whether a key of an answer is a whole label, and not a place."""
+        if key in _NOBODY:
+            return key not in self._known["state"] or isinstance(key, Counts)
+        return bool(_PART.match(str(key)))
 
     def _names(self, label: str) -> list[str]:
         return [name for name, *_ in parts(label)]

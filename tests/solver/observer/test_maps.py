@@ -259,6 +259,19 @@ def test_a_policy_may_name_junctions_by_their_streets(numbered):
     assert played.exact == 6
 
 
+@pytest.mark.parametrize(
+    ("side", "message"),
+    [
+        ({"swarm": lambda *_: "1->3: 2"}, r"'Elm & exit: 1'.*is one of .*Elm & exit->exit \(3\)"),
+        ({"observer": lambda *_: {12: 1}}, 'be at "Oak, North" at this stage; use Elm & exit'),
+        ({"swarm": lambda *_: {"1->3": [1]}}, "for the state 'Elm & exit: 1', .* is not valid"),
+    ],
+)
+def test_a_wrong_policy_is_told_in_the_names_of_streets(numbered, side, message):
+    with pytest.raises(feint.InputError, match=message):
+        feint.simulate(numbered, **side)
+
+
 def test_sensors_name_a_dead_end_and_the_junction_of_a_nameless_edge():
     graph = nx.Graph([(1, 2, {"name": "Elm"}), (2, 3, {"name": "Oak"}), (3, 4)])
     game = feint.swarm_game(agents=1, graph=graph, horizon=0, start=1, sensors=[[1, 2], [3, 4]])
