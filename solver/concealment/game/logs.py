@@ -73,6 +73,7 @@ class Log:
     state: Ints
     action: Ints
     reply: Ints
+    weight: Ints  # how many players a row stands for
     finished: Flags  # [run]: it starts at the initial state, and its last step ends the game
     stopped: int  # how many runs stop before the game ends
     left: int  # how many others just stopped, and were given an action for leaving
@@ -139,18 +140,32 @@ def read_log(
         if not form.drop_impossible or spoilt.all():
             raise refusal(faults, dropped, place)
     order = order[~spoilt[run[order]]]
-    source_row = np.arange(rows.count)  # of each step
+    source_row, weight = np.arange(rows.count), np.ones(rows.count, np.int64)  # of each step
     stops = Stops(steps, order, run[order], times, form.abandoned)
     exits = stops.exits_taken(place, cut_off)
     if (left := exits >= 0).any():
         steps, order, source_row = with_exits(steps, order, stops.last[left], exits[left])
+        weight = np.append(weight, stops.weights(exits[left]))
     rows, run = rows.take(source_row[order]), run[source_row[order]]
     last = np.append(np.diff(run) != 0, True)
     first, names, ends = np.roll(last, 1), list(index), steps.ends[order[last]]
     state, action, reply = steps.state[order], steps.action[order], steps.reply[order]
-    finished, counts = ends & (state[first] == model.initial), (int((~left).sum()), int(left.sum()))
+    finished, stopped = ends & (state[first] == model.initial), int((~left).sum())
     kept, numbers = [names[number] for number in run[first].tolist()], np.cumsum(first) - 1
-    return Log(rows, kept, numbers, state, action, reply, finished, *counts, dropped, faults)
+    return Log(
+        rows,
+        kept,
+        numbers,
+        state,
+        action,
+        reply,
+        weight[order],
+        finished,
+        stopped,
+        int(left.sum()),
+        dropped,
+        faults,
+    )
 
 
 def _cells(rows: Rows, model: MarkovGame) -> tuple[Steps, list[Fault]]:

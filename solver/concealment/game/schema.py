@@ -157,7 +157,7 @@ def _estimate(source: Any, place: Place, model: MarkovGame) -> Estimate:
     spec, side = LoggedAverage.read(source, place), model.player
     log = read_log(spec.log, spec, place, model, spec.cut_off)
     acted = np.flatnonzero(log.action >= 0)
-    counts = counts_by_run(log.run[acted], log.action[acted], np.ones_like(acted), side)
+    counts = counts_by_run(log.run[acted], log.action[acted], log.weight[acted], side)
     estimate = Estimate(counts, spec.smoothing, spec.resamples, log.dropped, log.stopped, log.left)
     if not spec.smoothing and (unseen := (side.total(estimate.seen) == 0) & (side.sizes > 1)).any():
         raise (place / "smoothing").error(

@@ -12,6 +12,9 @@ h(s) the chance of leaving at s, and c the share of pauses that are longer than 
     P(it was cut off at s) ∝ P(s | its last step) (1 - h(s)) c
 
 Expectation-maximisation fits h, and the mix of any replies that the log leaves out.
+
+A player who leaves at the initial state may have no row at all. First steps then say nothing of h
+there, and it comes from the players who return to that state.
 """
 
 from typing import NamedTuple
@@ -28,6 +31,7 @@ from feint.solver.core.places import Place
 from feint.solver.files.times import Times
 
 _MATTERS = 0.01  # of a log's runs, or of the steps at a state
+_FEW_RETURNS = 30  # too few to tell how many players have no row
 _MOST_ROUNDS = 2000  # of expectation-maximisation
 
 
@@ -61,11 +65,17 @@ class Stops:
             exits = side.options.items == side.names.index(abandoned)
         self.exit = np.full(len(model.states), -1)  # each state's least logged one
         ranked = np.flatnonzero(exits)[np.argsort(uses[exits], kind="stable")]
-        states, first = np.unique(side.state[ranked], return_index=True)
-        self.exit[states] = ranked[first]
+        states, rarest = np.unique(side.state[ranked], return_index=True)
+        self.exit[states] = ranked[rarest]
         # Where the only actions that the log never names are exits, a run must have left by one.
         never = uses == 0
         self.unlogged = (side.total(never & exits) > 0) & (side.total(never & ~exits) == 0)
+
+        # The runs that began at the initial state, if one that left there at once has no row.
+        at_start, first = state == model.initial, np.roll(~self.goes_on, 1)
+        hides = self.unlogged[model.initial] and (action[at_start] >= 0).all()
+        self.entered = int((at_start & first).sum()) if hides else 0
+        self.stayed[model.initial] -= self.entered
 
     def exits_taken(self, place: Place, cut_off: bool) -> Ints:
         """The action by which each run left, or -1.
@@ -78,7 +88,7 @@ class Stops:
         state, left = fit.deal()
         has_exit, recent = self.exit[state] >= 0, self.cut > 0
         known = has_exit & (self.abandoned is not None)
-        if self.timed and recent.mean() < 0.5 and not self._hides_runs():
+        if self.timed and recent.mean() < 0.5 and not self._lacks_runs:
             known |= self.unlogged[state]
         if not cut_off:
             at_the_end = recent if self.timed else self.lengths[self.last] == self.lengths.max()
@@ -88,11 +98,17 @@ class Stops:
             self._refuse_guesses(fit.left, _fit(self, 0.1).left, place)
         return np.where(known & left, self.exit[state], -1)
 
-    def _hides_runs(self) -> bool:
-        """Whether a player could leave at the start, and would then have no row at all."""
+    def weights(self, exits: Ints) -> Ints:
+        """How many players each exit stands for: at the start, also those who have no row."""
         start = self.steps.model.initial
-        idle = (self.steps.action[self.order] < 0) & (self.steps.state[self.order] == start)
-        return bool(self.unlogged[start] and not idle.any())
+        missing = 0.0 if self._lacks_runs else self.entered / max(self.stayed[start], 1)
+        so_far = np.round(np.cumsum(exits == self.exit[start]) * missing).astype(np.int64)
+        return 1 + np.diff(so_far, prepend=0)
+
+    @property
+    def _lacks_runs(self) -> bool:
+        """Whether players may be missing from the log, and nothing tells how many."""
+        return bool(self.entered and self.stayed[self.steps.model.initial] < _FEW_RETURNS)
 
     def _refuse_doubts(self, doubts: Ints, place: Place) -> None:
         model, runs = self.steps.model, int((~self.goes_on).sum())
@@ -114,7 +130,7 @@ class Stops:
             f"game ends, such as at {name!r}. {cause} If those players left, {remedy}. If only "
             "their logging ended, set `cut_off: true` beside `log`."
         )
-        if self.abandoned is None and self._hides_runs():
+        if self.abandoned is None and self._lacks_runs:
             message += (
                 f" Anyone who left at {model.states[model.initial]!r} before a first step is "
                 "missing from this log; to count them, give each a row with that state alone."

@@ -34,8 +34,8 @@ STOPPED = (
     "Logged runs that are taken to be cut off, and count only for the steps that they show: {}."
 )
 LEFT = (
-    "Logged runs that just stop, and are taken to have left the game: {}. The result is for the "
-    "players who have a row in the log."
+    "Logged runs that just stop, and are taken to have left the game: {}. Players with no row at "
+    "all count only if the log shows how often others leave at the initial state."
 )
 
 

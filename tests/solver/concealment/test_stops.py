@@ -112,9 +112,13 @@ def test_runs_that_reach_a_limit_on_steps_were_cut_off():
     assert shop([row for row in counted(WHOLE) if row["step"] <= 3]).estimate.stopped > 400
 
 
-def test_a_log_that_cannot_show_who_left_at_once_is_refused():
+def test_visitors_with_no_row_are_told_from_those_who_return():
+    log = raw(WHOLE, pages=())
+    for game in (shop(log), shop(counted(log), abandoned="leave")):
+        assert game.average == pytest.approx(shop(WHOLE).average, abs=0.02)
+    returned = {row["run"] for row in log if row["player"] == "back"}
     with pytest.raises(feint.InputError, match="left at 'home' before a first step"):
-        shop(raw(WHOLE, pages=()))
+        shop([row for row in log if row["run"] not in returned])
 
 
 def test_rules_that_lack_the_way_that_visitors_left_are_refused():
