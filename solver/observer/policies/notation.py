@@ -1,7 +1,7 @@
 """How users write states, moves, observations and guesses, and how their functions receive them."""
 
 import re
-from collections.abc import Callable, Hashable, ItemsView, Iterator, Mapping
+from collections.abc import Callable, Hashable, ItemsView, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import starmap
 from typing import Any
@@ -14,10 +14,10 @@ from feint.solver.observer.swarm.captions import renamed
 from feint.solver.observer.swarm.game import SwarmGame
 
 _PART = re.compile(
-    rf'((?:{QUOTED}|[^",:])+):\s*(\d{{1,9}})\s*(?:\(\s*(\d{{1,9}})\s*hidden\s*\)\s*)?(?:,|$)'
+    rf'((?:{QUOTED}|[^",:]++)+):\s*(\d{{1,9}})\s*(?:\(\s*(\d{{1,9}})\s*hidden\s*\)\s*)?(?:,|$)'
 )
 _ARROW = re.compile(rf"({QUOTED})|\s*(->)\s*")
-_KEPT = 2**14  # results of each method
+_KEPT = 2**14  # results of each function
 _NOBODY = "empty", "nothing", "nobody moves"
 _COLUMNS = {
     "state": ("moves", "from"),
@@ -70,15 +70,21 @@ class Counts(Mapping[str, int]):
         return repr(self._counts)
 
 
-def parts(label: str) -> list[tuple[str, int, int]]:
+@lru_cache(_KEPT)
+def parts(label: str) -> Sequence[tuple[str, int, int]]:
     """Each place that has agents, with them and those hidden, however the label is spaced."""
     named, at = [], len(label) if label.casefold() in _NOBODY else 0
     while at < len(label):
         if not (found := _PART.match(label, at)):
             raise ValueError("write counts, as in 'a: 2, b: 1' or 'a->b: 2 (1 hidden), a->c: 1'")
-        name, at = _ARROW.sub(r"\1\2", found[1].strip()), found.end()
+        name, at = _unspaced(found[1]), found.end()
         named.append((name, int(found[2]), int(found[3] or 0)))
     return [part for part in named if any(part[1:])]
+
+
+@lru_cache(_KEPT)
+def _unspaced(place: str) -> str:
+    return _ARROW.sub(r"\1\2", place.strip())
 
 
 class Notation:
