@@ -9,7 +9,7 @@ from feint.solver.core.arrays import Ints
 from feint.solver.observer.labels import Labels
 from feint.solver.observer.policies.filtering import BayesObserver
 from feint.solver.observer.policies.lotteries import Dice, Lotteries, LotteryTable
-from feint.solver.observer.policies.policy import Observer, Rule, StoredSwarm, Swarm
+from feint.solver.observer.policies.policy import Observer, StoredSwarm, Swarm
 from feint.solver.observer.policies.rules import ListedRules, Rules
 from feint.solver.observer.policies.shortest import RewardSeekingSwarm, ShortestPathSwarm
 from feint.solver.observer.swarm.game import SwarmGame
@@ -41,9 +41,8 @@ class UniformSwarm(Swarm):
 
     rules: ListedRules
 
-    @property
-    def moves(self) -> Rule:
-        return lambda t, _, state: self.rules.moves(t, state)
+    def moves(self, t: int, node: Labels, state: Labels) -> Lotteries:
+        return self.rules.moves(t, state)
 
 
 class NaiveSwarm(Swarm):
@@ -61,15 +60,13 @@ class NaiveSwarm(Swarm):
         ]
 
     @cached_property
-    def moves(self) -> Rule:
+    def _routes(self) -> LotteryTable:
         tables = {OCCUPANCY: self.stored.occupancy.rename_columns({"occupancy": "probability"})}
-        routes = LotteryTable(tables, OCCUPANCY, self.stored.run.stages, ["state"], ["move"])
+        return LotteryTable(tables, OCCUPANCY, self.stored.run.stages, ["state"], ["move"])
 
-        def moves(t: int, _: Labels, state: Labels) -> Lotteries:
-            start, weight, (move,) = routes(t, state)
-            return Lotteries(start, weight, [move, lambda row: self._shown(t, move(row))])
-
-        return moves
+    def moves(self, t: int, node: Labels, state: Labels) -> Lotteries:
+        start, weight, (move,) = self._routes(t, state)
+        return Lotteries(start, weight, [move, lambda row: self._shown(t, move(row))])
 
     def recorded(self, t: int, move: Labels) -> Labels:
         spelt = spell_moves(self.game.layers[t], *self._counts(t, move))

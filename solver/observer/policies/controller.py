@@ -25,7 +25,7 @@ class ControllerSwarm(StoredSwarm):
         return lambda t, node, state: links(t - 1, node, state)
 
     @cached_property
-    def moves(self) -> LotteryTable:
+    def _moves(self) -> LotteryTable:
         return self.run.table(tables.SWARM, ["node", "state"], ["move", "observation"])
 
     def recover(self, t: int, state: Labels, dice: Dice) -> tuple[Labels, Labels, Labels]:

@@ -106,23 +106,16 @@ class CutsObserver(StoredObserver):
     def _observer(self) -> CutObserver:
         """The stored cuts, once each is known to add up to its node's count."""
         graph, rows = self._game.expanded, StageRows.whole(self.run.tables, OBSERVER_CUTS)
-        node, leg = (
-            _Names.nodes(self._game).find(rows, "stage", "position"),
-            _Names.legs(self._game).find(rows, "edge_stage", "edge"),
-        )
-        numbers, cut = renumber(rows.finite("cut", pa.int64()))
+        node = _Names.nodes(self._game).find(rows, "stage", "position")
+        leg = _Names.legs(self._game).find(rows, "edge_stage", "edge")
+        cut = renumber(rows.finite("cut", pa.int64()))[1]
         share, ignored, sign = rows.numbers("share"), rows.numbers("ignored"), rows.finite("sign")
-        order, start = (
-            np.argsort(cut, kind="stable"),
-            offsets(np.bincount(cut, minlength=len(numbers))),
-        )
+        order, start = np.argsort(cut, kind="stable"), offsets(np.bincount(cut))
         first = order[start[:-1]]
-        rows.check(
-            (node != node[first][cut]) | (share != share[first][cut]), "its cut's rows differ"
-        )
-        rows.check(
-            (abs(sign) != 1) | (ignored > (sign > 0)), "the sign or the part ignored is wrong"
-        )
+        unlike = (node != node[first][cut]) | (share != share[first][cut])
+        rows.check(unlike, "its cut's rows differ")
+        wrong = (abs(sign) != 1) | (ignored > (sign > 0))
+        rows.check(wrong, "the sign or the part ignored is wrong")
         total = np.bincount(node[first], share[first], graph.nodes)
         rows.check(total[node] > 1 + ROUNDING, "the shares of a position's cuts sum to more than 1")
         cuts = Cuts(node[first], Ragged(start, leg[order]), sign[order] > 0)
@@ -130,14 +123,10 @@ class CutsObserver(StoredObserver):
         return CutObserver(cuts, share[first], ignored[order], self._potentials())
 
     def _potentials(self) -> Floats:
-        rows, nodes = (
-            StageRows.whole(self.run.tables, OBSERVER_POTENTIALS),
-            self._game.expanded.nodes,
-        )
+        rows = StageRows.whole(self.run.tables, OBSERVER_POTENTIALS)
+        names, nodes = _Names.nodes(self._game), self._game.expanded.nodes
         sets = max(len(rows.table) // nodes, 1)
-        cell = rows.nodes("set", sets) * nodes + _Names.nodes(self._game).find(
-            rows, "stage", "position"
-        )
+        cell = rows.nodes("set", sets) * nodes + names.find(rows, "stage", "position")
         if not np.array_equal(np.sort(cell), np.arange(sets * nodes)):
             raise rows.fail("each set needs one potential for each position at each stage")
         return rows.finite("potential")[np.argsort(cell)].reshape(sets, nodes)
@@ -154,9 +143,8 @@ class CutsObserver(StoredObserver):
     ) -> tuple[Labels, _Seen]:
         graph, estimator = self._game.expanded, self._estimator
         here = slice(*graph.first_node[t : t + 2])
-        history = _Seen(
-            observation, self._read(t, observation), node if isinstance(node, _Seen) else None
-        )
+        earlier = node if isinstance(node, _Seen) else None
+        history = _Seen(observation, self._read(t, observation), earlier)
         seen, starts = estimator.seen[here].tocsc(), graph.first_leg[0]
         low = seen[:, :starts] @ self._game.starts.states.min(axis=0) - estimator.offset[here]
         low, stage = np.tile(low, (len(observation), 1)), t

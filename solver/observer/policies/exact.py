@@ -64,20 +64,20 @@ def expectations(
 def _joint(
     rules: Rules, swarm: Swarm, observer: ExplicitObserver | None, stages: int, room: Allowance
 ) -> Iterator[Expected]:
-    """Follow the joint distribution of the state, the swarm's node and the observer's."""
-    rows = _Rows(np.ones(1), {"node": swarm.start(1), "watcher": Labels.single(0)}, room)
+    """Follow the joint distribution of the state, the swarm's node and the observer's memory."""
+    rows = _Rows(np.ones(1), {"node": swarm.start(1), "memory": Labels.single(0)}, room)
     rows = rows.then(lambda *_: rules.prior(), 0, "node", "state")
     if observer:
-        rows = rows.then(lambda *_: observer.opening(), 0, "watcher", "watcher")
+        rows = rows.then(lambda *_: observer.opening(), 0, "memory", "memory")
     for t in range(stages):
         room.spend(_PER_STAGE)
         if swarm.enter:
-            rows = rows.then(swarm.enter, t, "node state", "node").over("node", "state", "watcher")
+            rows = rows.then(swarm.enter, t, "node state", "node").over("node", "state", "memory")
         rows = rows.then(swarm.moves, t, "node state", "move observation believed")
         payoff, made = np.nan, rows.over("state", "move")
         if observer:
-            seen = rows.over("watcher", "observation", "state")
-            seen = seen.then(observer.guesses, t, "watcher observation", "guess")
+            seen = rows.over("memory", "observation", "state")
+            seen = seen.then(observer.guesses, t, "memory observation", "guess")
             payoff = float(seen.chance @ rules.payoffs(t, seen["state"], seen["guess"]))
         reward = made.chance @ rules.rewards(t, made["state"], made["move"])
         yield Expected(payoff, float(reward))
@@ -86,9 +86,9 @@ def _joint(
         if leave := swarm.leave:
             rows = rows.then(lambda *x, f=leave: Lotteries.sure(f(*x)), t, "node believed", "node")
         if observer:
-            rows = rows.then(observer.onward, t, "watcher observation", "watcher")
+            rows = rows.then(observer.onward, t, "memory observation", "memory")
         rows = rows.then(rules.next_states, t, "state move", "state")
-        rows = rows.over("node", "state", "watcher")
+        rows = rows.over("node", "state", "memory")
 
 
 def _histories(bayes: BayesObserver, stages: int) -> Iterator[float]:
@@ -97,10 +97,10 @@ def _histories(bayes: BayesObserver, stages: int) -> Iterator[float]:
     chance: Floats = np.ones(1)  # [group]
     for t in range(stages):
         bayes.room.spend(_PER_STAGE)
-        forecast = bayes.forecast(t, known)
-        parent, observation, likelihood = forecast.observations(bayes.room)
+        prospect = bayes.prospect(t, known)
+        parent, observation, likelihood = prospect.observations(bayes.room)
         chance = chance[parent] * likelihood
-        posterior = bayes.posterior(t, forecast._replace(group=parent), observation)
+        posterior = bayes.posterior(t, prospect._replace(group=parent), observation)
         yield float(chance @ posterior.payoffs(bayes.rules, t, posterior.guess))
         if t + 1 < stages:
             known = posterior.later()

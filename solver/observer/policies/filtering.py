@@ -40,7 +40,7 @@ class Knowledge(NamedTuple):
     state: Labels  # [case]
 
 
-class Forecast(NamedTuple):
+class Prospect(NamedTuple):
     """Its knowledge once the swarm has drawn its node, with the swarm's moves in each case."""
 
     group: Ints
@@ -106,10 +106,10 @@ class BayesObserver(Observer):
     def step(
         self, t: int, node: Callable[[], Knowledge], observation: Labels, dice: Dice
     ) -> tuple[Labels, Callable[[], Knowledge]]:
-        posterior = self.posterior(t, self.forecast(t, node()), observation)
+        posterior = self.posterior(t, self.prospect(t, node()), observation)
         return posterior.guess, posterior.later
 
-    def forecast(self, t: int, known: Knowledge) -> Forecast:
+    def prospect(self, t: int, known: Knowledge) -> Prospect:
         if self.swarm.enter:
             links = self.swarm.enter(t, known.node, known.state)
             state_of_link = known.state.take(links.case)
@@ -117,9 +117,9 @@ class BayesObserver(Observer):
         self.room.spend(len(known.beliefs.items))
         moves = self.swarm.moves(t, known.node, known.state)
         self.room.spend(len(moves.weight))
-        return Forecast(*known, moves)
+        return Prospect(*known, moves)
 
-    def posterior(self, t: int, known: Forecast, observation: Labels) -> Posterior:
+    def posterior(self, t: int, known: Prospect, observation: Labels) -> Posterior:
         moves, (example, shown) = known.moves, distinct_cases(observation)
         row, shows = among_cases([moves.every(1)], [observation.take(example)])
         order = np.lexsort((shows, case := moves.case[row]))

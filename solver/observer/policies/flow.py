@@ -106,9 +106,8 @@ class FlowSwarm(ControllerSwarm):
             spread += 2 * game.agents * max(layer.shape.weights) + np.ptp(reward)
             if t + 1 in stages:
                 ahead = moves.next_states(game.layers[t + 1])
-                arrivals = _Arrivals(
-                    beliefs.node[case], pa.DictionaryArray.from_arrays(move, ahead), played
-                )
+                states = pa.DictionaryArray.from_arrays(move, ahead)
+                arrivals = _Arrivals(beliefs.node[case], states, played)
         return float(errors + rewards - _SUMMING * (errors + sizes) - misplaced * spread)
 
 
@@ -156,10 +155,8 @@ def _play(
 
 def _errors(layer: Layer, beliefs: _Beliefs) -> Floats:
     """[case] its distance from its node's medians, which no guess beats."""
-    counts, weights = (
-        read_counts(layer.positions, beliefs.states)[0],
-        np.array(layer.shape.weights, float),
-    )
+    counts = read_counts(layer.positions, beliefs.states)[0]
+    weights = np.array(layer.shape.weights, float)
     guess = medians(beliefs.odds, counts, weights, 2**62)
     return np.asarray(abs(counts[beliefs.odds.items] - guess[beliefs.node]) @ weights)
 

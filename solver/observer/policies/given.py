@@ -16,7 +16,7 @@ from feint.solver.core.places import Place
 from feint.solver.observer.labels import Labels
 from feint.solver.observer.policies.lotteries import Dice, Lotteries
 from feint.solver.observer.policies.notation import Notation
-from feint.solver.observer.policies.policy import ExplicitObserver, Rule, Swarm, Update
+from feint.solver.observer.policies.policy import ExplicitObserver, Swarm, Update
 from feint.solver.observer.policies.rules import IllegalError, Rules
 
 GIVEN = {"swarm": "state", "observer": "observation"}  # what each side's choice depends on
@@ -152,9 +152,8 @@ class _Given:
 
 
 class GivenSwarm(_Given, Swarm):
-    @property
-    def moves(self) -> Rule:
-        return self._weigh
+    def moves(self, t: int, node: Labels, state: Labels) -> Lotteries:
+        return self._weigh(t, node, state)
 
     @property
     def leave(self) -> Update:

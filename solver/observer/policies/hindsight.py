@@ -33,7 +33,7 @@ def posteriors(bayes: BayesObserver, steps: pa.Table, stages: int) -> Iterator[P
     known = bayes.start(len(steps) // stages)
     for t in range(stages):
         seen = at(steps, "observation", t, stages)
-        yield (posterior := bayes.posterior(t, bayes.forecast(t, known()), seen))
+        yield (posterior := bayes.posterior(t, bayes.prospect(t, known()), seen))
         known = posterior.later
 
 

@@ -74,7 +74,7 @@ def slide(length: int, t: int, window: Labels, observation: Labels) -> Labels:
 
 class MemorySwarm(_Remembering, StoredSwarm):
     @cached_property
-    def moves(self) -> LotteryTable:
+    def _moves(self) -> LotteryTable:
         return self._policy(SWARM, "state", ["move", "observation"])
 
     def verify(self) -> float:

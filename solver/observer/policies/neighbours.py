@@ -4,15 +4,14 @@ Such a policy goes on believing in its own game. A swarm remembers what it would
 and an observer reads only the sensors that it has there. Neither learns that it is wrong.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
-import numpy as np
 import pyarrow as pa
 
-from feint.solver.core.errors import InputError, listing
+from feint.solver.core.errors import listing
 from feint.solver.core.places import Place
 from feint.solver.observer.labels import Labels
 from feint.solver.observer.model import ObserverGame
@@ -22,6 +21,7 @@ from feint.solver.observer.policies.notation import Counts
 from feint.solver.observer.policies.policy import (
     ExplicitObserver,
     Observer,
+    Policy,
     Rule,
     StoredObserver,
     StoredSwarm,
@@ -69,22 +69,6 @@ def _require_sensors(game: SwarmGame, other: SwarmGame, place: Place) -> None:
             )
 
 
-@contextmanager
-def _believing(place: Place, side: str) -> Iterator[None]:
-    try:
-        with refusing(place):
-            yield
-    except OffPolicyError as error:
-        raise _unplanned(place, side, error.case) from None
-
-
-def _unplanned(place: Place, side: str, case: str) -> InputError:
-    return place.error(
-        f"that run's {side} has no plan for {case}, which cannot come about like this in its own "
-        "game; solve a game in which it can, such as one whose prior has all of this game's starts"
-    )
-
-
 def _respelt(labels: Labels, places: Sequence[str], blank: str, keep: bool) -> Labels:
     """Counts in the order of these places. Those elsewhere come last, if they are kept."""
     order = {name: i for i, name in enumerate(places)}
@@ -99,44 +83,7 @@ def _respelt(labels: Labels, places: Sequence[str], blank: str, keep: bool) -> L
 
 
 @dataclass(eq=False)
-class _NeighbourSwarm(Swarm):
-    rules: Rules
-    own: StoredSwarm
-    place: Place
-
-    def start(self, episodes: int) -> Any:
-        return self.own.start(episodes)
-
-    @property
-    def enter(self) -> Rule | None:
-        return self.own.enter and self._in_its_game(self.own.enter)
-
-    @property
-    def moves(self) -> Rule:
-        def moves(t: int, node: Labels, state: Labels) -> Lotteries:
-            planned = self._in_its_game(self.own.moves)(t, node, state)
-            with refusing(self.place):
-                played = self.rules.legal_moves(t, state.take(planned.case), planned.every())
-            return planned._replace(outcomes=[*(x.take for x in played), planned.outcomes[1]])
-
-        return moves
-
-    @property
-    def leave(self) -> Update | None:
-        return self.own.leave
-
-    def _in_its_game(self, rule: Rule) -> Rule:
-        def translated(t: int, node: Labels, state: Labels) -> Lotteries:
-            if isinstance(game := self.own.run.game, SwarmGame):
-                state = _respelt(state, game.layers[t].positions, "empty", keep=True)
-            with _believing(self.place, "swarm"):
-                return rule(t, node, state)
-
-        return translated
-
-
-@dataclass(eq=False)
-class _NeighbourObserver(Observer):
+class _Neighbour(Policy):
     rules: Rules
     own: Any
     place: Place
@@ -144,19 +91,48 @@ class _NeighbourObserver(Observer):
     def start(self, episodes: int) -> Any:
         return self.own.start(episodes)
 
+    def _in_its_game(
+        self, rule: Callable[..., Any], t: int, node: Any, given: Labels, *more: Any
+    ) -> Any:
+        """A rule of its own, for a state or an observation as its own game would spell it."""
+        side = "swarm" if isinstance(self, Swarm) else "observer"
+        if isinstance(game := self.own.run.game, SwarmGame):
+            layer = game.layers[t]
+            if side == "swarm":
+                given = _respelt(given, layer.positions, "empty", keep=True)
+            else:
+                given = _respelt(given, [layer.legs[i] for i in watched(layer)], "nothing", False)
+        try:
+            return rule(t, node, given, *more)
+        except OffPolicyError as error:
+            raise self.place.error(
+                f"that run's {side} has no plan for {error.case}, which cannot come about like "
+                "this in its own game; solve a game in which it can, such as one whose prior has "
+                "all of this game's starts"
+            ) from None
+
+
+class _NeighbourSwarm(_Neighbour, Swarm):
+    @property
+    def enter(self) -> Rule | None:
+        return partial(self._in_its_game, self.own.enter) if self.own.enter else None
+
+    def moves(self, t: int, node: Labels, state: Labels) -> Lotteries:
+        planned: Lotteries = self._in_its_game(self.own.moves, t, node, state)
+        with refusing(self.place):
+            played = self.rules.legal_moves(t, state.take(planned.case), planned.every())
+        return planned._replace(outcomes=[*(x.take for x in played), planned.outcomes[1]])
+
+    @property
+    def leave(self) -> Update | None:
+        return cast(Swarm, self.own).leave
+
+
+class _NeighbourObserver(_Neighbour, Observer):
     def step(self, t: int, node: Any, observation: Labels, dice: Dice) -> tuple[Labels, Any]:
         guess, node = self._in_its_game(self.own.step, t, node, observation, dice)
         with refusing(self.place):
             return self.rules.legal_guesses(t, observation, guess), node
-
-    def _in_its_game(
-        self, rule: Callable[..., Any], t: int, node: Any, observation: Labels, *more: Any
-    ) -> Any:
-        if isinstance(game := self.own.run.game, SwarmGame):
-            sensors = np.take(game.layers[t].legs, watched(game.layers[t])).tolist()
-            observation = _respelt(observation, sensors, "nothing", keep=False)
-        with _believing(self.place, "observer"):
-            return rule(t, node, observation, *more)
 
 
 class _ExplicitNeighbour(_NeighbourObserver, ExplicitObserver):
@@ -174,4 +150,4 @@ class _ExplicitNeighbour(_NeighbourObserver, ExplicitObserver):
 
     def _each(self, rule: Rule, t: int, node: Labels, observation: Labels) -> Lotteries:
         """Cases that are distinct here may be one case to an observer with fewer sensors."""
-        return Lotteries(*self._in_its_game(lambda *case: each(rule, *case), t, node, observation))
+        return Lotteries(*self._in_its_game(partial(each, rule), t, node, observation))

@@ -42,9 +42,8 @@ class Swarm(Policy, ABC):
         """The node, if it is drawn in private once the state is known."""
         return None
 
-    @property
     @abstractmethod
-    def moves(self) -> Rule:
+    def moves(self, t: int, node: Labels, state: Labels) -> Lotteries:
         """The move and its observation, from the node and the state.
 
         A swarm that is wrong about the game adds the observation that it believes it has shown.
@@ -137,6 +136,13 @@ class StoredPolicy(Policy, ABC):
 
 
 class StoredSwarm(StoredPolicy, Swarm):
+    @property
+    @abstractmethod
+    def _moves(self) -> LotteryTable: ...
+
+    def moves(self, t: int, node: Labels, state: Labels) -> Lotteries:
+        return self._moves(t, node, state)
+
     @cached_property
     def occupancy(self) -> pa.Table:
         """How often each move is played in each state."""

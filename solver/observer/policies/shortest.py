@@ -9,7 +9,7 @@ from feint.solver.core.arrays import Floats, Ints, owners
 from feint.solver.observer.labels import Labels
 from feint.solver.observer.model import Model
 from feint.solver.observer.policies.lotteries import Lotteries
-from feint.solver.observer.policies.policy import Rule, Swarm
+from feint.solver.observer.policies.policy import Swarm
 from feint.solver.observer.policies.rules import ListedRules
 from feint.solver.observer.swarm.game import SwarmGame
 from feint.solver.observer.swarm.moves import CountedMoves
@@ -49,18 +49,13 @@ class ShortestPathSwarm(Swarm):
             cost[here], late[here] = costs[best], lateness[best]
         return chosen[::-1]
 
-    @property
-    def moves(self) -> Rule:
-        def moves(t: int, _: Labels, state: Labels) -> Lotteries:
-            layer, state = self.game.layers[t], state.compact
-            flows = np.zeros((len(state.values), len(layer.legs)), np.int64)
-            flows[:, self._legs[t]] = read_counts(layer.positions, state.values)[0]
-            made = CountedMoves(layer, flows, np.zeros_like(flows))
-            return Lotteries.sure(
-                Labels(made.names(), state.codes), Labels(made.observations(), state.codes)
-            )
-
-        return moves
+    def moves(self, t: int, node: Labels, state: Labels) -> Lotteries:
+        layer, state = self.game.layers[t], state.compact
+        flows = np.zeros((len(state.values), len(layer.legs)), np.int64)
+        flows[:, self._legs[t]] = read_counts(layer.positions, state.values)[0]
+        made = CountedMoves(layer, flows, np.zeros_like(flows))
+        moves, shown = made.names(), made.observations()
+        return Lotteries.sure(Labels(moves, state.codes), Labels(shown, state.codes))
 
 
 @dataclass(eq=False)
@@ -83,11 +78,7 @@ class RewardSeekingSwarm(Swarm):
             total = gains[best]
         return chosen[::-1]
 
-    @property
-    def moves(self) -> Rule:
-        def moves(t: int, _: Labels, state: Labels) -> Lotteries:
-            names, move = self.model.names[t], self._moves[t][self.rules.indices(t, "state", state)]
-            shown = self.model.stages[t].shows[move]
-            return Lotteries.sure(names.move.spelt(move), names.observation.spelt(shown))
-
-        return moves
+    def moves(self, t: int, node: Labels, state: Labels) -> Lotteries:
+        names, move = self.model.names[t], self._moves[t][self.rules.indices(t, "state", state)]
+        shown = self.model.stages[t].shows[move]
+        return Lotteries.sure(names.move.spelt(move), names.observation.spelt(shown))

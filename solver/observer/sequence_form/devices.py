@@ -124,9 +124,7 @@ class Cpu(Device):
 
     def _share(self, kernel: Callable[..., None], *args: Any) -> None:
         """Call a kernel on each thread, with that thread's room for action values."""
-        if (
-            self._threads == 1
-        ):  # on a tiny game, going through the team would take as long as the work
+        if self._threads == 1:  # on a tiny game, the team would take as long as the work
             kernel(self._q[0], *args)
         else:
             self._team.run(kernel, *args)
