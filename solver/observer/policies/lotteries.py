@@ -109,11 +109,11 @@ class LotteryTable:
         drawn: Sequence[str],
     ) -> None:
         self._given, self._drawn = given, drawn
-        self.stages = {rows.stage: rows for rows in StageRows.split(tables, name, stages)}
-        self._column = cache(lambda t, key: self.stages[t].labels(key))
-        self._keys = cache(lambda t, key: self.stages[t].keys(key))
-        self._weights = cache(lambda t: self.stages[t].numbers("probability"))
-        self._runs = cache(self._index)
+        self.stages = parts = {rows.stage: rows for rows in StageRows.split(tables, name, stages)}
+        self._column = cache(lambda t, key: parts[t].labels(key))
+        self._keys = keys = cache(lambda t, key: parts[t].keys(key))
+        self._weights = cache(lambda t: parts[t].numbers("probability"))
+        self._runs = cache(lambda t: _runs(keys(t, given[0])))
 
     def __call__(self, t: int, *given: Labels) -> Lotteries:
         start, row = self._require(t, given)
@@ -148,15 +148,15 @@ class LotteryTable:
         error.case = f"the {key} {label!r} at stage {t}"
         raise error
 
-    def _index(self, t: int) -> tuple[Ints, Ints, Ints]:
-        """A stage's runs of rows with one node: their starts, their order by key, and the keys."""
-        node = self._keys(t, self._given[0])
-        (start,) = np.concatenate(([True], node[1:] != node[:-1], [True])).nonzero()
-        order = node[start[:-1]].argsort()
-        return start, order, node[start[order]]
-
     def _rows_of(self, t: int, nodes: Labels) -> Ints:
         (start, order, keys), wanted = self._runs(t), distinct(nodes.keys)
         low = keys.searchsorted(wanted)
         run = np.sort(order[spans(low, keys.searchsorted(wanted, "right") - low)])
         return spans(start[run], start[run + 1] - start[run])
+
+
+def _runs(node: Ints) -> tuple[Ints, Ints, Ints]:
+    """The runs of rows with one node: their starts, their order by key, and the keys."""
+    (start,) = np.concatenate(([True], node[1:] != node[:-1], [True])).nonzero()
+    order = node[start[:-1]].argsort()
+    return start, order, node[start[order]]

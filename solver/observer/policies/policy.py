@@ -6,8 +6,8 @@ remembers of it: a controller's node, or the contents of a memory.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -102,6 +102,7 @@ class StoredRun:
     game: ObserverGame
     facts: Mapping[str, Any]
     tables: Tables
+    _done: dict[object, Any] = field(default_factory=dict)
 
     @cached_property
     def stages(self) -> range:
@@ -118,10 +119,11 @@ class StoredRun:
         """A table as a rule. It has rows for as many stages as the game, from `first` on."""
         return LotteryTable(self.tables, name, range(first, first + len(self.stages)), given, drawn)
 
-    @cached_property
-    def once(self) -> Callable[[Callable[["StoredRun"], Any]], Any]:
-        """`once(work)` is `work(run)`, done only once for both sides."""
-        return cache(lambda work: work(self))
+    def once(self, work: Callable[["StoredRun"], Any]) -> Any:
+        """`work(run)`, done only once for both sides."""
+        if work not in self._done:
+            self._done[work] = work(self)
+        return self._done[work]
 
 
 class StoredPolicy(Policy, ABC):

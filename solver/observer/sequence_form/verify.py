@@ -17,7 +17,7 @@ from feint.solver.core.loop import Bounds
 from feint.solver.core.result import Tables
 from feint.solver.observer.model import Model
 from feint.solver.observer.sequence_form.histories import MemoryLabels
-from feint.solver.observer.sequence_form.memory_graph import MemoryGraph
+from feint.solver.observer.sequence_form.memory_graph import MemoryGraph, MemoryLayer
 from feint.solver.observer.sequence_form.partition import partition
 from feint.solver.observer.sequence_form.policies import swarm_nodes
 from feint.solver.observer.sequence_form.shard import Shard
@@ -70,6 +70,13 @@ def _verify(shard: Shard, model: Model, tables: Tables, names: Sequence[str]) ->
     return model.widen(lower, upper)
 
 
+def _first_guess(layer: MemoryLayer) -> tuple[Ints, Ints]:
+    """Where each memory's guesses start, and the running count of guesses over the cells."""
+    sizes = layer.infoset_supports.guesses.sizes
+    per_cell = sizes[:0] if layer.merges else sizes[layer.branching.cell_support]
+    return offsets(layer.guesses), offsets(per_cell)
+
+
 class _PolicyReader:
     """Turns rows into positions in a shard's arrays."""
 
@@ -77,7 +84,7 @@ class _PolicyReader:
         self.shard, self.model, self.layers = shard, model, shard.graph.layers
         self.words = lru_cache(2)(lambda t: StageWords(model, t))
         self.memories = MemoryLabels(shard.graph, model.names).lexicon
-        self.first_guess = lru_cache(2)(self._first_guess)
+        self.first_guess = lru_cache(2)(_first_guess)
         self.guesses = [np.zeros(layer.guesses.sum()) for layer in self.layers]  # forced ones too
 
     def side_by_side(self, tables: Tables, names: Sequence[str]) -> Iterator[StageRows]:
@@ -100,7 +107,7 @@ class _PolicyReader:
     def add_guesses(self, rows: StageRows) -> None:
         t, layer, words = rows.stage, self.layers[rows.stage], self.words(rows.stage)
         memory = rows.indices("memory", self.memories(t + layer.merges))
-        of_memory, of_cell = self.first_guess(t)
+        of_memory, of_cell = self.first_guess(layer)
         if layer.child_support is None:
             cells, row = layer.branching.cells, layer.support[memory]
             shown = rows.indices("observation", words.observation)
@@ -113,12 +120,6 @@ class _PolicyReader:
         problem = "the guess is a dominated one, which feint never stores"
         position = rows.within(kept, support, guess, problem) - kept.start[support]
         np.add.at(self.guesses[t], first + position, rows.numbers("probability"))
-
-    def _first_guess(self, t: int) -> tuple[Ints, Ints]:
-        """Where each memory's guesses start, and the running count of guesses over the cells."""
-        layer, sizes = self.layers[t], self.layers[t].infoset_supports.guesses.sizes
-        per_cell = sizes[:0] if layer.merges else sizes[layer.branching.cell_support]
-        return offsets(layer.guesses), offsets(per_cell)
 
     def check_moves(self, t: int) -> None:
         """The swarm's policy must be a distribution wherever it is given or its play gets to."""

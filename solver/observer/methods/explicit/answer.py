@@ -50,10 +50,12 @@ class ExplicitAnswer:
     def _piece(self) -> Callable[[int, int, int], tuple[Columns, MoveRows]]:
         """The policy and the occupancy have the same rows, and are written side by side."""
 
+        model, policies, memories = self.model, self.policies, self._memories
+
         @lru_cache(1)
         def piece(t: int, first: int, end: int) -> tuple[Columns, MoveRows]:
-            model, rows = self.model, self.policies.moves(t, np.arange(first, end))
-            memory = label(rows.memory, self._memories.words(t))
+            rows = policies.moves(t, np.arange(first, end))
+            memory = label(rows.memory, memories.words(t))
             moves = move_columns(model.stages[t], model.names[t], rows.move)
             return {"memory": memory, **moves}, rows
 

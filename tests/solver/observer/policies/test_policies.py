@@ -1,5 +1,6 @@
 """Stored forms, playback in labels, and the memory update."""
 
+import gc
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +17,9 @@ from feint.solver.observer.labels import (
     distinct_cases,
     quote,
 )
+from feint.solver.observer.policies.lotteries import LotteryTable
 from feint.solver.observer.policies.memory import slide
+from feint.solver.observer.sequence_form.shard import Shard
 from feint.solver.observer.swarm.names import read_counts, spell_states
 
 AWKWARD = ["a", "b, c: 2, d", 'e "f", ', "g | h", "|", '"', "i\nj", "k\\", " l ", "m: 1 (1 hidden)"]
@@ -126,3 +129,18 @@ def test_cases_are_numbered_as_a_dictionary_would(kinds):
     rows, among = among_cases(columns, [column.take(example[::2]) for column in columns])
     assert rows.tolist() == np.flatnonzero(case % 2 == 0).tolist()
     assert (2 * among == case[rows]).all()
+
+
+def test_solving_verifying_and_playing_free_their_arrays_with_no_garbage_collection():
+    def held():
+        return sum(isinstance(x, Shard | LotteryTable) for x in gc.get_objects())
+
+    gc.disable()
+    try:
+        feint.solve(ridge(), method="regret", window=2, max_iterations=5).verify()  # compiles
+        before = held()
+        feint.solve(ridge(), method="regret", window=2, max_iterations=5, out="run").verify()
+        feint.simulate("run", episodes=2)
+        assert held() == before
+    finally:
+        gc.enable()
