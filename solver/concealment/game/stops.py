@@ -103,7 +103,7 @@ class Stops:
         start = self.steps.model.initial
         missing = 0.0 if self._lacks_runs else self.entered / max(self.stayed[start], 1)
         so_far = np.round(np.cumsum(exits == self.exit[start]) * missing).astype(np.int64)
-        return 1 + np.diff(so_far, prepend=0)
+        return np.asarray(1 + np.diff(so_far, prepend=0))
 
     @property
     def _lacks_runs(self) -> bool:
