@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -57,16 +58,16 @@ def _lines(program: Program) -> Iterator[str]:
     for i, equation in enumerate(program.low == program.high):
         yield f" {'E' if equation else 'L'}  r{i}"
     yield "COLUMNS"
-    for j, (first, end) in enumerate(pairwise(program.start)):
-        yield _entry(f"c{j}", "Obj", program.gain[j])
-        for i, value in zip(program.row[first:end], program.value[first:end], strict=True):
-            yield _entry(f"c{j}", f"r{i}", value)
+    rows, number = [f"r{i:<7}" for i in range(len(program.low))], lru_cache(2**16)(repr)
+    for j, (first, end) in enumerate(pairwise(program.start.tolist())):
+        column = f"    c{j:<7}  "
+        yield f"{column}Obj       {float(program.gain[j])!r}"
+        entries = program.row[first:end].tolist(), program.value[first:end].tolist()
+        for i, value in zip(*entries, strict=True):
+            yield f"{column}{rows[i]}  {number(value)}"
     yield "RHS"
-    yield from (_entry("RHS", f"r{i}", program.high[i]) for i in program.high.nonzero()[0])
+    for i in program.high.nonzero()[0]:
+        yield f"    RHS       {rows[i]}  {float(program.high[i])!r}"
     yield "BOUNDS"
     yield from (f" FR BOUND     c{j}" for j in program.floor.nonzero()[0])
     yield "ENDATA"
-
-
-def _entry(column: str, row: str, value: float) -> str:
-    return f"    {column:8}  {row:8}  {float(value)!r}"
