@@ -2,8 +2,10 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from feint.tracking.mlflow.process import OFFLINE
 
 os.environ.update(OFFLINE)  # before any test imports MLflow
 os.environ.pop("MLFLOW_TRACKING_URI", None)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process that we start compiles feint
 os.environ.setdefault("NUMBA_ENABLE_CUDASIM", "1")  # set it to 0 to test a real GPU
 
 settings.register_profile(
@@ -27,6 +30,25 @@ settings.load_profile("seeded")
 
 GAMES = Path(__file__).parent / "games"
 COMMAND = [sys.executable, "-P", "-m", "feint.experiments.cli"]
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """Fill numba's cache first, or workers that want a kernel at the same time each compile it."""
+
+    def solve(arguments):
+        with tempfile.TemporaryDirectory() as folder:
+            command = [*COMMAND, "solve", *arguments.split(), "--max-iterations=3", "--no-track"]
+            subprocess.run(command, cwd=folder, capture_output=True)  # a failure is for the tests
+
+    mesh = ["--method belief", "--method regret --window 2", "--method flow"]
+    with ThreadPoolExecutor(2) as pool:
+        pool.map(solve, [*(f"example:mesh {flags}" for flags in mesh), "example:cyber"])
+
+
+def pytest_collection_modifyitems(items):
+    """The solver's tests are short and wait for nothing, so they fill the cores at the end."""
+    items.sort(key=lambda item: item.nodeid.startswith("tests/solver"))
 
 
 @pytest.fixture(autouse=True)
