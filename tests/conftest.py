@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -18,6 +19,7 @@ os.environ.update(OFFLINE)  # before any test imports MLflow
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process that we start compiles feint
 os.environ.setdefault("NUMBA_ENABLE_CUDASIM", "1")  # set it to 0 to test a real GPU
+gc.set_threshold(50_000)  # or collections take a tenth of the time
 
 settings.register_profile(
     "seeded",

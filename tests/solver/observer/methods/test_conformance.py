@@ -109,6 +109,12 @@ ON_GPU = [
 refusal = functools.cache(Entry.refusal)
 
 
+@functools.cache
+def solved(entry, iterations):
+    """A plain solve, for the tests that only read it."""
+    return entry.solve(max_iterations=iterations)
+
+
 @pytest.fixture(params=[entry for entry in ENTRIES if entry.applies] + ON_GPU, ids=str)
 def entry(request):
     if request.param in ON_GPU:
@@ -138,13 +144,13 @@ def test_it_reaches_the_gap_or_says_why_not(entry):
 def test_bounds_hold_whenever_it_stops(entry):
     entry.check(entry.solve(time_limit=0))
     for iterations in (0, 1, 3, entry.many):
-        solution = entry.solve(max_iterations=iterations)
+        solution = solved(entry, iterations)
         assert solution.iterations <= iterations
         entry.check(solution)
 
 
 def test_play_stays_within_the_bounds(entry):
-    solution = entry.solve()
+    solution = solved(entry, entry.many)
 
     def mean(**sides):
         """The ends of an interval of about five standard errors."""
@@ -159,7 +165,7 @@ def test_play_stays_within_the_bounds(entry):
 
 
 def test_a_saved_run_opens_as_it_was(entry):
-    solution = entry.solve()
+    solution = solved(entry, entry.many)
     solution.save("run")
     stored = feint.open_run("run")
     assert stored.summary() | {"run": None} == solution.summary() | {"run": None}
@@ -192,9 +198,8 @@ def test_a_resumed_run_has_its_policies_from_the_checkpoint(entry):
 
 
 def test_threads_agree(entry):
-    one, three = (
-        entry.solve(max_iterations=entry.many // 4, threads=threads) for threads in (1, 3)
-    )
+    one = solved(entry, entry.many // 4)
+    three = entry.solve(max_iterations=entry.many // 4, threads=3)
     assert three.bounds == pytest.approx(one.bounds, abs=1e-9)
     entry.check(three)
 
@@ -208,9 +213,8 @@ def test_other_names_in_another_order(entry):
 @pytest.mark.parametrize("scale", [2.0**-30, 2.0**30])
 def test_scaled_payoffs(entry, scale):
     """Powers of two round nothing, so the method has no cause to go another way."""
-    plain, scaled = (
-        entry.solve(entry.case.game(by), max_iterations=entry.many // 4) for by in (1, scale)
-    )
+    plain = solved(entry, entry.many // 4)
+    scaled = entry.solve(entry.case.game(scale), max_iterations=entry.many // 4)
     assert [bound / scale for bound in scaled.bounds] == pytest.approx(plain.bounds, abs=1e-6)
     assert scaled.lower / scale - 1e-7 <= value(entry.case) <= scaled.upper / scale + 1e-7
     scaled.verify()
