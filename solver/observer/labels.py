@@ -159,7 +159,9 @@ def keys_of(cells: pa.Array) -> Ints:
     """A 64-bit hash of each label. A number is its own."""
     if isinstance(cells, pa.DictionaryArray):
         return np.asarray(keys_of(cells.dictionary)[cells.indices.to_numpy()])
-    return np.asarray(cells).astype(np.uint64) if pa.types.is_integer(cells.type) else hashes(cells)
+    if pa.types.is_integer(cells.type):
+        return np.asarray(cells).astype(np.uint64)
+    return hashes(cells if cells.type == pa.string() else cells.cast(pa.string()))
 
 
 def case_keys(columns: Iterable[Ints]) -> Ints:

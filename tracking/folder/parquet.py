@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from feint.solver.core.errors import VerificationError
 from feint.solver.core.texts import checksum
 
+_TEXT = pa.dictionary(pa.int32(), pa.string())
 _BYTES = 2**21  # smaller pieces are joined into a row group, up to this size
 _LARGE = 2**24  # bytes of a piece that is stored before any other is made
 _OVERHEAD = 5000  # bytes that any piece takes
@@ -99,11 +100,13 @@ def read_pieces(path: Path, inspect: Callable[[pa.Table], object] = id) -> Itera
     """
 
     def read(group: int) -> pa.Table:
-        inspect(piece := file.read_row_group(group) if file.num_row_groups else file.read())
+        piece = file.read_row_group(group) if file.num_row_groups else file.read()
+        kinds = ((x.name, _TEXT if x.name in text else x.type) for x in piece.schema)
+        inspect(piece := piece.cast(pa.schema(kinds)))  # pandas and Polars save other types of text
         return piece
 
     try:
-        text = [field.name for field in pq.read_schema(path) if field.type == pa.string()]
+        text = [x.path for x in pq.read_metadata(path).schema if x.logical_type.type == "STRING"]
         with pq.ParquetFile(path, read_dictionary=text) as file, ThreadPoolExecutor(1) as helper:
             piece = read(0)
             for group in range(1, file.num_row_groups):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import feint
@@ -144,3 +145,15 @@ def test_solving_verifying_and_playing_free_their_arrays_with_no_garbage_collect
         assert held() == before
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("text", [pa.large_string(), pa.dictionary(pa.int16(), pa.large_string())])
+def test_tables_that_pandas_has_saved_again_play_as_before(text):
+    solution = feint.solve(ridge(), method="regret", window=2, max_iterations=5, out="run")
+    before = feint.simulate("run").steps, feint.show("run").lines()
+    for file in (f"run/{name}.parquet" for name in solution.tables):
+        table = pq.read_table(file)
+        kinds = ((x.name, text if x.type == pa.string() else x.type) for x in table.schema)
+        pq.write_table(table.cast(pa.schema(kinds)), file)
+    assert feint.open_run("run").verify() == pytest.approx(solution.bounds)
+    assert (feint.simulate("run").steps, feint.show("run").lines()) == before
