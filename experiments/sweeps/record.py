@@ -64,7 +64,7 @@ def tabulate(rows: Sequence[Row]) -> pa.Table:
     for row, (end, tighter) in itertools.product(rows, (("lower", max), ("upper", min))):
         if row.get("observer") == str(Recall()) and row.get(end) is not None:
             best, key = true[game_of(row)], f"true_{end}"
-            best[key] = tighter(row[end], best.get(key, row[end]))
+            best[key] = tighter(row[end], best.setdefault(key, row[end]))
     varied = [f"set_{key}" for key in keys_of(rows[0])]
     varied += [
         f"name_{key}"
