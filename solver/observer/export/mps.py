@@ -66,7 +66,7 @@ def _lines(program: Program) -> Iterator[str]:
         for i, value in zip(*entries, strict=True):
             yield f"{column}{rows[i]}  {number(value)}"
     yield "RHS"
-    for i in program.high.nonzero()[0]:
+    for i in program.high.nonzero()[0].tolist():
         yield f"    RHS       {rows[i]}  {float(program.high[i])!r}"
     yield "BOUNDS"
     yield from (f" FR BOUND     c{j}" for j in program.floor.nonzero()[0])
