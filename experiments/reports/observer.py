@@ -1,6 +1,6 @@
 """Runs of swarm and observer games, in tables, episodes and figures."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,6 @@ from feint.solver.observer.policies.digests import at_stage, conditional
 from feint.solver.observer.policies.episodes import play
 from feint.solver.observer.policies.filtering import BayesObserver
 from feint.solver.observer.policies.hindsight import beliefs, stage_payoffs
-from feint.solver.observer.policies.policy import Observer
 from feint.solver.observer.policies.residue import residue, without_residue
 from feint.solver.observer.policies.traffic import Traffic
 from feint.solver.observer.swarm.game import SwarmGame
@@ -81,7 +80,7 @@ class ObserverPresenter(Presenter):
         observer = self.policies.observer
 
         def guesses() -> pa.Table:
-            (steps,) = self._sample([observer], self.stages if stage is None else stage + 1)
+            steps = self._sample(self.stages if stage is None else stage + 1)
             return observer.digest(at_stage(steps, stage))
 
         digests = {"swarm": lambda: self._moves(stage), "observer": guesses}
@@ -89,10 +88,10 @@ class ObserverPresenter(Presenter):
             return {"earnings": self._earnings, "routes": self._routes, **digests}
         return digests
 
-    def _sample(self, observers: Sequence[Observer], stages: int) -> list[pa.Table]:
-        """The run's swarm against each observer. There are fewer episodes where they are large."""
+    def _sample(self, stages: int) -> pa.Table:
+        """The run's own policies in play. There are fewer episodes where they are large."""
         count = int(np.clip(50_000 / self.stages / self.width, 10, 1000))
-        return play(self.rules, self.policies.swarm, observers, count, stages, seed=0)
+        return play(self.rules, *self.policies, count, stages, seed=0)
 
     def play(self, place: Place, given: Mapping[str, Any], episodes: int, seed: int) -> Episodes:
         require_room(episodes, self.stages, self.width)
@@ -100,7 +99,7 @@ class ObserverPresenter(Presenter):
 
     def sections(self, place: Place, given: Mapping[str, Any]) -> list[Section]:
         swarm, observer = self.policies
-        bayes, (steps,) = BayesObserver(self.rules, swarm), self._sample([observer], self.stages)
+        bayes, steps = BayesObserver(self.rules, swarm), self._sample(self.stages)
         return [
             *(self._flows(self.graph) if self.graph else []),
             self._errors(bayes, steps),

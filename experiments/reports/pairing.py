@@ -31,7 +31,8 @@ from feint.solver.observer.policies.given import (
     GivenSwarm,
     UnknownOddsError,
 )
-from feint.solver.observer.policies.given_table import Table
+from feint.solver.observer.policies.given_table import PolicyTable
+from feint.solver.observer.policies.hindsight import bayes_payoffs
 from feint.solver.observer.policies.neighbours import differences, neighbour
 from feint.solver.observer.policies.notation import notation_of
 from feint.solver.observer.policies.policy import Observer
@@ -48,7 +49,6 @@ _BELIEVES = {
 
 
 class _Played(NamedTuple):
-    steps: pa.Table
     payoffs: Floats  # [episode], as are the next two
     rewards: Floats
     totals: Floats
@@ -95,7 +95,7 @@ class Pairing:
         if callable(given):
             chooser = Function(given, side, notation, self.run.rules, place)
         else:
-            chooser = Table(given, side, notation, self.stages, place)
+            chooser = PolicyTable(given, side, notation, self.stages, place)
         return (GivenSwarm if side == "swarm" else GivenObserver)(self.rules, chooser)
 
     def _of_run(self, side: str, other: Solution, place: Place) -> Any:
@@ -116,7 +116,9 @@ class Pairing:
 
     def episodes(self, count: int, seed: int) -> Episodes:
         own = self.run.policies
-        played, facts = self._play(self.observer, count, seed), dict[str, Any]()
+        steps = play(self.rules, self.swarm, self.observer, count, self.stages, seed)
+        played = self._score(self.observer, steps, steps["payoff"].to_numpy())
+        facts: dict[str, Any] = {}
         lines = []
         if played.exact is not None:
             facts["exact"] = played.exact
@@ -133,21 +135,19 @@ class Pairing:
             )
         elif self.observer is own.observer and self.swarm is not own.swarm:
             lines.append("That observer is the run's own, which does not adapt to this swarm.")
-            lines.append(self._against_bayes(count, seed, facts))
+            lines.append(self._against_bayes(steps, facts))
         elif self.swarm is own.swarm and self.observer is not own.observer:
             lines.append("That swarm is the run's own, which does not adapt to this observer.")
         totals = pa.table({"episode": np.arange(count), "total": played.totals})
         value, notes = f"the value against {self.run.observer}", [*self.notes, *self.swarm.caveats]
-        return Episodes(
-            played.steps, totals, played.totals, "the swarm earns", value, facts, lines, notes
-        )
+        return Episodes(steps, totals, played.totals, "the swarm earns", value, facts, lines, notes)
 
-    def _against_bayes(self, count: int, seed: int, facts: dict[str, Any]) -> str:
+    def _against_bayes(self, steps: pa.Table, facts: dict[str, Any]) -> str:
         """What the swarm is sure of, from the same episodes."""
         bayes = BayesObserver(self.rules, self.swarm, Allowance(_MOST_UNASKED / self.width))
         who = "the Bayes observer, who knows this swarm's policy and forgets nothing"
         try:
-            played = self._play(bayes, count, seed)
+            played = self._score(bayes, steps, bayes_payoffs(bayes, steps, self.stages))
         except UnknownOddsError as error:
             return f"There is no figure against {who}. {error}."
         except TooLargeError:
@@ -157,12 +157,11 @@ class Pairing:
         earned = estimate(mean, ci95) if played.exact is None else f"exactly {played.exact:.6g}"
         return f"Against {who}, it earns {earned}. No observer holds it to less."
 
-    def _play(self, observer: Observer, count: int, seed: int) -> _Played:
-        (steps,) = play(self.rules, self.swarm, [observer], count, self.stages, seed)
-        terms = np.array([steps[key].to_numpy().reshape(count, -1) for key in ("payoff", "reward")])
+    def _score(self, observer: Observer, steps: pa.Table, paid: Floats) -> _Played:
+        terms = np.reshape([paid.ravel(), steps["reward"].to_numpy()], (2, -1, self.stages))
         payoffs, rewards = terms.sum(axis=2)
         totals = _net(payoffs + rewards, abs(terms).sum(axis=(0, 2)))
-        return _Played(steps, payoffs, rewards, totals, self._exact(observer))
+        return _Played(payoffs, rewards, totals, self._exact(observer))
 
     def _exact(self, observer: Observer) -> float | None:
         """The walk also meets an illegal move that is too rare for the episodes to show."""

@@ -15,27 +15,25 @@ _Step = tuple[pa.Array, pa.Array, pa.Array, pa.Array, Floats, Floats]  # see `_b
 
 
 def play(
-    rules: Rules, swarm: Swarm, observers: Sequence[Observer], episodes: int, stages: int, seed: int
-) -> list[pa.Table]:
-    """For each observer of the same episodes, a row for each of the first `stages`."""
-    dice, *own_dice = map(Dice, np.random.default_rng(seed).spawn(1 + len(observers)))
+    rules: Rules, swarm: Swarm, observer: Observer, episodes: int, stages: int, seed: int
+) -> pa.Table:
+    """A row for each of the first `stages` of each episode."""
+    dice, own_dice = map(Dice, np.random.default_rng(seed).spawn(2))
     (state,) = rules.prior().draw(np.zeros(episodes, np.int64), dice.rng)
-    node, nodes = swarm.start(episodes), [observer.start(episodes) for observer in observers]
-    steps: list[list[_Step]] = [[] for _ in observers]
+    node, observer_node, steps = swarm.start(episodes), observer.start(episodes), list[_Step]()
     try:
         for t in range(stages):
             move, observation, node = swarm.step(t, node, state, dice)
             reward, ahead = rules.advance(t, state, move, dice.rng)
-            played = state.cells, swarm.recorded(t, move).cells, observation.cells
-            for i, observer in enumerate(observers):
-                guess, nodes[i] = observer.step(t, nodes[i], observation, own_dice[i])
-                steps[i].append((*played, guess.cells, rules.payoffs(t, state, guess), reward))
+            guess, observer_node = observer.step(t, observer_node, observation, own_dice)
+            labels = state.cells, swarm.recorded(t, move).cells, observation.cells, guess.cells
+            steps.append((*labels, rules.payoffs(t, state, guess), reward))
             state = ahead
     except OffPolicyError as error:
         raise VerificationError(
             "a policy has no rows for a case in play; run `feint verify`"
         ) from error
-    return [_by_episode(each, episodes) for each in steps]
+    return _by_episode(steps, episodes)
 
 
 def _by_episode(steps: Sequence[_Step], episodes: int) -> pa.Table:

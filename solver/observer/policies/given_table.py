@@ -21,7 +21,7 @@ _REMEMBERED = re.compile(rf"\s*(?:({QUOTED})\s*|([^|]+))(?:\||$)")
 _ANY = -1  # as the stage of a row
 
 
-class Table(Chooser):
+class PolicyTable(Chooser):
     """A stage's own rows come before those with no stage, and a longer memory before a shorter."""
 
     def __init__(self, source: Any, side: str, notation: Notation, stages: int, place: Place):
