@@ -29,7 +29,7 @@ from feint.solver.families import make_method
 from feint.solver.files.sheets import write_csv
 from feint.solver.observer.placing.candidates import Each, all_candidates, read_candidates, sift
 from feint.solver.observer.placing.ledger import Chosen
-from feint.solver.observer.placing.search import Search
+from feint.solver.observer.placing.search import SensorSearch
 from feint.solver.observer.placing.trial import settings_for
 from feint.solver.observer.swarm.game import SwarmGame
 from feint.solver.observer.swarm.sensors import Sensor
@@ -123,7 +123,7 @@ def choose(
         )
         with ExitStack() as ray:
             run = TrialRunner(game, settings, method.size.figures["bytes"], display, signals, ray)
-            search = Search(candidates, settings.gap, run, signals.came)
+            search = SensorSearch(candidates, settings.gap, run, signals.came)
             seconds = _SEARCH * settings.seconds - (time.perf_counter() - began)
             for line in search.run(request.budget, request.tries, seconds):
                 display.tell([f"{time.perf_counter() - began:7.1f} s  {line}"])
@@ -180,7 +180,7 @@ def _candidates(game: SwarmGame, request: Request, here: Place, display: Display
 
 def _conclude(
     game: SwarmGame,
-    search: Search,
+    search: SensorSearch,
     settings: Settings,
     path: Path | None,
     display: Display,

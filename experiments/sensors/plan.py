@@ -13,7 +13,7 @@ from feint.experiments.runs.solution import Solution
 from feint.solver.core.errors import listing
 from feint.solver.core.loop import Bounds
 from feint.solver.observer.placing.ledger import Chosen
-from feint.solver.observer.placing.search import RANKED, Search
+from feint.solver.observer.placing.search import RANKED, SensorSearch
 from feint.solver.observer.swarm.game import SwarmGame
 from feint.solver.observer.swarm.sensors import Sensor
 
@@ -104,7 +104,7 @@ class SensorPlan:
         return "\n".join(self.explain())
 
 
-def steps_table(search: Search) -> pa.Table:
+def steps_table(search: SensorSearch) -> pa.Table:
     """`floor` is a lower bound for every set of that many candidates."""
     rows = []
     for step in range(len(search.plan) + 1):
@@ -115,7 +115,7 @@ def steps_table(search: Search) -> pa.Table:
     return pa.Table.from_pylist(rows)
 
 
-def ranking_table(search: Search) -> pa.Table:
+def ranking_table(search: SensorSearch) -> pa.Table:
     """Every candidate as each step's sensor. Overlapping intervals leave a range of ranks."""
     solved, rows = {chosen for chosen, _ in search.findings}, []
     for step in range(1, max(len(search.plan), 1) + 1):
@@ -138,7 +138,7 @@ def ranking_table(search: Search) -> pa.Table:
     return pa.Table.from_pylist(rows)
 
 
-def verdict(search: Search, steps: pa.Table) -> list[str]:
+def verdict(search: SensorSearch, steps: pa.Table) -> list[str]:
     """What the intervals settle, and what they leave open."""
     ledger, size, lines = search.ledger, len(search.plan), list[str]()
     bounds = [ledger.bounds(Chosen(search.plan[:step])) for step in range(size + 1)]

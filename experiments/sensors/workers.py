@@ -12,13 +12,13 @@ from feint.solver.core.errors import FeintError, SolverError
 from feint.solver.core.resources import cores
 from feint.solver.core.settings import Settings
 from feint.solver.core.units import IDLE_BYTES
-from feint.solver.observer.placing.trial import Finding, Trial, run_trial
+from feint.solver.observer.placing.trial import Finding, SensorTrial, run_trial
 from feint.solver.observer.swarm.game import SwarmGame
 
 # Both are rules of thumb.
 _RAY_START = 8.0  # seconds, with its workers' imports
 _LEAST_GAINING = 0.1  # seconds that a trial must take to gain by being sent to a worker
-_Arguments = Callable[[], tuple[SwarmGame, Trial, Settings]]
+_Arguments = Callable[[], tuple[SwarmGame, SensorTrial, Settings]]
 _Results = Iterator[tuple[int, Finding | FeintError]]
 
 
@@ -42,11 +42,11 @@ class TrialRunner:
         if settings.workers or settings.address:
             self._start_ray()
 
-    def __call__(self, trials: Sequence[Trial], until: float) -> _Results:
+    def __call__(self, trials: Sequence[SensorTrial], until: float) -> _Results:
         def stop() -> bool:
             return self._signals.came() or time.perf_counter() >= until
 
-        def arguments(trial: Trial) -> tuple[SwarmGame, Trial, Settings]:
+        def arguments(trial: SensorTrial) -> tuple[SwarmGame, SensorTrial, Settings]:
             """No trial may take all the time that is left."""
             left = max(until - time.perf_counter(), 0) / min(len(trials), 2)
             share = None if self._settings.address else self._settings.ram // max(self.workers, 1)
@@ -101,6 +101,6 @@ class TrialRunner:
                 yield index, result if known else SolverError(repr(result))
 
 
-def _task(game: SwarmGame, trial: Trial, settings: Settings) -> Finding:
+def _task(game: SwarmGame, trial: SensorTrial, settings: Settings) -> Finding:
     with Signals() as signals:
         return run_trial(game, trial, settings, signals.came)

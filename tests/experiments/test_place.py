@@ -16,7 +16,7 @@ from feint.experiments.runs.display import Progress
 from feint.solver.core.loop import Bounds
 from feint.solver.core.settings import Settings
 from feint.solver.observer.placing.ledger import Ledger
-from feint.solver.observer.placing.trial import Trial, run_trial, settings_for
+from feint.solver.observer.placing.trial import SensorTrial, run_trial, settings_for
 from feint.solver.observer.swarm.sensors import Sensor
 
 # One of three lanes leads to the heavy nodes. Only two sensors together tell those apart, so a
@@ -96,7 +96,7 @@ def test_a_road_that_the_swarm_avoids_is_ranked_without_a_solve():
 def test_a_policy_loses_no_more_to_new_sensors_than_is_stated(method):
     keys = small(0) | {"agents": 3, "prior": {"s": 3}}
     game = feint.swarm_game(**keys, sensors=[])
-    found = run_trial(game, Trial(frozenset()), Settings(method=method), lambda: False)
+    found = run_trial(game, SensorTrial(frozenset()), Settings(method=method), lambda: False)
     ends = {game.network.name(edge): edge[:2] for edge in game.network.edges}
     value = values(keys, [name.split("->") for name in ends], 2)
     assert min(value.values()) < found.bounds.lower - 0.1

@@ -20,7 +20,7 @@ from itertools import count
 from feint.solver.core.errors import FeintError
 from feint.solver.core.loop import Bounds, Status
 from feint.solver.observer.placing.ledger import Chosen, Ledger
-from feint.solver.observer.placing.trial import Finding, Trial
+from feint.solver.observer.placing.trial import Finding, SensorTrial
 from feint.solver.observer.swarm.sensors import Sensor
 
 RANKED = 10  # candidates that are solved in full before bounds may skip one in the first step
@@ -29,10 +29,10 @@ _BATCH = 4
 _GREEDY, _SETS, _ORDER = 0.6, 0.8, 0.9  # the shares of the time by which these are to end
 
 # Runs trials until a time on the clock of time.perf_counter. One that never began is left out.
-Runner = Callable[[Sequence[Trial], float], Iterable[tuple[int, Finding | FeintError]]]
+Runner = Callable[[Sequence[SensorTrial], float], Iterable[tuple[int, Finding | FeintError]]]
 
 
-class Search:
+class SensorSearch:
     """`plan` is the best so far, in the order in which to add its sensors."""
 
     def __init__(
@@ -139,7 +139,7 @@ class Search:
             self.hurried = True
             return False
         edges = (frozenset(x for c in chosen for x in self.candidates[c].edges) for chosen in sets)
-        results = dict(self._run([Trial(x, cutoff, thorough) for x in edges], until))
+        results = dict(self._run([SensorTrial(x, cutoff, thorough) for x in edges], until))
         for index, result in sorted(results.items()):
             chosen = sets[index]
             if isinstance(result, FeintError):

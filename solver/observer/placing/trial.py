@@ -21,7 +21,7 @@ ITERATIONS, THOROUGH = 1, 12  # of flow in a trial, and how many times that for 
 _QUICK = 1.0  # forecast seconds, up to which an exact method is worth its time in every trial
 
 
-class Trial(NamedTuple):
+class SensorTrial(NamedTuple):
     edges: frozenset[Ends]  # that are watched besides the game's own
     cutoff: float = math.inf  # a lower bound that makes the rest of the solve needless
     thorough: bool = False
@@ -55,7 +55,7 @@ def settings_for(game: SwarmGame, settings: Settings, thorough: bool) -> Setting
 
 
 def run_trial(
-    game: SwarmGame, trial: Trial, settings: Settings, interrupted: Callable[[], bool]
+    game: SwarmGame, trial: SensorTrial, settings: Settings, interrupted: Callable[[], bool]
 ) -> Finding:
     deadline, game = time.perf_counter() + settings.seconds, game.with_sensors(trial.edges)
     settings, points = settings_for(game, settings, trial.thorough), list[Point]()

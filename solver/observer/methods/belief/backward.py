@@ -23,7 +23,7 @@ from feint.solver.observer.methods.belief.lower import lower_backups
 from feint.solver.observer.methods.belief.records import copied, join, take
 from feint.solver.observer.methods.belief.replies import Tasks
 from feint.solver.observer.methods.belief.stage_bounds import AlphaVectors, SwarmValues
-from feint.solver.observer.methods.belief.upper import Play, upper_backups
+from feint.solver.observer.methods.belief.upper import StagePlay, upper_backups
 from feint.solver.observer.methods.belief.value_bounds import (
     ValueBounds,
     fallback_node,
@@ -64,7 +64,7 @@ class _Upper(NamedTuple):
     found: AlphaVectors
     nodes: ObserverNodes
     tasks: Tasks
-    play: Play
+    play: StagePlay
 
 
 class _Lower(NamedTuple):
@@ -168,7 +168,7 @@ class _StageBackups:
         """At the belief points of one upper job, and a part of the others."""
         upper, (beliefs, cells, point) = job.result(), take(self.lower_only, part)
         unknown = Distributions(np.zeros(len(cells.items) + 1, np.int64), NONE, np.zeros(0))
-        play = join([upper.play, Play(cells, unknown, unknown.weight)])
+        play = join([upper.play, StagePlay(cells, unknown, unknown.weight)])
         points = upper.play.cells.rows
         beliefs, master = join([upper.tasks.beliefs, beliefs]), self.crew.programs()[0]
         made, entry, gap = lower_backups(self.shapes, to_go, dust, beliefs, play, master)

@@ -20,7 +20,7 @@ from feint.solver.observer.methods.belief.shapes import ProgramShapes
 from feint.solver.observer.methods.belief.sparse import SparseProgram
 from feint.solver.observer.methods.belief.tableau import (
     TOLERANCE,
-    Program,
+    DenseProgram,
     add_row,
     has_room,
     put,
@@ -51,7 +51,7 @@ class ValueToGo(NamedTuple):
 class Blocks(NamedTuple):
     """A program, and what its rows and columns stand for."""
 
-    program: Program
+    program: DenseProgram
     entered: Ints  # one number: how many blocks there are
     cell: Ints  # [block]
     start: Ints  # [block] its first column; those of its moves end with `end`
@@ -71,7 +71,7 @@ class Blocks(NamedTuple):
     def with_room(cls, lines: int, entries: int, side: int, deadline: Floats) -> "Blocks":
         cell, start, end, move, block, node, term, option = np.empty((8, lines), np.int64)
         return cls(
-            program=Program.with_room(SparseProgram.with_room(lines, entries, deadline), side),
+            program=DenseProgram.with_room(SparseProgram.with_room(lines, entries, deadline), side),
             entered=np.zeros(1, np.int64),
             cell=cell,
             start=start,

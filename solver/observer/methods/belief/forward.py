@@ -20,7 +20,7 @@ from feint.solver.observer.methods.belief.lower import lower_backups
 from feint.solver.observer.methods.belief.records import join, take
 from feint.solver.observer.methods.belief.replies import Tasks
 from feint.solver.observer.methods.belief.shapes import ProgramShapes
-from feint.solver.observer.methods.belief.upper import Play, upper_backups
+from feint.solver.observer.methods.belief.upper import StagePlay, upper_backups
 
 _mix = inlined(mix)
 
@@ -77,7 +77,7 @@ def _play(
     to_go: tuple[ValueToGo, ValueToGo],
     beliefs: Distributions,
     support: Ints,
-) -> tuple[Play, Floats]:
+) -> tuple[StagePlay, Floats]:
     """The upper program's play at some beliefs, and each arriving mass's share of the gap."""
     count, (master, game) = len(support), crew.programs()
     likely = Ragged(np.zeros(count + 1, np.int64), NONE)
@@ -88,7 +88,7 @@ def _play(
 
 @kernel
 def _pieces(
-    shapes: ProgramShapes, play: Play, gap: Floats, settled: float
+    shapes: ProgramShapes, play: StagePlay, gap: Floats, settled: float
 ) -> tuple[Distributions, Ints, Ints, Floats]:
     """The belief after each cell of the play in each part, and its support, its hash and its gap.
 

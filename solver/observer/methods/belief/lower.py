@@ -48,7 +48,7 @@ from feint.solver.observer.methods.belief.tableau import (
     put,
     solve,
 )
-from feint.solver.observer.methods.belief.upper import Play
+from feint.solver.observer.methods.belief.upper import StagePlay
 
 _MOST_ROUNDS = 50  # only a guard against cycling, since any round's solution gives valid nodes
 _FIRST_COLUMNS, _COLUMNS_AT_ONCE = (
@@ -82,7 +82,7 @@ def lower_backups(
     ahead: ValueToGo,
     dust: float,
     beliefs: Distributions,
-    play: Play,
+    play: StagePlay,
     blocks: Blocks,
 ) -> LowerSolutions:
     """The nodes that make up each belief, in the cells of its play.
@@ -127,7 +127,7 @@ def _back_up_all(
     shapes: ProgramShapes,
     ahead: ValueToGo,
     beliefs: Distributions,
-    play: Play,
+    play: StagePlay,
     blocks: Blocks,
     layout: _Layout,
     found: LowerSolutions,
@@ -154,7 +154,7 @@ def _back_up(
     shapes: ProgramShapes,
     ahead: ValueToGo,
     beliefs: Distributions,
-    play: Play,
+    play: StagePlay,
     task: int,
 ) -> bool:
     """Whether the program holds a solution."""
@@ -267,7 +267,7 @@ def _write_gaps(
     layout: _Layout,
     shapes: ProgramShapes,
     ahead: ValueToGo,
-    play: Play,
+    play: StagePlay,
     task: int,
 ) -> None:
     arriving, dual = play.arriving, blocks.program.sparse.dual

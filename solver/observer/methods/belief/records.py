@@ -37,7 +37,7 @@ def copied(rows: Any) -> Any:
     return rows.copy() if isinstance(rows, np.ndarray) else rows._make(map(copied, rows))
 
 
-class Room:
+class Reserve:
     """Spare room behind records, so that adding rows takes time in proportion to the addition."""
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from feint.solver.core.arrays import Flags, Floats, Ints, Ragged, among, kernel
 from feint.solver.observer.controllers.distributions import NONE, Distributions
 from feint.solver.observer.controllers.nodes import LowerValues
-from feint.solver.observer.methods.belief.records import Room, join, nbytes, take
+from feint.solver.observer.methods.belief.records import Reserve, join, nbytes, take
 
 
 class BeliefPoints(NamedTuple):
@@ -65,7 +65,7 @@ class StageBounds:
     def __init__(
         self, observer: AlphaVectors, swarm: SwarmValues, own_observer: Share, own_swarm: Share
     ) -> None:
-        self.observer, self.swarm, self._room = observer, swarm, Room()
+        self.observer, self.swarm, self._room = observer, swarm, Reserve()
         self._own = [own_observer], [own_swarm]  # joined only when they are asked for
         self.points = BeliefPoints(Distributions.pure(NONE), NONE, NONE, np.zeros(0))
         self._point_of: dict[int, int] = {}

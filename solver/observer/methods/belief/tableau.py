@@ -35,7 +35,7 @@ _NUDGE = 1e-7  # breaks the ties that the simplex method could cycle on
 _MOST_PHASES = 8
 
 
-class Program(NamedTuple):
+class DenseProgram(NamedTuple):
     sparse: SparseProgram
     table: Floats  # [basic, nonbasic]
     value: Floats  # [basic]
@@ -47,7 +47,7 @@ class Program(NamedTuple):
     nonzero: Ints
 
     @classmethod
-    def with_room(cls, sparse: SparseProgram, side: int) -> "Program":
+    def with_room(cls, sparse: SparseProgram, side: int) -> "DenseProgram":
         """The tableau holds up to `side` rows and columns."""
         return cls(
             sparse=sparse,
@@ -63,7 +63,7 @@ class Program(NamedTuple):
 
 
 @inlined
-def clear(program: Program) -> None:
+def clear(program: DenseProgram) -> None:
     count = program.sparse.tally
     for i in range(len(count)):
         count[i] = 0
@@ -71,7 +71,7 @@ def clear(program: Program) -> None:
 
 
 @inlined
-def has_room(program: Program, lines: int, entries: int) -> bool:
+def has_room(program: DenseProgram, lines: int, entries: int) -> bool:
     """For this many more rows, as many columns, and these entries."""
     sparse, count = program.sparse, program.sparse.tally
     enough = max(count[ROWS], count[COLUMNS]) + lines <= len(sparse.x)
@@ -79,7 +79,7 @@ def has_room(program: Program, lines: int, entries: int) -> bool:
 
 
 @inlined
-def put(program: Program, index: int, coefficient: float) -> None:
+def put(program: DenseProgram, index: int, coefficient: float) -> None:
     """An entry of the row or column that is about to be added."""
     sparse, k = program.sparse, program.sparse.tally[ENTRIES]
     sparse.row[k] = sparse.column[k] = index
@@ -88,7 +88,7 @@ def put(program: Program, index: int, coefficient: float) -> None:
 
 
 @routine
-def add_row(program: Program, bound: float) -> int:
+def add_row(program: DenseProgram, bound: float) -> int:
     sparse, count, table = program.sparse, program.sparse.tally, program.table
     row, columns, first = count[ROWS], count[COLUMNS], count[OPEN]
     count[ROWS], count[OPEN], sparse.bound[row] = row + 1, count[ENTRIES], bound
@@ -112,7 +112,7 @@ def add_row(program: Program, bound: float) -> int:
 
 
 @routine
-def add_column(program: Program, gain: float) -> int:
+def add_column(program: DenseProgram, gain: float) -> int:
     sparse, count, table = program.sparse, program.sparse.tally, program.table
     column, rows, first = count[COLUMNS], count[ROWS], count[OPEN]
     count[COLUMNS], count[OPEN], sparse.gain[column] = column + 1, count[ENTRIES], gain
@@ -136,7 +136,7 @@ def add_column(program: Program, gain: float) -> int:
 
 
 @inlined
-def set_bound(program: Program, row: int, bound: float) -> None:
+def set_bound(program: DenseProgram, row: int, bound: float) -> None:
     change, program.sparse.bound[row] = bound - program.sparse.bound[row], bound
     if program.sparse.tally[DENSE]:
         place = program.place[2 * row + 1]
@@ -148,7 +148,7 @@ def set_bound(program: Program, row: int, bound: float) -> None:
 
 
 @routine
-def solve(program: Program) -> bool:
+def solve(program: DenseProgram) -> bool:
     """Whether an optimum was found. It is then in `sparse.x` and `sparse.dual`."""
     sparse, count = program.sparse, program.sparse.tally
     if sparse.deadline[0] == 0:
@@ -173,7 +173,7 @@ def _ask_highs(address: int) -> bool:
 
 
 @pasted
-def _optimise(program: Program) -> bool:
+def _optimise(program: DenseProgram) -> bool:
     """The dual simplex method while a value is negative, and else the primal one.
 
     Each works on nudged numbers, so it can leave a little for the other to do.
@@ -270,7 +270,7 @@ def _ratio_test(slack: Floats, direction: Floats, count: int, allowance: float) 
 
 
 @inlined
-def _pivot(program: Program, row: int, column: int, entering: Floats) -> None:
+def _pivot(program: DenseProgram, row: int, column: int, entering: Floats) -> None:
     """Exchange a basic and a nonbasic variable. `entering` is a copy of the column."""
     rows, columns = program.sparse.tally[ROWS], program.sparse.tally[COLUMNS]
     table, value, line, nonzero = program.table, program.value, program.scratch[3], program.nonzero

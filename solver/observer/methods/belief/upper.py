@@ -72,7 +72,7 @@ _IN_MASTER, _ALONE = opaque(False), opaque(True)
 _MOST_ROUNDS = 200  # only a guard against cycling, since any round's duals give a valid node
 
 
-class Play(NamedTuple):
+class StagePlay(NamedTuple):
     """The observations that the upper program's solutions show, and the beliefs that follow."""
 
     cells: Ragged  # task -> cells
@@ -82,7 +82,7 @@ class Play(NamedTuple):
 
 def upper_backups(
     shapes: ProgramShapes, ahead: ValueToGo, tasks: Tasks, master: Blocks, game: Blocks
-) -> tuple[ObserverNodes, Play]:
+) -> tuple[ObserverNodes, StagePlay]:
     """A node for each belief, and the play there. All nodes have the fallback 0."""
     count, (cells, columns, states) = len(tasks.support), shapes.extents[:, tasks.support]
     replies = Replies.with_room(shapes, cells.max(initial=0), (cells + columns).max(initial=0))
@@ -96,7 +96,7 @@ def upper_backups(
         ),
         fallback=np.zeros(count, np.int64),
     )
-    play = Play(
+    play = StagePlay(
         cells=Distributions.with_room(count, played).support,
         arriving=Distributions.with_room(played, played * shapes.widest),
         alpha=np.empty(played * shapes.widest),
@@ -108,7 +108,7 @@ def upper_backups(
         replies=Ragged(nodes.replies.start, nodes.replies.items[:listed]),
         guesses=nodes.guesses.first(listed),
         transitions=nodes.transitions.first(listed),
-    ), Play(
+    ), StagePlay(
         cells=Ragged(play.cells.start, play.cells.items[:played]),
         arriving=arriving,
         alpha=play.alpha[: len(arriving.items)],
@@ -124,7 +124,7 @@ def _back_up_all(
     game: Blocks,
     replies: Replies,
     nodes: ObserverNodes,
-    play: Play,
+    play: StagePlay,
 ) -> None:
     to_shapes, to_ahead, to_replies = reference(shapes), reference(ahead), reference(replies)
     to_master, to_game, to_tasks = reference(master), reference(game), reference(tasks)
@@ -307,7 +307,7 @@ def _add_nodes(
 
 @routine
 def _write_play(
-    play: Play,
+    play: StagePlay,
     task: int,
     master: Blocks,
     solved: bool,

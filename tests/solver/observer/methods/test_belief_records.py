@@ -5,12 +5,12 @@ from feint.solver.core.arrays import Ragged, offsets
 from feint.solver.observer.controllers.distributions import Distributions
 from feint.solver.observer.methods.belief.records import join_packed, packed
 from feint.solver.observer.methods.belief.stage_bounds import Share, best_of_each
-from feint.solver.observer.methods.belief.upper import Play
+from feint.solver.observer.methods.belief.upper import StagePlay
 
 
 def random_record(rng, rows):
     cells, arriving = offsets(rng.integers(0, 4, rows)), offsets(rng.integers(0, 3, rows))
-    play = Play(
+    play = StagePlay(
         cells=Ragged(cells, rng.integers(-9, 9, cells[-1])),
         arriving=Distributions(
             arriving, rng.integers(0, 9, arriving[-1]), rng.normal(size=arriving[-1])
