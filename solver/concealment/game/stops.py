@@ -11,7 +11,8 @@ h(s) the chance of leaving at s, and c the share of pauses that are longer than 
     P(it left at s) ∝ P(s | its last step) h(s)
     P(it was cut off at s) ∝ P(s | its last step) (1 - h(s)) c
 
-Expectation-maximisation fits h, and the mix of any replies that the log leaves out.
+Expectation-maximisation fits h, and the mix of any replies that the log leaves out. A run that
+reached a limit on steps would be silent either way, so its c is 1.
 
 A player who leaves at the initial state may have no row at all. First steps then say nothing of h
 there, and it comes from the players who return to that state.
@@ -32,6 +33,8 @@ from feint.solver.files.times import Times
 
 _MATTERS = 0.01  # of a log's runs, or of the steps at a state
 _FEW_RETURNS = 30  # too few to tell how many players have no row
+_AT_A_LIMIT = 5  # runs that must stop at the greatest length, for it to be a limit on steps
+_BEFORE_A_BREAK = 30  # runs; a gap that is longer than they took to end is no chance lull
 _MOST_ROUNDS = 2000  # of expectation-maximisation
 
 
@@ -48,15 +51,15 @@ class Stops:
         action, state = steps.action[order], steps.state[order]
         self.taken = np.bincount(action[action >= 0], minlength=len(side.state))
         self.stayed = np.bincount(state, (action >= 0) | model.over[state], len(model.states))
-        self.lengths = np.bincount(run, action >= 0)[run]
+        lengths = np.bincount(run, action >= 0)
+        self.longest = lengths[run[self.last]] == lengths.max()
+        # The longest runs met a limit on steps if several stop, at a state where others go on.
+        self.limited = (side.total(self.taken) > 0) & (self.longest.sum() >= _AT_A_LIMIT)  # [state]
 
-        time = times.order[order]
-        pauses = np.sort(np.diff(time)[self.goes_on[:-1]])
-        self.timed = times.clock and len(pauses) > 0
+        self.timed = times.clock and self.goes_on.any()
         self.cut = np.zeros(len(self.last))  # c, for each run
         if self.timed:
-            shorter = np.searchsorted(pauses, time.max() - time[self.last], side="right")
-            self.cut = np.round(1 - shorter / len(pauses), 2)
+            self.cut = _longer_pauses(times.order[order], self.goes_on, self.last)
 
         self.lost = ~can_reach(model, model.winning, np.ones(len(side.state), bool))
         uses = np.bincount(side.options.items, self.taken)[side.options.items]  # of each name
@@ -88,12 +91,13 @@ class Stops:
         state, left = fit.deal()
         has_exit, recent = self.exit[state] >= 0, self.cut > 0
         known = has_exit & (self.abandoned is not None)
-        if self.timed and recent.mean() < 0.5 and not self._lacks_runs:
+        free = ~(self.longest & self.limited[state])  # not stopped by a limit on steps
+        if self.timed and 2 * recent[free].sum() < free.sum() and not self._lacks_runs:
             known |= self.unlogged[state]
         if not cut_off:
-            at_the_end = recent if self.timed else self.lengths[self.last] == self.lengths.max()
+            at_the_end = recent if self.timed else self.longest
             doubtful = self.unlogged[state] | (~at_the_end & (has_exit | self.timed))
-            doubtful &= ~known & ~self.lost[state]
+            doubtful &= free & ~known & ~self.lost[state]
             self._refuse_doubts(np.bincount(state[doubtful], minlength=len(self.exit)), place)
             self._refuse_guesses(fit.left, _fit(self, 0.1).left, place)
         return np.where(known & left, self.exit[state], -1)
@@ -149,6 +153,27 @@ class Stops:
             )
 
 
+def _longer_pauses(time: Floats | Ints, goes_on: Flags, last: Ints) -> Floats:
+    """The share of pauses that are longer than the silence after each `last` row, to 1%."""
+    pauses = np.sort(np.diff(time)[goes_on[:-1]])
+    ends = _ends_of_logging(time, goes_on, pauses)
+    remaining = ends[np.searchsorted(ends, time)] - time
+    # A long pause shows only after a row with that much logging left, so it stands for more.
+    could_show = len(time) - np.searchsorted(np.sort(remaining), pauses)
+    so_far = np.append(0, np.cumsum(1 / np.maximum(could_show, len(time) / 10)))
+    shorter = so_far[np.searchsorted(pauses, remaining[last], side="right")]
+    return np.asarray(np.round(1 - shorter / so_far[-1], 2))
+
+
+def _ends_of_logging(time: Floats | Ints, goes_on: Flags, pauses: Floats | Ints) -> Floats | Ints:
+    """The times of the last row, and of each row before a break in the logging."""
+    times, finishes = np.unique(time), np.sort(time[~goes_on])
+    gaps = np.diff(times)
+    earlier = np.searchsorted(finishes, times[:-1], side="right") - _BEFORE_A_BREAK
+    busy = (earlier >= 0) & (times[:-1] - finishes[np.maximum(earlier, 0)] < gaps)
+    return np.append(times[:-1][busy & (gaps > np.quantile(pauses, 0.995))], times[-1])
+
+
 def _exits(model: MarkovGame, lost: Flags) -> Flags:
     """The actions that are sure to lead to a `lost` state, from one that is not."""
     hopeful = (model.draws @ (~lost * 1.0) > 0)[model.cell_draw]
@@ -193,12 +218,17 @@ def _fit(stops: Stops, lean: float) -> _Fit:
     shape = len(steps.kind_state), states
     went = sparse.csr_array((np.ones(len(moves[0])), moves), shape=shape)[kind, to]
 
-    keys = kinds[stops.last] * 101 + np.round(100 * stops.cut).astype(np.int64)
-    keys, group, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    longest = stops.longest & stops.limited.any()
+    keys = np.column_stack([kinds[stops.last], np.round(100 * stops.cut), longest])
+    keys, group, sizes = np.unique(
+        keys.astype(np.int64), axis=0, return_inverse=True, return_counts=True
+    )
+    last_kind, percent, longest = keys.T
     by_kind = Ragged(offsets(np.bincount(kind, minlength=shape[0])), np.arange(len(kind)))
-    start, entry = by_kind.take(keys // 101)
+    start, entry = by_kind.take(last_kind)
     owner, state = owners(np.diff(start)), to[entry]
-    cut = np.maximum(keys % 101 / 100, 1e-9)[owner]  # the only reading where there is no exit
+    cut = np.maximum(percent / 100, 1e-9)[owner]  # the only reading where there is no exit
+    cut[(longest[owner] > 0) & stops.limited[state]] = 1
 
     def within(weights: Floats, groups: Ints) -> Floats:
         weights = weights + 1e-200
@@ -220,5 +250,6 @@ def _fit(stops: Stops, lean: float) -> _Fit:
         if abs(left - before).max() < 1e-3:
             break
     # A run that was cut off adds no step to the counts, so as large a share of leavers adds none.
-    kept = (stops.stayed + 1e-6) / (np.maximum(arrived - left, stops.stayed) + 1e-6)
+    # The 1 keeps the leavers at a state where nobody goes on.
+    kept = (stops.stayed + 1) / (np.maximum(arrived - left, stops.stayed) + 1)
     return _Fit(group, Ragged(start, state), chance, chance * h / silent * kept[state], left)

@@ -12,6 +12,8 @@ AVERAGE = {
     "item": {"add": 0.4, "back": 0.45, "leave": 0.15},
     "cart": {"pay": 0.4, "leave": 0.6},
 }
+STAYERS = {"home": {"search": 1}, "item": {"add": 0.4, "back": 0.6}, "cart": {"pay": 1}}
+NEXT_THEN_STOP = [(0, ("home", "next")), (1, ("end", None))]
 RULES = [
     {"from": "home", "player": "search", "to": "item"},
     {"from": "item", "player": "back", "to": "home"},
@@ -23,13 +25,13 @@ RULES = [
 ]
 
 
-def visits(count=4000, seconds=1e6):
+def visits(count=4000, seconds=1e6, average=AVERAGE):
     """Whole runs, as far as they go in the seconds that are logged."""
     rng, rows = random.Random(0), []
     for run in range(count):
         state, time = "home", rng.uniform(0, seconds)
         while state in AVERAGE and time < seconds:
-            (action,) = rng.choices(list(AVERAGE[state]), AVERAGE[state].values())
+            (action,) = rng.choices(list(average[state]), average[state].values())
             reply = rng.choice(["allow", "check"]) if action == "add" else None
             rules = [
                 rule
@@ -110,6 +112,44 @@ def test_stops_are_refused_if_others_who_leave_have_a_row():
 
 def test_runs_that_reach_a_limit_on_steps_were_cut_off():
     assert shop([row for row in counted(WHOLE) if row["step"] <= 3]).estimate.stopped > 400
+
+
+def first_steps(rows, limit):
+    return [row for row, count in zip(rows, counted(rows), strict=True) if count["step"] <= limit]
+
+
+def test_a_limit_on_steps_is_not_taken_for_leaving():
+    whole = shop(WHOLE).average
+    assert shop(first_steps(WHOLE, 3)).average == pytest.approx(whole, abs=0.02)
+    assert shop(raw(first_steps(WHOLE, 3))).average == pytest.approx(whole, abs=0.03)
+    short = first_steps(visits(500, average=STAYERS), 4)
+    for log in (short, counted(short)):
+        assert shop(log).fingerprint == shop(log, cut_off=True).fingerprint
+
+
+def test_a_last_page_that_nobody_passes_is_no_limit_on_steps():
+    rules = [{"from": a, "player": "next", "to": b} for a, b in (("home", "end"), ("end", "paid"))]
+    rules.append({"from": "end", "player": "leave", "to": "gone"})
+    log = [[run, 1.8e9 + 100 * run + k, *step] for run in range(100) for k, step in NEXT_THEN_STOP]
+    assert shop(log, rules).estimate.left >= 99
+
+
+def test_runs_before_a_break_in_the_logging_do_not_all_count_as_leaving():
+    def daily(rows):
+        """Each day logs the same few minutes of other visits."""
+        return [row | {"step": row["step"] + row["run"] % 5 * 86400} for row in rows]
+
+    whole = visits(seconds=150)
+    assert shop(daily(whole)).fingerprint == shop(whole).fingerprint
+    assert shop(daily(raw(whole))).average == pytest.approx(shop(whole).average, abs=0.025)
+    with pytest.raises(feint.InputError, match="may have left, or been cut off"):
+        shop(daily(visits(seconds=150, average=STAYERS)))
+
+
+def test_a_log_of_a_few_pauses_length_allows_for_the_long_ones_that_it_misses():
+    whole = visits(12000, seconds=60)
+    game = shop(raw(whole, pages=()), abandoned="leave")
+    assert game.average == pytest.approx(shop(whole).average, abs=0.025)
 
 
 def test_visitors_with_no_row_are_told_from_those_who_return():
