@@ -129,9 +129,20 @@ def test_tasks_that_run_at_once_add_to_different_entries(memory, shards):
 )
 def test_a_gpu_gives_the_same_bits_as_the_cpu(gpu, method, memory, shards):
     game, settings = oracle.random_game(5, horizon=2).game(), MEMORIES[memory] | {"method": method}
-    count = 7 if shards == 1 and method == "regret" else 2  # from the sixth, some nodes are skipped
+    count = 7 if shards == 1 and method == "regret" else 2
     found = iterates(game, InTurn(shards), count, device="cuda", **settings)
     assert_same(found, iterates(game, ThreadHost(), count, **settings), TOLERANCE)
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_a_gpu_skips_the_same_unreached_memories_as_the_cpu(gpu, shards):
+    """Skipping begins with the sixth iteration, unless that follows a certificate."""
+    game, states = oracle.random_game(13, horizon=2).game(), []
+    for host, device in ((InTurn(shards), "cuda"), (ThreadHost(), "cpu")):
+        solver = started(game, host, method="regret", window=2, device=device)
+        solver._iterate(6)
+        states.append(advance(solver, 6))
+    assert_same(*states, TOLERANCE)
 
 
 def test_a_checkpoint_moves_to_a_gpu_and_back(gpu):
