@@ -1,5 +1,6 @@
 """`auto`: the method to begin with, and those to turn to when one stalls."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -84,6 +85,12 @@ class Auto(Method):
         opening = FlowMethod(self.game, self.settings, min(seconds / 20, limit))
         return opening if budget.current().allows(sum(opening.plan.overhead)) else None
 
+    def allowed(self, method: Method) -> float:
+        """Seconds on the clock. The opening's own share leaves out its search for cuts."""
+        if method is not self.opening:
+            return math.inf
+        return min(self.seconds(self.belief), self.settings.seconds / 3)
+
     def following(self, tried: Sequence[str], bounds: Bounds) -> Method | None:
         """The method to go on with, after these have stalled with these bounds."""
         if bounds.relative_gap <= FINEST_GAP or self.first is self.flow:
@@ -164,4 +171,4 @@ class Auto(Method):
             return (name == FlowMethod.name and self.opening) or self._named(name)
 
         first = self.first if self._resumed else self.opening or self.first
-        return Relay(first, self.following, self.finisher, named, runtime)
+        return Relay(first, self.following, self.finisher, named, self.allowed, runtime)

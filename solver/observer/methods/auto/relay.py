@@ -4,6 +4,7 @@ The swarm's policy proves the lower bound and the observer's the upper, each wha
 side plays. So the two may come from different methods, and neither bound ever gets worse.
 """
 
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
@@ -35,7 +36,8 @@ class Relay(Solver):
 
     `following(tried, bounds)` gives the next method, or None. It is asked only if the run goes on
     after a stall. `finisher()` gives the one that goes on once the gap is closed, or None.
-    `named` gives a method by the name in a checkpoint.
+    `named` gives a method by the name in a checkpoint. A method counts as stalled once it has run
+    for `allowed(method)` seconds.
     """
 
     def __init__(
@@ -44,9 +46,11 @@ class Relay(Solver):
         following: Callable[[Sequence[str], Bounds], Method | None],
         finisher: Callable[[], Method | None],
         named: Callable[[str], Method],
+        allowed: Callable[[Method], float],
         runtime: Runtime,
     ) -> None:
         self._following, self._named, self._runtime = following, named, runtime
+        self._allowed = allowed
         self._finisher: Callable[[], Method | None] = finisher
         self._swarm: _Retired | None = None  # while its lower bound beats the running solver's
         self._observer: _Retired | None = None  # the same for the upper bound
@@ -58,13 +62,13 @@ class Relay(Solver):
             self._finish()
 
     def step(self) -> bool:
-        if not self._solver.stalled:
+        if not self._solver.stalled and time.perf_counter() < self._deadline:
             due = self._solver.step()
             self.iterations = self._spent + self._solver.iterations
             if due:
                 self._finish()
             return due or bool(self._solver.stalled)
-        reasons = self._reasons | {self._name: self._solver.stalled}
+        reasons = self._reasons | {self._name: self._solver.stalled or "its time was up"}
         if (method := self._following(list(reasons), self.certify())) is None:
             self.stalled = "; ".join(f"with {name}, {why}" for name, why in reasons.items())
             return True
@@ -140,6 +144,7 @@ class Relay(Solver):
         self._solver = method.start(replace(self._runtime, spent=spent))
         self._name, self._spent, self._ended = method.plan.method, spent, False
         self.iterations = spent + self._solver.iterations
+        self._deadline: float = time.perf_counter() + self._allowed(method)
 
     def _resume(self, name: str, saved: Mapping[str, Floats], iterations: int, spent: int) -> None:
         if self._ended or (name, spent) != (self._name, self._spent):

@@ -7,8 +7,10 @@ from conftest import assert_holds
 from oracles import observer as oracle
 
 import feint
+from feint.solver.observer.methods.auto import method as auto
 from feint.solver.observer.methods.auto.method import Auto
 from feint.solver.observer.methods.belief.solver import BeliefSolver
+from feint.solver.observer.methods.flow.upper import CuttingPlanes
 
 
 @pytest.fixture
@@ -59,6 +61,23 @@ def test_the_sides_may_come_from_different_methods():
         assert solution.verify() == pytest.approx(solution.bounds)
         mixed.add(solution.method)
     assert {"belief+regret", "regret+belief"} <= mixed
+
+
+def test_flow_hands_over_even_if_its_search_for_cuts_never_ends(monkeypatch):
+    searches = []
+
+    def endless(self):
+        searches.append(self)
+        self._stop.wait()
+
+    monkeypatch.setattr(CuttingPlanes, "_rounds", endless)
+    monkeypatch.setattr(auto, "QUICK_BELIEF", 0)
+    monkeypatch.setattr(Auto, "quickest", lambda self: self.belief)
+    game = feint.example("mesh", agents=2, horizon=3)
+    solution = feint.solve(game, gap=0.01, time_limit=60)
+    assert searches and solution.status == "converged"
+    assert_holds(solution, feint.solve(game, window="full", method="lp").lower)
+    solution.verify()
 
 
 @pytest.mark.usefixtures("belief_stalls")
