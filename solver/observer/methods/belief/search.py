@@ -37,9 +37,10 @@ _SETTLED = 0.25  # of the gap allowed, below which a belief is left alone
 _SLACK = 0.05  # of the present gap per stage: a smaller improvement is not worth another round
 _AGE = 2  # sweeps for which an unused node stays an option
 _SHORT = 16  # like stages that a shortened game keeps
-_WORTH_SHORTENING = 8  # how many times fewer stages it must have
+_WORTH_SHORTENING = 4  # how many times fewer stages it must have
 _SEEDS = (0.1, 1), (3e-4, 2)  # for the first sweeps: its relative gap, and the share taken
 _MOST_TO_SEED = 6  # of its sweeps, for each of those
+_MOST_SWARM_SEEDS = 80  # swarm nodes in an average stage of it
 _LEAST_PRUNED = 2**26  # bytes
 
 
@@ -113,18 +114,25 @@ class Search:
 
     def seeds(self, gap: float, share: float) -> Steps[dict[int, tuple[Beliefs, LowerOnly]]]:
         """For each kind of stage, once the gap is about this: a sample of the belief points in use,
-        and the beliefs of all the swarm's nodes."""
+        and up to twice as many of the beliefs of the swarm's nodes.
+
+        There are none if the swarm needs many nodes, as where beliefs drift. Few of those recur.
+        """
         for _ in range(_MOST_TO_SEED):
-            if not self.bounds.sweep or Bounds(*self.bounds.at_prior()).relative_gap > gap:
-                yield from self.sweep()
+            if np.mean([len(nodes.swarm) for nodes in self.bounds.best()]) > _MOST_SWARM_SEEDS:
+                return {}
+            if self.bounds.sweep and Bounds(*self.bounds.at_prior()).relative_gap <= gap:
+                break
+            yield from self.sweep()
         in_use = [self._in_use(t, each, -np.inf) for t, each in enumerate(self.bounds.best()[:-1])]
         rng, seeds = np.random.default_rng(self.aims.seed), {}
         for kind, group in _alike(self.shapes).items():
             used = [take(Beliefs.of(self.bounds.stages[t].points), in_use[t].points) for t in group]
             lower = join([in_use[t].lower for t in group])
-            lower = take(lower, np.unique(lower.beliefs.keys(), return_index=True)[1])
+            points = _common(used, share, rng)
+            lower = take(lower, _commonest(lower.beliefs, 2 * len(points.support), rng))
             lower.point[:] = -1
-            seeds[kind] = _common(used, share, rng), lower
+            seeds[kind] = points, lower
         return seeds
 
     def _explore(self, accuracy: Accuracy) -> Steps[list[Wanted]]:
@@ -142,7 +150,9 @@ class Search:
         ]
         in_use = [self._in_use(t, nodes, settled[t]) for t, nodes in enumerate(bounds.best()[:-1])]
         points = np.mean([len(each.points) for each in in_use])
-        paths = round(_FEWEST_PATHS + _GROWTH * points / (10 if self.crowded else 1))
+        # A seeded game starts with many points, and its like stages share what each path finds.
+        fewer = 10 if self.crowded else 1 + _SHARED if self._shorter else 1
+        paths = round(_FEWEST_PATHS + _GROWTH * points / fewer)
         seed = self.aims.seed, bounds.sweep
         visits = yield from forward_pass(self.crew, self.shapes, to_go, settled, paths, seed)
         self.explored = len(visits[1].support) > 0
@@ -208,10 +218,16 @@ def _alike(shapes: Sequence[ProgramShapes]) -> dict[int, list[int]]:
 def _common(beliefs: Sequence[Beliefs], share: float, rng: np.random.Generator) -> Beliefs:
     """A sample of like stages' beliefs by how many have each, `share` times one stage's number."""
     pool = join(beliefs)
-    _, example, count = np.unique(pool.beliefs.keys(), return_index=True, return_counts=True)
     wanted = share * max(len(pool.support) / len(beliefs), _FEWEST_PATHS)
-    common: Beliefs = take(pool, example[sample(count, wanted, rng)[0]])
+    common: Beliefs = take(pool, _commonest(pool.beliefs, wanted, rng))
     return common
+
+
+def _commonest(beliefs: Distributions, wanted: float, rng: np.random.Generator) -> Ints:
+    """About so many distinct rows, each drawn by how often it occurs."""
+    _, example, count = np.unique(beliefs.keys(), return_index=True, return_counts=True)
+    rows: Ints = example[sample(count, max(wanted, 1), rng)[0]]
+    return rows
 
 
 def _shortened(shapes: Sequence[ProgramShapes]) -> list[ProgramShapes] | None:

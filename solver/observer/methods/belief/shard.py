@@ -47,15 +47,18 @@ class Shard:
             inbox = yield outbox
         return self.standing()
 
-    def finish(self) -> tuple[NodeSets, list[tuple[Share, Share]]]:
-        """Stop, and give the best controllers' first nodes, and this shard's part of each stage."""
+    def finish(self) -> NodeSets:
+        """Stop, keep only the best controllers, and give their first nodes."""
         self.crew.stop()
         self._steps.close()  # it refers to this shard, whose memory would wait for the collector
         bounds = self.search.bounds
         bounds.prune(bounds.to_answer())
-        return bounds.roots(), [
-            (stage.own_observer, stage.own_swarm) for stage in bounds.stages[:-1]
-        ]
+        return bounds.roots()
+
+    def lotteries(self, t: int) -> tuple[Share, Share]:
+        """This shard's part of one stage's observer nodes, and of its swarm nodes."""
+        stage = self.search.bounds.stages[t]
+        return stage.own_observer, stage.own_swarm
 
     def _sweeps(self) -> Steps[None]:
         idle = 0.0

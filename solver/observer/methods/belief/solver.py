@@ -37,10 +37,13 @@ class BeliefSolver(Solver):
         return self._bounds
 
     def answer(self, gather: bool) -> Pair:
-        roots, shards = zip(*self.host.run(Shard.finish), strict=True)
-        stages = (zip(*shares, strict=True) for shares in zip(*shards, strict=True))
-        observer, swarm = zip(*(map(_in_order, sides) for sides in stages), strict=True)
-        return BeliefAnswer.of(self.model, observer, swarm, roots[0]).pair()
+        """Nodes come a stage at a time, since a worker's results are copied twice on their way."""
+        roots, observer, swarm = self.host.run(Shard.finish)[0], [], []
+        for t in range(len(self.model.stages) + 1):
+            observers, swarms = zip(*self.host.run(Shard.lotteries, t), strict=True)
+            observer.append(_in_order(observers))
+            swarm.append(_in_order(swarms))
+        return BeliefAnswer.of(self.model, observer, swarm, roots).pair()
 
     def save(self) -> Iterator[tuple[str, Floats]]:
         return checkpoint.save(self.host)
