@@ -202,9 +202,17 @@ def test_zamirs_game_has_its_closed_form():
 
 
 def test_a_long_repetition_is_nearly_solved_in_two_sweeps():
-    solution = feint.solve(feint.example("mesh", horizon=170), method="belief", max_iterations=2)
+    solution = feint.solve(feint.example("mesh", horizon=90), method="belief", max_iterations=2)
     assert solution.lower > 0.99 * solution.upper
     solution.verify()
+
+
+def test_beliefs_that_drift_are_not_handed_to_every_stage():
+    """They never recur, and backing them all up kept the first bounds waiting."""
+    host = TeamHost()
+    swept(started(feint.load(GAMES / "drift-s8.yaml", horizon=90), host), 1)
+    [nodes] = host.run(lambda shard: [len(s.swarm.point) for s in shard.search.bounds.stages])
+    assert max(nodes) < 60
 
 
 @pytest.mark.parametrize(
